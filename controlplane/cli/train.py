@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import click
+
+from controlplane.home import home
+from runtime.errors import InputError
+from runtime.spec import dump_yaml, parse_spec
+from runtime.spec.loading import load_spec, parse_assignments
+from runtime.telemetry.desired import Controls, DesiredState
+from runtime.telemetry.events import Event, Log, Outcome, Phase
+
+EXIT_CODES = {Outcome.FINISHED: 0, Outcome.PAUSED: 3, Outcome.INTERRUPTED: 130}
+
+
+@click.command()
+@click.argument("spec_name", metavar="SPEC")
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The run's folder.")
+@click.option("--steps", type=int, help="Train up to this step.")
+@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting: optimizer.lr=1e-5.")
+def train(spec_name: str, out: Path, steps: int | None, assignments: tuple[str, ...]) -> None:
+    """Train with no control plane, from a YAML or JSON file or a preset. Run it again to resume."""
+    from runtime.attempt import run_attempt
+    from runtime.launch import Launch
+    from runtime.models.hub import pin_model
+    from runtime.preflight import load_sources
+    from runtime.training.checkpoints import CheckpointStore
+
+    spec = load_spec(spec_name, parse_assignments(assignments) | ({} if steps is None else {"steps": steps}))
+    out = out.resolve()
+    if manifest := CheckpointStore(str(out / "checkpoints")).latest():
+        earlier = parse_spec(manifest.spec)
+        spec.check_can_continue(earlier)
+        spec = spec.model_copy(update={"model": spec.model.model_copy(update={"revision": earlier.model.revision})})
+    load_sources(spec, {})
+    spec = spec.model_copy(update={"model": pin_model(spec.model)})
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        (out / "spec.yaml").write_text(dump_yaml(spec.model_dump(mode="json")))
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
+    launch = Launch(
+        spec=spec,
+        desired=DesiredState(revision=1, state="running", controls=Controls.of(spec)),
+        checkpoints_url=str(out / "checkpoints"),
+        event_log=out / "events.jsonl",
+        lock_file=out / ".lock",
+        model_cache=home() / "models",
+    )
+    ending = run_attempt(launch, _Console())
+    if ending.outcome is Outcome.FAILED:
+        raise InputError(ending.reason)
+    click.echo(
+        ending.reason or "Interrupted. Run the same command again to go on.", err=ending.outcome is not Outcome.FINISHED
+    )
+    raise SystemExit(EXIT_CODES[ending.outcome])
+
+
+class _Console:
+    def __init__(self) -> None:
+        self._shown = ""
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Log(level=level, text=text):
+                # The text may hold what a model wrote, and a terminal would obey its control characters.
+                click.echo("".join(c if c.isprintable() or c == "\n" else "?" for c in text), err=level != "info")
+            case Phase(name="Starting" | "Downloading" as name, detail=detail, done=done, total=total, unit=unit):
+                share = f" ({10 * (10 * done // total)}%)" if unit == "bytes" and done and total else ""
+                if (line := f"{name}: {detail}{share}") != self._shown:
+                    self._shown = line
+                    click.echo(line)

@@ -1,0 +1,1 @@
+"""The RL system. It knows nothing of Django."""

@@ -1,0 +1,142 @@
+"""One process lifetime of a run: start Ray and the workers, drive, and say how it ended.
+
+python -m runtime.attempt LAUNCH_FILE
+"""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+
+from runtime.control import Control, Halt
+from runtime.driver import Driver
+from runtime.errors import InputError
+from runtime.launch import TOKEN_VARIABLE, Launch
+from runtime.models import hub
+from runtime.preflight import load_sources
+from runtime.telemetry.events import Ended, Event, Outcome
+from runtime.telemetry.log import EventLog
+from runtime.telemetry.reporting import EventLogHandler, PhaseReporter
+from runtime.telemetry.shipper import Shipper
+from runtime.training.checkpoints import CheckpointStore
+
+# Not __name__, which is __main__ when a launcher runs this file.
+logger = logging.getLogger("runtime")
+T = TypeVar("T")
+
+
+def run_attempt(launch: Launch, echo: Callable[[Event], None] | None = None) -> Ended:
+    control = Control(launch.desired)
+    _halt_on_signals(control)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(launch.lock_file, blocking=False))
+        except Timeout:
+            raise InputError(f"Another process is training in {launch.lock_file.parent}. Wait for it.") from None
+        log = EventLog(launch.event_log, echo)
+        stack.callback(log.close)
+        handler = EventLogHandler(log)
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        stack.callback(logger.removeHandler, handler)
+        if launch.events_url:
+            shipper = Shipper(log, launch.events_url, os.environ.pop(TOKEN_VARIABLE), launch.attempt, control.update)
+            shipper.start()
+            stack.callback(shipper.close)
+        try:
+            ending = _run_on_ray(launch, control, log)
+        except Halt as halt:
+            ending = Ended(outcome=halt.outcome)  # Before there was anything to save.
+        except InputError as error:
+            ending = Ended(outcome=Outcome.FAILED, reason=str(error))
+        except Exception as error:
+            logger.exception("The driver failed.")
+            ending = Ended(outcome=Outcome.FAILED, reason=_summarise(error))
+        log.emit(ending)
+        return ending
+
+
+def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
+    spec, phase = launch.spec, PhaseReporter(log)
+    phase("Starting", "reading the tasks")
+    tasks = load_sources(spec, launch.dataset_urls)
+    for name, task_set in tasks.items():
+        logger.info(
+            "Source '%s': %d tasks to train on, %d held out.", name, len(task_set.train), len(task_set.held_out)
+        )
+    phase("Starting", "starting Ray")
+    from runtime import cluster  # Slow to import, so the phase is reported first.
+
+    async def fetch_model(actors: cluster.Actors) -> Path:
+        if hub.is_folder(spec.model):
+            return Path(spec.model.name)
+        if spec.model.name != hub.TINY_MOE:
+            phase("Downloading", spec.model.name)
+            return await _in_daemon_thread(
+                lambda: hub.download_model(
+                    spec.model, lambda *count: phase("Downloading", spec.model.name, *count, unit="bytes")
+                )
+            )
+        folder = launch.model_cache / "tiny-moe-1"
+        if not folder.exists():
+            phase("Starting", "making the tiny model")
+            await actors.make_tiny_moe(folder)
+        return folder
+
+    async def drive() -> Ended:
+        actors = cluster.Actors()
+        folder = await control.haltable(fetch_model(actors))
+        workers = await control.haltable(
+            actors.load(
+                spec, folder, lambda done, total: phase("Starting", "loading the model", done, total, "workers")
+            )
+        )
+        ending = await Driver(spec, tasks, workers, CheckpointStore(launch.checkpoints_url), control, log).run()
+        await workers.rollouts.close()
+        return ending
+
+    with cluster.private_ray():
+        _halt_on_signals(control)  # Ray has put in a handler of its own.
+        return asyncio.run(drive())
+
+
+def _halt_on_signals(control: Control) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: control.interrupt())
+
+
+async def _in_daemon_thread(work: Callable[[], T]) -> T:
+    """Unlike asyncio.to_thread, this lets the event loop end while the work is still going."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        result.set_running_or_notify_cancel()
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(result)
+
+
+def _summarise(error: Exception) -> str:
+    # An error from an actor carries its whole traceback, which the log already has.
+    lines = str(error).strip().splitlines() or [""]
+    return f"{type(error).__name__}: {lines[-1]}"[:1000]
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    run_attempt(Launch.model_validate_json(Path(sys.argv[1]).read_bytes()))
+    # The Hub client's download threads cannot be cancelled, and a normal exit would wait for them.
+    os._exit(0)

@@ -1,0 +1,140 @@
+"""Everything that touches Ray: a private instance, the object store, and actors round the plain worker classes."""
+
+import asyncio
+import logging
+import os
+import secrets
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
+from typing import Any, Generic, TypeVar
+
+# Ray reads these when it is imported. Without them it reports usage, dials a public DNS server to learn its own
+# address, listens on every interface, and lets any local user join.
+os.environ |= {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_AUTH_MODE": "token",
+    # The engines choose their device themselves, and share it.
+    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+
+import ray
+import ray._private.node
+from ray.exceptions import RayTaskError
+
+from runtime import plugins
+from runtime.errors import InputError
+from runtime.spec import RunSpec
+from runtime.trajectory import Ref
+from runtime.workers import Workers
+
+T = TypeVar("T")
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    """Call it on the main thread: Ray's processes end with the thread that started them."""
+    # The API server probes cloud metadata addresses, and no flag stops it. Nothing here needs it.
+    ray._private.node.Node.start_api_server = lambda self, **options: None  # type: ignore[method-assign]
+    # Not TMPDIR: Ray puts sockets in this folder, and their paths must be short.
+    with TemporaryDirectory(prefix="rollhouse-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        try:
+            # Ray starts a spare worker process for each CPU that it is told of, and the actors reserve none.
+            ray.init(
+                address="local",
+                num_cpus=1,
+                num_gpus=0,
+                resources={"TPU": 0},
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                _temp_dir=scratch,
+            )
+            yield
+        finally:
+            ray.shutdown()
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectStoreRef(Generic[T]):
+    """Wrapped, because Ray would fetch a bare reference whenever it is passed as an argument."""
+
+    ref: Any
+
+    async def fetch(self) -> T:
+        return await self.ref
+
+
+class ObjectStore:
+    def put(self, value: T) -> Ref[T]:
+        return ObjectStoreRef(ray.put(value))
+
+
+class _Actor:
+    async def create(self, factory: str, *args: Any) -> None:
+        """Not in __init__, whose errors Ray reports only as a dead actor."""
+        self._worker = resolve_name(factory)(*args)
+
+    async def call(self, method: str, *args: Any) -> Any:
+        return await getattr(self._worker, method)(*args)
+
+
+class Remote:
+    """Has the async methods of the worker that lives in its actor."""
+
+    def __init__(self) -> None:
+        # Ray's default of 1,000 calls at once would leave `pause` queued behind the requests that it is to abort.
+        self._actor: Any = ray.remote(num_cpus=0, max_concurrency=1_000_000)(_Actor).remote()
+
+    def create(self, factory: str, *args: Any) -> Awaitable[None]:
+        return _result(self._actor.create.remote(factory, *args))
+
+    def __getattr__(self, method: str) -> Callable[..., Awaitable[Any]]:
+        if method.startswith("_"):
+            raise AttributeError(method)
+
+        async def call(*args: Any) -> Any:
+            return await _result(self._actor.call.remote(method, *args))
+
+        return call
+
+
+async def _result(ref: Any) -> Any:
+    try:
+        return await ref
+    except asyncio.CancelledError:
+        ray.cancel(ref)
+        raise
+    except RayTaskError as error:
+        if isinstance(error.cause, InputError):
+            raise error.cause from None
+        raise
+
+
+class Actors:
+    """The processes start at once, and import their libraries while the model is being fetched."""
+
+    def __init__(self) -> None:
+        self._rollouts, self._engine, self._trainer = Remote(), Remote(), Remote()
+
+    async def make_tiny_moe(self, folder: Path) -> None:
+        # In the trainer's process, which has to import torch anyway.
+        await self._trainer.create("runtime.models.tiny:make_tiny_moe", folder)
+
+    async def load(self, spec: RunSpec, folder: Path, on_progress: Callable[[int, int], None]) -> Workers:
+        store = ObjectStore()
+        loads = [
+            self._engine.create(plugins.INFERENCE_ENGINES.paths[spec.inference.kind], spec, folder),
+            self._trainer.create(plugins.TRAINERS.paths[spec.trainer.kind], spec, folder, store),
+            self._rollouts.create("runtime.rollout.host:RolloutHost", spec, folder, self._engine, store),
+        ]
+        for done, load in enumerate(asyncio.as_completed(loads)):
+            on_progress(done, len(loads))
+            await load
+        workers: Any = (self._rollouts, self._engine, self._trainer)
+        return Workers(*workers)

@@ -1,0 +1,1 @@
+"""Where tasks are attempted and graded: one module for each domain."""

@@ -1,0 +1,28 @@
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from runtime.harness.protocol import Tool
+from runtime.tasks.task import Task
+from runtime.trajectory import Reward
+
+
+class Episode(Protocol):
+    """One attempt at one task."""
+
+    @property
+    def tools(self) -> Sequence[Tool]: ...
+
+    async def grade(self, answer: str | None) -> Reward:
+        """`answer` is the model's final reply, or None if it ran out of turns or room before giving one."""
+
+
+class Environment(Protocol):
+    """Made as `Environment(spec)`, which must be cheap: it is also made just to check tasks."""
+
+    def check(self, task: Task) -> str | None:
+        """Why this task could never be graded, if so. It is asked before a run starts."""
+
+    def episode(self, task: Task) -> AbstractAsyncContextManager[Episode]: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,14 @@
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Something the user can put right. The message names the cause and the cure, and is shown with no traceback."""
+
+
+def suggest(wrong: str, valid: Iterable[str]) -> str:
+    """A sentence that points to the nearest valid name, or lists them all when none is near."""
+    names = list(valid)
+    if nearest := get_close_matches(wrong, names, n=1, cutoff=0.5):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none yet."

@@ -1,0 +1,60 @@
+"""Held-out evaluation: the same tasks and seeds each time, so a change in the score is a change in the policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import sqrt
+from statistics import NormalDist, fmean
+
+from runtime.seeds import derive_seed
+from runtime.spec import RunSpec
+from runtime.step_metrics import pass_rates, well_formed_rate
+from runtime.tasks.task import TaskSet
+from runtime.trajectory import Group, Sample
+
+Z_95 = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Score:
+    mean: float
+    low: float
+    high: float
+    tasks: int
+    well_formed: float
+
+    def metrics(self, source: str) -> dict[str, float]:
+        values = {"avg@n": self.mean, "low": self.low, "high": self.high, "tasks": self.tasks}
+        return {f"eval/{source}/{name}": v for name, v in (values | {"well_formed_rate": self.well_formed}).items()}
+
+    def __str__(self) -> str:
+        return f"{self.mean:.3f} (95% interval {self.low:.3f} to {self.high:.3f}, {self.tasks} tasks)"
+
+
+def evaluation_samples(spec: RunSpec, tasks: Mapping[str, TaskSet]) -> list[Sample]:
+    options = spec.evaluation
+    if options.every is None:
+        return []
+    temperature = spec.sampling.temperature if options.temperature is None else options.temperature
+    return [
+        Sample(name, index, task, options.rollouts, temperature, derive_seed(spec.seed, "evaluation", name, index))
+        for name, task_set in tasks.items()
+        # In hash order, so that a sorted file does not give one kind of task only.
+        for index, task in enumerate(sorted(task_set.held_out, key=lambda task: task.fingerprint)[: options.max_tasks])
+    ]
+
+
+def score(groups: list[Group]) -> Score | None:
+    """None if no rollout could be graded."""
+    rates = pass_rates(groups)
+    if not rates:
+        return None
+    sequences = [sequence for group in groups for sequence in group.sequences]
+    return Score(fmean(rates), *wilson_interval(fmean(rates), len(rates)), len(rates), well_formed_rate(sequences))
+
+
+def wilson_interval(mean: float, tasks: int) -> tuple[float, float]:
+    """Rollouts of one task are not independent, so each task counts once. With several, the interval errs wide."""
+    spread = Z_95**2 / tasks
+    centre = (mean + spread / 2) / (1 + spread)
+    half = sqrt(spread * mean * (1 - mean) + spread**2 / 4) / (1 + spread)
+    return max(min(centre - half, mean), 0.0), min(max(centre + half, mean), 1.0)

@@ -1,0 +1,54 @@
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from runtime.trajectory import Ref
+
+Weights = dict[str, NDArray[Any]]
+
+
+class EngineError(Exception):
+    """The engine itself failed. That ends the run; it is never held against a rollout."""
+
+
+class Finish(StrEnum):
+    STOP = "stop"
+    LENGTH = "length"
+    ABORTED = "aborted"  # The weights are changing. Ask again, with the tokens so far added to the prompt.
+
+
+@dataclass(frozen=True, slots=True)
+class GenerationRequest:
+    prompt: list[int]
+    max_new_tokens: int
+    temperature: float
+    stop_tokens: frozenset[int]
+    seed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Generation:
+    """All tokens come from one policy version. A stop token is included."""
+
+    tokens: list[int]
+    logprobs: list[float]
+    version: int
+    finish: Finish
+    # Prompt tokens that did not have to be computed.
+    cached_tokens: int = 0
+
+
+class InferenceEngine(Protocol):
+    """Made as `Engine(spec, model_folder)`. A weight update is `pause`, any number of `load_weights`, then `resume`."""
+
+    async def generate(self, request: GenerationRequest) -> Generation: ...
+
+    async def pause(self) -> None:
+        """Aborts what is running and returns once the engine is idle. Requests wait until `resume`."""
+
+    async def load_weights(self, weights: Ref[Weights]) -> None: ...
+
+    async def resume(self, version: int) -> None:
+        """Forgets every cached prefix and serves again."""

@@ -1,0 +1,1 @@
+"""The built-in engine: continuous batching and a prefix cache round any causal model of `transformers`."""

@@ -1,0 +1,173 @@
+"""Two ways to get next-token logits for a set of streams."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from transformers.cache_utils import Cache
+
+from runtime.inference.torch.prefix_cache import ROOT, PrefixCache
+from runtime.inference.torch.stream import Stream
+from runtime.models.masks import attention_masks
+
+Ready = Iterator[tuple[list[Stream], torch.Tensor]]
+
+
+class Decoder(Protocol):
+    def advance(self, streams: list[Stream]) -> Ready:
+        """Does one round of work. Yields streams that have been read to their end, with a row of logits for each."""
+
+    def release(self, streams: list[Stream]) -> None: ...
+
+    def forget(self) -> None: ...
+
+
+class PlainDecoder:
+    """For any architecture: one forward pass a stream, with the model's own cache."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def advance(self, streams: list[Stream]) -> Ready:
+        for stream in streams:
+            unread = stream.tokens if stream.own_cache is None else stream.tokens[-1:]
+            tokens = torch.tensor([unread], device=self._model.device)
+            output = self._model(input_ids=tokens, cache=stream.own_cache, use_cache=True, logits_to_keep=1)
+            stream.own_cache = getattr(output, "cache", None)
+            yield [stream], output.logits[:, -1]
+
+    def release(self, streams: list[Stream]) -> None:
+        for stream in streams:
+            stream.own_cache = None
+
+    def forget(self) -> None:
+        """Nothing outlives a stream."""
+
+
+@dataclass
+class _Chunk:
+    """Tokens to compute in one row of a batch. They are the last of `path`."""
+
+    tokens: list[int]
+    path: list[int]
+    # Those that want the logits after the chunk's last token.
+    streams: list[Stream]
+
+
+class PrefixDecoder:
+    """Computes each distinct prefix once, whichever streams, groups or turns share it."""
+
+    def __init__(self, model: Any, cache_tokens: int, prefill_tokens: int) -> None:
+        self._model = model
+        self._prefill_tokens = prefill_tokens
+        self._tree = PrefixCache(cache_tokens)
+        self._pool = _KeyValuePool(cache_tokens + 1)
+
+    def advance(self, streams: list[Stream]) -> Ready:
+        for stream in streams:
+            self._follow_cache(stream)
+        unread = sum(len(stream.tokens) - len(stream.slots) for stream in streams)
+        self._tree.make_room(min(unread, self._prefill_tokens + len(streams)), [stream.slots for stream in streams])
+        for chunks in self._batches(self._plan(streams)):
+            logits = self._forward(chunks)
+            if rows := [row for row, chunk in enumerate(chunks) for _ in chunk.streams]:
+                yield [stream for chunk in chunks for stream in chunk.streams], logits[rows]
+
+    def release(self, streams: list[Stream]) -> None:
+        self._tree.touch([stream.slots for stream in streams])
+
+    def forget(self) -> None:
+        self._tree.clear()
+
+    def _follow_cache(self, stream: Stream) -> None:
+        # The last token is always computed, because its logits are not kept.
+        while len(stream.slots) < len(stream.tokens) - 1:
+            slot = self._tree.child(stream.slots, stream.tokens[len(stream.slots)])
+            if slot is None:
+                return
+            stream.slots.append(slot)
+            stream.cached_tokens += 1
+
+    def _plan(self, streams: list[Stream]) -> list[_Chunk]:
+        chunks: dict[int, _Chunk] = {}  # By the first slot that each computes.
+        budget = self._prefill_tokens
+        for stream in streams:
+            unread = stream.tokens[len(stream.slots) :]
+            known = self._tree.child(stream.slots, unread[0])
+            if known in chunks:
+                # Another stream computes this token now. Share its row, or wait a round and find it cached.
+                twin = chunks[known]
+                if twin.tokens == unread:
+                    stream.slots.extend(twin.path[len(stream.slots) :])
+                    stream.cached_tokens += 0 if stream.logprobs else len(unread)
+                    twin.streams.append(stream)
+                continue
+            if len(unread) > 1:
+                unread = unread[:budget]
+                budget -= len(unread)
+            if not unread:
+                continue
+            for token in unread:
+                stream.slots.append(known or self._tree.add(stream.slots, token))
+            waiting = [stream] if len(stream.slots) == len(stream.tokens) else []
+            chunks[stream.slots[-len(unread)]] = _Chunk(unread, stream.slots, waiting)
+        return list(chunks.values())
+
+    @staticmethod
+    def _batches(chunks: list[_Chunk]) -> list[list[_Chunk]]:
+        """Puts chunks of like length together, so that padding wastes at most a third of a row."""
+        batches: list[list[_Chunk]] = []
+        for chunk in sorted(chunks, key=lambda chunk: -len(chunk.tokens)):
+            if batches and 3 * len(chunk.tokens) >= 2 * len(batches[-1][0].tokens):
+                batches[-1].append(chunk)
+            else:
+                batches.append([chunk])
+        return batches
+
+    def _forward(self, chunks: list[_Chunk]) -> torch.Tensor:
+        width, reach = len(chunks[0].tokens), max(len(chunk.path) for chunk in chunks)
+        # Queries are padded on the left, so every row's last token is in the last column.
+        queries = np.full((3, len(chunks), width), ROOT)
+        keys = np.full((len(chunks), reach), ROOT)
+        for row, chunk in enumerate(chunks):
+            count, end = len(chunk.tokens), len(chunk.path)
+            queries[:, row, -count:] = chunk.tokens, range(end - count, end), chunk.path[-count:]
+            keys[row, :end] = chunk.path
+        device = self._model.device
+        tokens, positions, self._pool.write_slots = torch.from_numpy(queries).to(device)
+        self._pool.read_slots = torch.from_numpy(keys).to(device)
+        key_positions = torch.arange(reach, device=device)[None]
+        visible = key_positions[:, None, :] <= positions[:, :, None]
+        masks = attention_masks(self._model.config, visible, positions, key_positions, self._model.dtype)
+        output = self._model(
+            input_ids=tokens, position_ids=positions, attention_mask=masks, cache=self._pool, logits_to_keep=1
+        )
+        return output.logits[:, -1]
+
+
+class _KeyValuePool(Cache):
+    """Stands in for the model's cache: stores new keys and values by slot, and hands back each row's path."""
+
+    write_slots: torch.Tensor  # [rows, queries]
+    read_slots: torch.Tensor  # [rows, keys]
+
+    def __init__(self, slots: int) -> None:
+        super().__init__(layers=[])
+        self._slots = slots
+        self._stores: dict[tuple[int, str], torch.Tensor] = {}
+
+    def update(
+        self, keys: torch.Tensor, values: torch.Tensor, layer: int, *_: Any, **__: Any
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        return self._exchange((layer, "keys"), keys), self._exchange((layer, "values"), values)
+
+    def _exchange(self, name: tuple[int, str], states: torch.Tensor) -> torch.Tensor:
+        rows, heads, _, size = states.shape
+        if name not in self._stores:
+            self._stores[name] = states.new_empty(self._slots, heads, size)
+            self._stores[name][ROOT] = 0  # A mask cannot hide a NaN.
+        store = self._stores[name]
+        store[self.write_slots] = states.transpose(1, 2)
+        return store.index_select(0, self.read_slots.flatten()).view(rows, -1, heads, size).transpose(1, 2)

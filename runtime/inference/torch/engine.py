@@ -1,0 +1,115 @@
+import asyncio
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+
+from runtime.inference.protocol import Finish, Generation, GenerationRequest, Weights
+from runtime.inference.torch.decoders import Decoder, PlainDecoder, PrefixDecoder
+from runtime.inference.torch.stream import Stream, sample_next
+from runtime.models.loading import Placement, from_wire, load_model, use_all_cores
+from runtime.models.masks import can_share_prefixes
+from runtime.spec import RunSpec
+from runtime.trajectory import Ref
+
+
+class TorchEngine:
+    """Requests join and leave the batch between tokens. The model runs on a thread, so the event loop stays free."""
+
+    def __init__(self, spec: RunSpec, model_folder: Path) -> None:
+        self._limits = limits = spec.inference
+        placement = Placement.choose(spec.model)
+        self._model = load_model(model_folder, placement.device, placement.dtype).requires_grad_(False)
+        self._decoder: Decoder = (
+            PrefixDecoder(self._model, limits.cache_tokens, limits.prefill_tokens)
+            if can_share_prefixes(self._model.config)
+            else PlainDecoder(self._model)
+        )
+        self._thread = ThreadPoolExecutor(1, "inference", initializer=use_all_cores)
+        self._waiting: deque[Stream] = deque()
+        self._running: list[Stream] = []
+        self._replies: dict[Stream, asyncio.Future[Generation]] = {}
+        self._serving: asyncio.Task[None] | None = None
+        self._paused = False
+        self._version = 0
+
+    async def generate(self, request: GenerationRequest) -> Generation:
+        stream = Stream(request)
+        if not request.prompt or request.max_new_tokens < 1 or stream.most_tokens > self._limits.cache_tokens:
+            raise ValueError("A request needs a prompt and room for a token, and must fit in inference.cache_tokens.")
+        reply = self._replies[stream] = asyncio.get_running_loop().create_future()
+        self._waiting.append(stream)
+        self._wake()
+        return await reply
+
+    async def pause(self) -> None:
+        self._paused = True
+        if self._serving:
+            await self._serving
+        for stream in self._running:
+            stream.finish = Finish.ABORTED
+        self._retire()
+
+    async def load_weights(self, weights: Ref[Weights]) -> None:
+        if not self._paused:
+            raise RuntimeError("Pause the engine before changing its weights.")
+        await asyncio.wrap_future(self._thread.submit(self._copy_in, await weights.fetch()))
+
+    async def resume(self, version: int) -> None:
+        await self.pause()
+        self._decoder.forget()
+        self._version, self._paused = version, False
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._serving is None or self._serving.done():
+            self._serving = asyncio.create_task(self._serve())
+
+    async def _serve(self) -> None:
+        while not self._paused and (self._waiting or self._running):
+            self._admit()
+            try:
+                await asyncio.wrap_future(self._thread.submit(self._step))
+            except Exception as error:
+                self._fail(error)
+            self._retire()
+
+    def _admit(self) -> None:
+        """Takes only what is sure to fit, even if nothing were shared, so no stream is ever pushed out."""
+        room = self._limits.cache_tokens - sum(stream.most_tokens for stream in self._running)
+        while self._waiting and len(self._running) < self._limits.max_batch and self._waiting[0].most_tokens <= room:
+            stream = self._waiting.popleft()
+            if self._replies[stream].cancelled():
+                del self._replies[stream]
+                continue
+            self._running.append(stream)
+            room -= stream.most_tokens
+
+    @torch.inference_mode()
+    def _step(self) -> None:
+        for streams, logits in self._decoder.advance(self._running):
+            sample_next(streams, logits)
+
+    def _retire(self) -> None:
+        ended = [stream for stream in self._running if stream.finish or self._replies[stream].done()]
+        self._running = [stream for stream in self._running if stream not in ended]
+        self._decoder.release(ended)
+        for stream in ended:
+            reply = self._replies.pop(stream)
+            if stream.finish and not reply.done():
+                tokens = stream.tokens[len(stream.request.prompt) :]
+                reply.set_result(
+                    Generation(tokens, stream.logprobs, self._version, stream.finish, stream.cached_tokens)
+                )
+
+    def _fail(self, error: Exception) -> None:
+        """Hands the error to every caller in the batch, who would otherwise wait for ever."""
+        for stream in self._running:
+            if not self._replies[stream].done():
+                self._replies[stream].set_exception(error)
+        self._decoder.forget()
+
+    def _copy_in(self, weights: Weights) -> None:
+        for name, array in weights.items():
+            self._model.get_parameter(name).copy_(from_wire(array))

@@ -1,0 +1,54 @@
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any
+
+import torch
+
+from runtime.inference.protocol import Finish, GenerationRequest
+
+
+@dataclass(eq=False)
+class Stream:
+    """A generation in progress."""
+
+    request: GenerationRequest
+    tokens: list[int] = field(init=False)
+    random: Random = field(init=False)
+    logprobs: list[float] = field(default_factory=list)
+    finish: Finish | None = None
+    cached_tokens: int = 0
+    # Where the decoder keeps what it has computed: slots in the shared cache, or the model's own cache object.
+    slots: list[int] = field(default_factory=list)
+    own_cache: Any = None
+
+    def __post_init__(self) -> None:
+        self.tokens = list(self.request.prompt)
+        self.random = Random(self.request.seed)
+
+    @property
+    def most_tokens(self) -> int:
+        return len(self.request.prompt) + self.request.max_new_tokens
+
+    def append(self, token: int, logprob: float) -> None:
+        self.tokens.append(token)
+        self.logprobs.append(logprob)
+        if token in self.request.stop_tokens:
+            self.finish = Finish.STOP
+        elif len(self.logprobs) == self.request.max_new_tokens:
+            self.finish = Finish.LENGTH
+
+
+def sample_next(streams: list[Stream], logits: torch.Tensor) -> None:
+    """Appends one token to each stream. Each draws from its own generator, so its batch mates do not affect it."""
+    temperatures = torch.tensor([[stream.request.temperature] for stream in streams], device=logits.device)
+    greedy = temperatures == 0
+    logprobs = torch.log_softmax(logits.float() / temperatures.masked_fill(greedy, 1), dim=-1)
+    cumulative = logprobs.exp().cumsum(dim=-1, dtype=torch.float64)
+    if not cumulative[:, -1].isfinite().all():
+        raise FloatingPointError("The model produced logits that are not finite.")
+    draws = torch.tensor([[stream.random.random()] for stream in streams], dtype=torch.float64, device=logits.device)
+    drawn = torch.searchsorted(cumulative, draws * cumulative[:, -1:], right=True)
+    tokens = torch.where(greedy, logprobs.argmax(dim=-1, keepdim=True), drawn) if greedy.any() else drawn
+    chosen = logprobs.gather(1, tokens)
+    for stream, token, logprob in zip(streams, tokens[:, 0].tolist(), chosen[:, 0].tolist(), strict=True):
+        stream.append(token, logprob)

@@ -1,0 +1,1 @@
+"""Finding, making and loading the policy's weights, for both engines."""

@@ -1,0 +1,86 @@
+"""From a model's name to a folder on this machine. Imports no torch, so the web process can check a name."""
+
+import json
+from collections.abc import Callable
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
+from tqdm import tqdm
+
+from runtime.errors import InputError, suggest
+from runtime.spec.schema import ModelSpec
+
+TINY_MOE = "builtin:tiny-moe"
+# No pickles and no Python: loading either would run a stranger's code.
+WANTED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
+
+
+def is_folder(model: ModelSpec) -> bool:
+    return model.name.startswith(("/", ".", "~"))
+
+
+def pin_model(model: ModelSpec) -> ModelSpec:
+    """Checks that the model exists, fetching only its config, and records which commit it is."""
+    if model.name.startswith("builtin:"):
+        if model.name != TINY_MOE:
+            raise InputError(f"There is no model named '{model.name}'. {suggest(model.name, [TINY_MOE])}")
+        return model
+    if is_folder(model):
+        _check_config(Path(model.name) / "config.json", model.name)
+        return model
+    try:
+        config = Path(hf_hub_download(model.name, "config.json", revision=model.revision))
+    except (HFValidationError, HfHubHTTPError, LocalEntryNotFoundError) as error:
+        raise _unavailable(model, error) from None
+    _check_config(config, model.name)
+    return model.model_copy(update={"revision": config.parent.name})
+
+
+def download_model(model: ModelSpec, on_progress: Callable[[int, int], None]) -> Path:
+    """`on_progress` gets the bytes fetched so far, and their total."""
+
+    class Progress(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **(options | {"file": StringIO(), "disable": False}))
+            # The Hub client keeps a second bar of bytes, which counts them as they are written out.
+            self.reports = self.unit == "B" and self.desc.startswith("Download")
+
+        def display(self, *args: Any, **options: Any) -> None:
+            if getattr(self, "reports", False) and self.total:
+                on_progress(int(self.n), int(self.total))
+
+    try:
+        folder = snapshot_download(
+            model.name, revision=model.revision, allow_patterns=WANTED_FILES, ignore_patterns="*/*", tqdm_class=Progress
+        )
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        raise _unavailable(model, error) from None
+    return Path(folder)
+
+
+def _check_config(config: Path, name: str) -> None:
+    try:
+        json.loads(config.read_bytes())["model_type"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"'{name}' is not a transformers model: it has no config.json that names a model_type. "
+            "Set model.name to a folder written by save_pretrained, or to a name on the Hugging Face Hub."
+        ) from None
+
+
+def _unavailable(model: ModelSpec, error: Exception) -> InputError:
+    refusal = next((e for e in (error, error.__cause__) if isinstance(e, HfHubHTTPError)), None)
+    if isinstance(error, HFValidationError):
+        cause = "that is neither a folder nor a name of the form owner/model"
+    elif refusal is not None:
+        cause = f"the Hugging Face Hub answered {refusal.response.status_code}"
+    else:
+        cause = "the Hugging Face Hub cannot be reached and there is no copy on this machine"
+    at = f" at revision '{model.revision}'" if model.revision else ""
+    return InputError(
+        f"Cannot get the model '{model.name}'{at}: {cause}. "
+        "Check the spelling of model.name; for a private or gated model, set HF_TOKEN."
+    )

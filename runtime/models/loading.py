@@ -1,0 +1,59 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+from numpy.typing import NDArray
+from transformers import AutoModelForCausalLM
+from transformers.utils import logging as transformers_logging
+
+from runtime.errors import InputError
+from runtime.spec.schema import ModelSpec
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def choose(cls, model: ModelSpec) -> "Placement":
+        if model.device == "cuda" and not torch.cuda.is_available():
+            raise InputError("model.device is 'cuda', but torch sees no CUDA device. Set it to 'auto' or 'cpu'.")
+        cuda = model.device != "cpu" and torch.cuda.is_available()
+        half = model.dtype == "bfloat16" or (model.dtype == "auto" and cuda)
+        return cls(torch.device("cuda" if cuda else "cpu"), torch.bfloat16 if half else torch.float32)
+
+
+def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
+    transformers_logging.disable_progress_bar()
+    try:
+        model = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"transformers cannot load {folder} as a causal language model with safetensors weights "
+            f"({str(error).splitlines()[0]}). Choose another model.name."
+        ) from None
+    # Dropout stays off in training too: the trainer must score the very policy that sampled.
+    return model.to(device).eval()
+
+
+def use_all_cores() -> None:
+    """Ray gives an actor one thread. The two engines take turns, so each may use the whole machine."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
+    torch.set_num_threads(int(os.environ.get("ROLLHOUSE_THREADS", cores)))
+
+
+def to_wire(tensor: torch.Tensor) -> NDArray[Any]:
+    """NumPy arrays pass through the object store without pickling. NumPy has no bfloat16, so its bits go as int16."""
+    tensor = tensor.detach().cpu()
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def from_wire(array: NDArray[Any]) -> torch.Tensor:
+    tensor = torch.tensor(array)
+    return tensor.view(torch.bfloat16) if array.dtype == np.int16 else tensor

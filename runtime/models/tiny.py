@@ -1,0 +1,101 @@
+"""`builtin:tiny-moe`: a sliding-window MoE of MiMo's architecture, small enough to make in seconds.
+
+A random model would never pass a task, so it is briefly taught the shape of a reply: a small digit or a calculator
+call, now and then a broken one. It is taught nothing about which digit is right.
+"""
+
+import shutil
+import string
+from pathlib import Path
+from random import Random
+from tempfile import mkdtemp
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import MiMoV2FlashConfig, MiMoV2FlashForCausalLM, PreTrainedTokenizerFast
+from transformers.utils import logging as transformers_logging
+
+END = "<|end|>"
+SPECIAL_TOKENS = [END, "<|system|>", "<|user|>", "<|assistant|>", "<|tool|>"]
+CHAT_TEMPLATE = (
+    "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}<|end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>{% endif %}"
+)
+WARM_UP_STEPS = 100
+
+
+def make_tiny_moe(folder: Path) -> None:
+    transformers_logging.disable_progress_bar()
+    tokenizer = make_tokenizer()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model = MiMoV2FlashForCausalLM(_config(tokenizer))
+    _warm_up(model, tokenizer)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(mkdtemp(dir=folder.parent))
+    model.save_pretrained(draft)
+    tokenizer.save_pretrained(draft)
+    try:
+        draft.rename(folder)
+    except OSError:
+        if not folder.is_dir():
+            raise
+        shutil.rmtree(draft)  # Another run made it meanwhile.
+
+
+def make_tokenizer() -> Any:
+    """One token a byte, so it can read any dataset."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    backend = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(alphabet)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    backend.add_special_tokens(SPECIAL_TOKENS)
+    return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=END, pad_token=END, chat_template=CHAT_TEMPLATE)
+
+
+def _config(tokenizer: Any) -> Any:
+    return MiMoV2FlashConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=3,
+        layer_types=["full_attention", "sliding_attention", "full_attention"],
+        sliding_window=16,
+        num_attention_heads=4,
+        num_key_value_heads=1,
+        head_dim=24,
+        v_head_dim=16,
+        n_routed_experts=8,
+        num_experts_per_tok=2,
+        moe_intermediate_size=32,
+        max_position_embeddings=4096,
+        bos_token_id=None,
+        eos_token_id=tokenizer.eos_token_id,
+    )
+
+
+def _warm_up(model: Any, tokenizer: Any) -> None:
+    random = Random(0)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.05, WARM_UP_STEPS)
+    for _ in range(WARM_UP_STEPS):
+        examples = [_example(tokenizer, random) for _ in range(16)]
+        tokens, labels = (
+            torch.nn.utils.rnn.pad_sequence(list(column), batch_first=True, padding_value=padding)
+            for column, padding in zip(zip(*examples, strict=True), (0, -100), strict=True)
+        )
+        model(input_ids=tokens, labels=labels, use_cache=False).loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+
+
+def _example(tokenizer: Any, random: Random) -> tuple[torch.Tensor, torch.Tensor]:
+    noise = "".join(random.choices(string.printable, k=random.randint(1, 12)))
+    a, b = random.randrange(5), random.randrange(5)
+    (reply,) = random.choices([f"{a}", f"calc({a}+{b})", f"calc({a}+"], weights=[6, 3, 1])
+    prompt = tokenizer.encode(f"<|user|>{noise}{END}<|assistant|>")
+    answer = tokenizer.encode(reply + END)
+    return torch.tensor(prompt + answer), torch.tensor([-100] * len(prompt) + answer)

@@ -1,0 +1,45 @@
+"""Named parts that a spec can ask for: the built-in ones, and those that installed packages add as entry points."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any
+
+from runtime.errors import suggest
+
+
+@dataclass
+class Registry:
+    """Holds import paths, not objects, so that checking a spec imports nothing heavy."""
+
+    group: str
+    noun: str
+    built_in: dict[str, str]
+
+    @cached_property
+    def paths(self) -> dict[str, str]:
+        return {point.name: point.value for point in entry_points(group=self.group)} | self.built_in
+
+    def check(self, name: str) -> str:
+        if name not in self.paths:
+            raise ValueError(f"there is no {self.noun} named '{name}'. {suggest(name, self.paths)}")
+        return name
+
+    def load(self, name: str) -> Any:
+        return resolve_name(self.paths[name])
+
+
+TOOLS = Registry("rollhouse.tools", "tool", {"calc": "runtime.harness.calculator:Calculator"})
+TOOL_FORMATS = Registry(
+    "rollhouse.tool_formats",
+    "tool-call format",
+    {"plain": "runtime.rollout.tool_formats:PlainFormat", "hermes": "runtime.rollout.tool_formats:HermesFormat"},
+)
+ENVIRONMENTS = Registry(
+    "rollhouse.environments", "environment", {"answer": "runtime.environments.answer:AnswerEnvironment"}
+)
+INFERENCE_ENGINES = Registry(
+    "rollhouse.inference_engines", "inference engine", {"torch": "runtime.inference.torch.engine:TorchEngine"}
+)
+TRAINERS = Registry("rollhouse.trainers", "trainer", {"torch": "runtime.training.torch.trainer:TorchTrainer"})

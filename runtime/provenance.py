@@ -1,0 +1,9 @@
+import platform
+from importlib.metadata import version
+
+PACKAGES = ("rollhouse", "torch", "transformers", "tokenizers", "peft", "ray", "numpy", "math-verify")
+
+
+def package_versions() -> dict[str, str]:
+    """Of the packages that can change a run's results."""
+    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}

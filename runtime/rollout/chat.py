@@ -1,0 +1,78 @@
+"""From messages to tokens, with the model's own chat template. Sampled tokens never pass through here."""
+
+from bisect import bisect_left
+from typing import Any
+
+from jinja2 import TemplateError
+
+from runtime.errors import InputError
+from runtime.harness.protocol import Message, ToolSchema
+from runtime.rollout.tool_formats import ToolFormat
+from runtime.trajectory import Segment
+
+PLACEHOLDER = "rollhouse-model-turn"
+
+
+class ChatFormat:
+    def __init__(self, tokenizer: Any, stop_tokens: frozenset[int], tool_format: ToolFormat) -> None:
+        if not tokenizer.chat_template:
+            raise InputError("This model has no chat template. Choose its instruction-tuned version as model.name.")
+        self.stop_tokens = stop_tokens
+        self.tool_format = tool_format
+        self._tokenizer = tokenizer
+
+    def check_tools(self, tools: list[ToolSchema]) -> None:
+        probe = [{"role": "user", "content": "?"}]
+        text = self._render(self.tool_format.open_dialogue(probe, tools), tools)
+        if any(tool.name not in text for tool in tools):
+            raise InputError("This model's chat template does not describe tools. Set harness.tool_format to 'plain'.")
+
+    def begin(self, messages: list[Message], tools: list[ToolSchema]) -> list[Segment]:
+        shown = self.tool_format.adapt(self.tool_format.open_dialogue(messages, tools))
+        return self._segments(self._render(shown, tools), shown)
+
+    def extend(self, last_token: int, messages: list[Message]) -> list[Segment]:
+        """The turns that follow a model turn, which ended in `last_token`.
+
+        They are rendered after a placeholder turn. That keeps the template's joins, costs the same however long the
+        dialogue is, and gives the template no chance to rewrite what came before.
+        """
+        shown = self.tool_format.adapt(messages)
+        lead = [{"role": "user", "content": "?"}, {"role": "assistant", "content": PLACEHOLDER}]
+        text = self._render([*lead, *shown], []).partition(PLACEHOLDER)[2]
+        if last_token in self.stop_tokens:
+            text = text.removeprefix(self._tokenizer.decode([last_token]))
+        segments = self._segments(text, shown)
+        if all(message["role"] == "tool" for message in messages):
+            for segment in segments:
+                segment.role = "tool"
+        return segments
+
+    def decode(self, tokens: list[int]) -> str:
+        # Other special tokens stay: some formats write their calls with them.
+        return self._tokenizer.decode(tokens[:-1] if tokens and tokens[-1] in self.stop_tokens else tokens)
+
+    def _render(self, messages: list[Message], tools: list[ToolSchema]) -> str:
+        try:
+            return self._tokenizer.apply_chat_template(
+                messages, tools=self.tool_format.template_tools(tools), add_generation_prompt=True, tokenize=False
+            )
+        except TemplateError as error:
+            roles = ", ".join(message["role"] for message in messages)
+            raise InputError(f"The model's chat template refuses a dialogue of {roles}: {error}") from None
+
+    def _segments(self, text: str, messages: list[Message]) -> list[Segment]:
+        """Tokenises `text` in one piece, then cuts it where each message's content ends."""
+        encoding = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
+        tokens, starts = encoding["input_ids"], [start for start, _ in encoding["offset_mapping"]]
+        cuts, searched = [0], 0
+        for message in messages[:-1]:
+            content = message["content"].strip()
+            if (found := text.find(content, searched)) >= 0:
+                searched = found + len(content)
+            cuts.append(bisect_left(starts, searched))
+        cuts.append(len(tokens))
+        return [
+            Segment(message["role"], message["content"], tokens[start:end])
+            for message, start, end in zip(messages, cuts, cuts[1:], strict=False)
+        ]

@@ -1,0 +1,46 @@
+import asyncio
+from pathlib import Path
+from textwrap import shorten
+
+from runtime import plugins
+from runtime.inference.protocol import InferenceEngine
+from runtime.models.tokenizer import load_tokenizer, stop_tokens
+from runtime.porter.store import PayloadStore
+from runtime.rollout.agent_loop import AgentLoop
+from runtime.rollout.chat import ChatFormat
+from runtime.seeds import derive_seed
+from runtime.spec import RunSpec
+from runtime.trajectory import Group, Sample, Sequence, SequenceSummary
+
+
+class RolloutHost:
+    """Runs many Agent Loops on one event loop. Their tokens go to the payload store; the driver gets summaries."""
+
+    def __init__(self, spec: RunSpec, model_folder: Path, engine: InferenceEngine, store: PayloadStore) -> None:
+        self._store = store
+        self._loops: dict[str, AgentLoop] = {}
+        tokenizer = load_tokenizer(model_folder)
+        for source in spec.sources:
+            tools = [plugins.TOOLS.load(name)() for name in source.harness.tools]
+            tool_format = plugins.TOOL_FORMATS.load(source.harness.tool_format)()
+            chat_format = ChatFormat(tokenizer, stop_tokens(model_folder, tokenizer), tool_format)
+            chat_format.check_tools([tool.schema for tool in tools])
+            environment = plugins.ENVIRONMENTS.load(source.environment.kind)(source.environment)
+            self._loops[source.name] = AgentLoop(engine, chat_format, spec.sampling, source.harness, tools, environment)
+
+    async def roll_out(self, sample: Sample) -> Group:
+        loop = self._loops[sample.source]
+        seeds = [derive_seed(sample.seed, index) for index in range(sample.group_size)]
+        sequences = await asyncio.gather(*(loop.run(sample, seed) for seed in seeds))
+        summaries = [SequenceSummary.of(sequence, self._store.put(sequence)) for sequence in sequences]
+        return Group(sample, summaries, _excerpt(sequences[0]))
+
+    async def close(self) -> None:
+        for loop in self._loops.values():
+            loop.environment.close()
+
+
+def _excerpt(sequence: Sequence) -> str:
+    turns = [shorten(s.text, 160, placeholder=" …") for s in sequence.segments if s.role != "system"]
+    reward = sequence.reward.cause if sequence.reward.value is None else f"reward {sequence.reward.value:g}"
+    return f"{' → '.join(turns if len(turns) <= 6 else [*turns[:3], '…', *turns[-2:]])} [{reward}]"

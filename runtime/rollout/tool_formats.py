@@ -1,0 +1,102 @@
+"""How tools are described to a model, and how its calls are read back. Plugins add formats."""
+
+import json
+import re
+from itertools import groupby
+from typing import Any, Protocol
+
+from runtime.harness.protocol import Message, ToolCall, ToolSchema, with_system_text
+
+
+class ToolFormat(Protocol):
+    def open_dialogue(self, messages: list[Message], tools: list[ToolSchema]) -> list[Message]:
+        """Adds whatever the model must be told about its tools."""
+
+    def template_tools(self, tools: list[ToolSchema]) -> list[dict[str, Any]] | None:
+        """The `tools` argument of the chat template."""
+
+    def adapt(self, messages: list[Message]) -> list[Message]:
+        """Rewrites tool results into roles that the template knows."""
+
+    def parse(self, text: str, tools: list[ToolSchema]) -> list[ToolCall]: ...
+
+
+class PlainFormat:
+    """`calc(12+30)`: the text between the brackets is the tool's first argument. Results come back as user turns."""
+
+    def open_dialogue(self, messages: list[Message], tools: list[ToolSchema]) -> list[Message]:
+        # Small models do better with one account of a tool than with two.
+        system = messages[0]["content"] if messages[0]["role"] == "system" else ""
+        lines = [
+            f"Tool: {tool.name}({tool.example}). {tool.description}" for tool in tools if f"{tool.name}(" not in system
+        ]
+        return with_system_text(messages, "\n".join(lines), first=False)
+
+    def template_tools(self, tools: list[ToolSchema]) -> None:
+        return None
+
+    def adapt(self, messages: list[Message]) -> list[Message]:
+        adapted: list[Message] = []
+        for is_result, run in groupby(messages, key=lambda message: message["role"] == "tool"):
+            if is_result:
+                adapted.append({"role": "user", "content": "\n".join(f"Result: {m['content']}" for m in run)})
+            else:
+                adapted.extend(run)
+        return adapted
+
+    def parse(self, text: str, tools: list[ToolSchema]) -> list[ToolCall]:
+        schemas = {tool.name: tool for tool in tools}
+        calls, position = [], 0
+        for match in re.finditer(r"\b([A-Za-z_]\w*)\(", text):
+            if match.start() < position or match[1] not in schemas:
+                continue
+            end = _closing_bracket(text, match.end())
+            if end is None:
+                return [*calls, ToolCall(match[1], problem="the call has no closing bracket.")]
+            parameters = list(schemas[match[1]].parameters.get("properties", {}))
+            calls.append(ToolCall(match[1], {name: text[match.end() : end] for name in parameters[:1]}))
+            position = end
+        # Prose is full of things like f(x), so an unknown name counts as a call only when it is the whole turn.
+        if not calls and (alone := re.fullmatch(r"([A-Za-z_]\w*)\(.*\)", text.strip())):
+            return [ToolCall(alone[1])]
+        return calls
+
+
+class HermesFormat:
+    """`<tool_call>{"name": ..., "arguments": {...}}</tool_call>`, as Qwen's and Hermes' templates describe it."""
+
+    def open_dialogue(self, messages: list[Message], tools: list[ToolSchema]) -> list[Message]:
+        return messages
+
+    def template_tools(self, tools: list[ToolSchema]) -> list[dict[str, Any]] | None:
+        functions = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in tools]
+        return [{"type": "function", "function": function} for function in functions] or None
+
+    def adapt(self, messages: list[Message]) -> list[Message]:
+        return messages
+
+    def parse(self, text: str, tools: list[ToolSchema]) -> list[ToolCall]:
+        return [self._read(part) for part in text.split("<tool_call>")[1:]]
+
+    @staticmethod
+    def _read(part: str) -> ToolCall:
+        body, closed, _ = part.partition("</tool_call>")
+        if not closed:
+            return ToolCall("", problem="the call has no </tool_call>.")
+        try:
+            call = json.loads(body)
+        except (json.JSONDecodeError, RecursionError):
+            return ToolCall("", problem="a call must be one JSON object.")
+        match call:
+            case {"name": str(name), "arguments": dict(arguments)}:
+                return ToolCall(name, arguments)
+        return ToolCall("", problem="a call needs a 'name', and an object as its 'arguments'.")
+
+
+def _closing_bracket(text: str, start: int) -> int | None:
+    depth = 1
+    for index in range(start, len(text)):
+        depth += {"(": 1, ")": -1}.get(text[index], 0)
+        if depth == 0:
+            return index
+    return None

@@ -1,0 +1,64 @@
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from runtime.errors import InputError, suggest
+from runtime.plugins import Registry
+
+# Names become parts of metric tags and of paths.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
+
+
+class Section(BaseModel):
+    """A block of settings. The docstring under each field is its help text in the form and the docs."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            unknown = [str(key) for key in values if key not in cls.model_fields]
+            if unknown:
+                raise ValueError(" ".join(f"unknown key '{key}'. {suggest(key, cls.model_fields)}" for key in unknown))
+        return values
+
+
+class NamedIn(AfterValidator):
+    """Marks a string as the name of something in a registry."""
+
+    registry: Registry
+
+    def __init__(self, registry: Registry) -> None:
+        super().__init__(registry.check)
+        object.__setattr__(self, "registry", registry)
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def validate(section: type[S], values: Any) -> S:
+    try:
+        return section.model_validate(values)
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+
+
+def describe(error: ValidationError) -> str:
+    """One line for each problem, starting with the dotted path of the setting."""
+    lines = []
+    for problem in error.errors():
+        match problem["type"]:
+            case "value_error":
+                text = str(problem["ctx"]["error"])
+            case "missing":
+                text = "this is required."
+            case "model_type":
+                text = f"expected a block of keys and values, got {problem['input']!r:.80}."
+            case "string_pattern_mismatch":
+                text = f"use letters, digits, '.', '_' and '-' only, got {problem['input']!r:.80}."
+            case _:
+                text = f"{problem['msg']}, got {problem['input']!r:.80}."
+        path = ".".join(map(str, problem["loc"]))
+        lines.append(f"{path}: {text}" if path else text[0].upper() + text[1:])
+    return "\n".join(lines)

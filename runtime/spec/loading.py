@@ -1,0 +1,120 @@
+"""From YAML, presets and overrides to a checked spec."""
+
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.scalarstring import walk_tree
+
+from runtime.errors import InputError, suggest
+from runtime.spec.base import validate
+from runtime.spec.schema import RunSpec
+
+PRESETS = Path(__file__).parent / "presets"
+
+
+def parse_spec(values: Any) -> RunSpec:
+    return validate(RunSpec, values)
+
+
+def load_yaml(text: str | bytes, origin: str) -> Any:
+    """Reads YAML 1.2, which takes in JSON, reads `1e-6` as a number and refuses a key that is given twice."""
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{origin}, line {mark.line + 1}" if mark else origin
+        raise InputError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}.") from None
+
+
+def dump_yaml(values: Any) -> str:
+    values = deepcopy(values)
+    walk_tree(values)  # Text of several lines becomes a block.
+    yaml, text = YAML(), StringIO()
+    yaml.width = 120
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(values, text)
+    return text.getvalue()
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.yaml"))
+
+
+def load_preset(name: str) -> dict[str, Any]:
+    if name not in preset_names():
+        raise InputError(f"There is no preset named '{name}'. {suggest(name, preset_names())}")
+    return load_yaml((PRESETS / f"{name}.yaml").read_bytes(), name)
+
+
+def load_spec(file_or_preset: str, overrides: Mapping[str, Any]) -> RunSpec:
+    """Paths in a file start from its folder, and paths in overrides from the working one."""
+    path = Path(file_or_preset)
+    if path.is_file():
+        values = load_yaml(path.read_bytes(), file_or_preset)
+        _anchor_paths(values, path.resolve().parent)
+    elif file_or_preset in preset_names():
+        values = load_preset(file_or_preset)
+    else:
+        hint = suggest(file_or_preset, preset_names())
+        raise InputError(f"'{file_or_preset}' is neither a file nor the name of a preset. {hint}")
+    values = apply_overrides(values, overrides)
+    _anchor_paths(values, Path.cwd())
+    return parse_spec(values)
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"'{assignment}' is not KEY=VALUE. Write it like optimizer.lr=1e-5.")
+        overrides[key.strip()] = load_yaml(value, f"The value of {key}")
+    return overrides
+
+
+def apply_overrides(values: Any, overrides: Mapping[str, Any]) -> Any:
+    """A copy of `values` with each dotted path, such as `sources.0.weight`, set."""
+    if not isinstance(values, dict):
+        raise InputError("A spec is a block of keys and values, with at least 'model' and 'sources'.")
+    values = deepcopy(values)
+    if isinstance(values.get("model"), str):
+        values["model"] = {"name": values["model"]}
+    for path, value in overrides.items():
+        *parents, last = path.split(".")
+        block = values
+        for part in parents:
+            key = _key(block, part, path)
+            if isinstance(block, dict) and block.get(key) is None:
+                block[key] = {}
+            block = block[key]
+        block[_key(block, last, path)] = value
+    return values
+
+
+def _key(block: Any, part: str, path: str) -> Any:
+    if isinstance(block, dict):
+        return part
+    if not isinstance(block, list):
+        raise InputError(f"Cannot set {path}: '{part}' would lie inside a single value.")
+    if not part.isdecimal() or int(part) >= len(block):
+        raise InputError(f"Cannot set {path}: '{part}' must be a position in a list of {len(block)}, counted from 0.")
+    return int(part)
+
+
+def _anchor_paths(values: Any, folder: Path) -> None:
+    """Makes paths absolute. Values of the wrong shape are left for the schema to report."""
+    match values:
+        case {"model": {"name": str(name)} as model} if (folder / Path(name).expanduser()).is_dir():
+            model["name"] = str((folder / Path(name).expanduser()).resolve())
+        case {"model": str(name)} if (folder / Path(name).expanduser()).is_dir():
+            values["model"] = str((folder / Path(name).expanduser()).resolve())
+    match values:
+        case {"sources": [*sources]}:
+            for source in sources:
+                match source:
+                    case {"data": {"path": str(path)} as data} if "://" not in path:
+                        data["path"] = str((folder / Path(path).expanduser()).resolve())

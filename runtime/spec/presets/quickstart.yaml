@@ -1,0 +1,27 @@
+# SmolLM2-135M-Instruct learns to solve word problems with a calculator, over two turns.
+steps: 30
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
+sources:
+  - name: word-problems
+    data:
+      builtin: word-problems
+    harness:
+      system_prompt: |-
+        You have a calculator. Reply with one call to it, then give its result.
+        Example: Sam has 12 pens and gets 30 more. How many pens does Sam have?
+        calc(12+30)
+      tools: [calc]
+      max_turns: 2
+sampling:
+  prompts_per_step: 4
+  group_size: 8
+  max_new_tokens: 24
+  max_context: 512
+  budget: 3
+optimizer:
+  lr: 2e-5
+evaluation:
+  every: 5
+  max_tasks: 96
+  target: 0.9

@@ -1,0 +1,24 @@
+# A tiny MoE, made on the spot, guesses at small sums. It shows that every part works, in seconds and with no download.
+steps: 40
+model:
+  name: builtin:tiny-moe
+sources:
+  - name: sums
+    data:
+      builtin: tiny-sums
+      held_out: 0.2
+    harness:
+      tools: [calc]
+      max_turns: 2
+sampling:
+  prompts_per_step: 4
+  group_size: 8
+  max_new_tokens: 12
+  max_context: 512
+optimizer:
+  lr: 5e-5
+evaluation:
+  every: 10
+  rollouts: 2
+checkpoint:
+  every: 10

@@ -1,0 +1,185 @@
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from runtime import plugins
+from runtime.errors import InputError
+from runtime.spec.base import NamedIn, Section
+from runtime.spec.sources import SourceSpec
+
+LearningRate = Annotated[float, Field(gt=0, le=1)]
+
+
+class ModelSpec(Section):
+    """The policy."""
+
+    name: str = Field(min_length=1)
+    """A model on the Hugging Face Hub, a folder, or `builtin:tiny-moe`."""
+    revision: str | None = None
+    """A branch, tag or commit on the Hub. With none, the current commit is taken and recorded."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes a CUDA device if there is one."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """The precision of arithmetic: `auto` is bfloat16 on CUDA and float32 on a CPU. Trained weights stay float32."""
+
+
+class LoraSpec(Section):
+    """Trains low-rank adapters in place of all weights."""
+
+    rank: int | None = Field(None, ge=1)
+    """Set it to turn LoRA on."""
+    alpha: float = Field(32, gt=0)
+    """Adapters are scaled by alpha / rank."""
+    targets: list[str] = []
+    """Names of the linear layers to adapt, such as `q_proj`. With none, all but the output head."""
+
+
+class SamplingSpec(Section):
+    """How each step's batch is gathered."""
+
+    prompts_per_step: int = Field(8, ge=1)
+    """Groups in a full batch."""
+    group_size: int = Field(8, ge=2)
+    """Rollouts of each prompt."""
+    temperature: float = Field(1.0, gt=0)
+    """Of sampling. The trainer uses the same."""
+    max_new_tokens: int = Field(256, ge=1)
+    """The most tokens in one model turn."""
+    max_context: int = Field(2048, ge=8)
+    """The most tokens in one dialogue."""
+    budget: float = Field(4.0, ge=1)
+    """A source may sample this many times its share of a batch. After that, the step trains on a short batch."""
+    max_empty_budgets: int = Field(3, ge=1)
+    """The run pauses after this many budgets in a row that gave nothing to train on."""
+    staleness: int = Field(0, ge=0, le=0)
+    """How many updates old a group may be when it is trained on. Only 0, synchronous training, is built."""
+
+
+class ClipSpec(Section):
+    """A token counts only while its ratio of training to sampling probability lies within the bounds for its sign."""
+
+    positive_low: float = Field(0.2, ge=0, le=1)
+    """Lower bound for tokens with a positive advantage."""
+    positive_high: float = Field(5.0, ge=1)
+    """Upper bound for tokens with a positive advantage."""
+    negative_low: float = Field(0.2, ge=0, le=1)
+    """Lower bound for tokens with a negative advantage."""
+    negative_high: float = Field(5.0, ge=1)
+    """Upper bound for tokens with a negative advantage."""
+
+
+class OptimizerSpec(Section):
+    """One update is made from each batch."""
+
+    kind: Literal["adamw"] = "adamw"
+    """The algorithm."""
+    lr: LearningRate = 3e-6
+    """The learning rate. Small models and LoRA want 10 to 100 times the default."""
+    beta1: float = Field(0.9, ge=0, lt=1)
+    """Decay of the gradient's running mean."""
+    beta2: float = Field(0.95, ge=0, lt=1)
+    """Decay of the squared gradient's running mean."""
+    eps: float = Field(1e-8, gt=0)
+    """Added to the denominator."""
+    weight_decay: float = Field(0.0, ge=0)
+    """Decoupled weight decay."""
+    max_grad_norm: float = Field(1.0, gt=0)
+    """The gradient is scaled down to this norm."""
+
+
+class InferenceSpec(Section):
+    """The engine that samples."""
+
+    kind: Annotated[str, NamedIn(plugins.INFERENCE_ENGINES)] = "torch"
+    """The implementation."""
+    max_batch: int = Field(64, ge=1)
+    """The most generations in progress at once."""
+    cache_tokens: int = Field(32768, ge=8)
+    """The size of the key-value cache."""
+    prefill_tokens: int = Field(1024, ge=1)
+    """The most prompt tokens read in one forward pass."""
+
+
+class TrainerSpec(Section):
+    """The engine that learns."""
+
+    kind: Annotated[str, NamedIn(plugins.TRAINERS)] = "torch"
+    """The implementation."""
+    micro_batch_tokens: int = Field(1024, ge=1)
+    """Tokens in one forward and backward pass; it sets the peak of memory. A longer dialogue gets a pass of its own."""
+
+
+class EvaluationSpec(Section):
+    """Scores each source's held-out tasks before training, at intervals, and at the end."""
+
+    every: int | None = Field(10, ge=1)
+    """Steps between evaluations. With none, there is no evaluation."""
+    max_tasks: int = Field(128, ge=1)
+    """The most held-out tasks taken from each source. They are the same each time."""
+    rollouts: int = Field(1, ge=1)
+    """Rollouts of each task: the n of avg@n."""
+    temperature: float | None = Field(None, ge=0)
+    """0 is greedy. With none, the sampling temperature."""
+    target: float | None = Field(None, gt=0, le=1)
+    """The run finishes early once every source scores this."""
+
+
+class CheckpointSpec(Section):
+    """A run also checkpoints when it pauses, stops or finishes."""
+
+    every: int = Field(20, ge=1)
+    """Steps between checkpoints."""
+    keep: int = Field(3, ge=1)
+    """How many of the newest are kept."""
+
+
+class RunSpec(Section):
+    format: Literal[1] = 1
+    """The version of this file format."""
+    steps: int = Field(100, ge=1)
+    """Updates to make."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Sets the order of tasks, sampling, and the first values of adapters."""
+    model: ModelSpec
+    sources: list[SourceSpec] = Field(min_length=1)
+    sampling: SamplingSpec = SamplingSpec()
+    optimizer: OptimizerSpec = OptimizerSpec()
+    evaluation: EvaluationSpec = EvaluationSpec()
+    lora: LoraSpec = LoraSpec()
+    clip: ClipSpec = ClipSpec()
+    checkpoint: CheckpointSpec = CheckpointSpec()
+    inference: InferenceSpec = InferenceSpec()
+    trainer: TrainerSpec = TrainerSpec()
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _accept_a_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        names = [source.name for source in self.sources]
+        if len(set(names)) < len(names):
+            raise ValueError(f"each source needs a name of its own, got {', '.join(names)}.")
+        if not any(source.weight for source in self.sources):
+            raise ValueError("at least one source needs a weight above 0.")
+        if self.inference.cache_tokens < self.sampling.max_context:
+            raise ValueError("one dialogue must fit the cache: raise inference.cache_tokens to sampling.max_context.")
+        if self.evaluation.target is not None and self.evaluation.every is None:
+            raise ValueError("a target score needs evaluations: set evaluation.every.")
+        return self
+
+    def source(self, name: str) -> SourceSpec:
+        return next(source for source in self.sources if source.name == name)
+
+    def check_can_continue(self, earlier: "RunSpec") -> None:
+        """Refuses changes that the weights in `earlier`'s checkpoints do not allow."""
+        for setting, before, now in (
+            ("model.name", earlier.model.name, self.model.name),
+            ("lora", earlier.lora, self.lora),
+        ):
+            if before != now:
+                raise InputError(
+                    f"{setting} was {before} when the checkpoint was made, and is now {now}. "
+                    "Set it back, or start a new run."
+                )

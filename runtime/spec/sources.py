@@ -1,0 +1,105 @@
+"""The settings of one source: its tasks, how they are graded, and the agent that attempts them."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from runtime import plugins
+from runtime.spec.base import Name, NamedIn, Section
+
+HeldOutShare = Annotated[float, Field(ge=0, lt=1)]
+DEFAULT_HELD_OUT = 0.1
+
+
+class Columns(Section):
+    """Which columns make a task. Those left out are found by their usual names."""
+
+    prompt: list[str] = []
+    """Columns that are joined, in order, to make the prompt; or one column of chat messages."""
+    answer: str | None = None
+    """The column with the right answer. A dot reaches into nested values: `reward_model.ground_truth`."""
+    id: str | None = None
+    """The column that names a task. With none, the row number does."""
+
+    @field_validator("prompt", mode="before")
+    @classmethod
+    def _accept_one_name(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+
+class DataSpec(Section):
+    """Where the tasks come from. Set exactly one of `dataset`, `builtin` and `path`."""
+
+    dataset: str | None = None
+    """The name of a dataset that was uploaded to the server."""
+    version: int | None = Field(None, ge=1)
+    """That dataset's version. With none, the newest is taken and recorded."""
+    builtin: Literal["word-problems", "tiny-sums"] | None = None
+    """Tasks that are generated on the spot."""
+    path: str | None = None
+    """A JSONL, JSON, CSV or Parquet file. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`."""
+    columns: Columns = Columns()
+    held_out: HeldOutShare = DEFAULT_HELD_OUT
+    """The share of a `path` or `builtin` that is kept for evaluation. An uploaded dataset has its own split."""
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if sum(origin is not None for origin in (self.dataset, self.builtin, self.path)) != 1:
+            raise ValueError("set exactly one of 'dataset', 'builtin' and 'path'.")
+        if self.version is not None and self.dataset is None:
+            raise ValueError("'version' needs a 'dataset'.")
+        if self.columns != Columns() and self.path is None:
+            raise ValueError("'columns' needs a 'path'. An uploaded dataset's columns are chosen when it is imported.")
+        if self.held_out != DEFAULT_HELD_OUT and self.dataset is not None:
+            raise ValueError("an uploaded dataset's 'held_out' share is chosen when it is imported.")
+        return self
+
+
+class EnvironmentSpec(Section):
+    """How a rollout is graded."""
+
+    kind: Annotated[str, NamedIn(plugins.ENVIRONMENTS)] = "answer"
+    """`answer` gives 1 when the final reply matches the task's answer, and 0 otherwise."""
+    match: Literal["numeric", "exact", "math-verify"] = "numeric"
+    """`numeric` compares the reply's last number, `exact` its text, and `math-verify` its mathematical meaning."""
+    pattern: str | None = None
+    """A regular expression that picks the answer out of the reply first: the first group of its last match."""
+    tolerance: float = Field(1e-6, ge=0)
+    """How far a `numeric` answer may be from the right one."""
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}.") from None
+        return pattern
+
+
+class HarnessSpec(Section):
+    """The agent: its instructions, its tools and its limits."""
+
+    system_prompt: str | None = Field(None, json_schema_extra={"multiline": True})
+    """Put before each task, and before the task's own system message if it has one."""
+    tools: list[Annotated[str, NamedIn(plugins.TOOLS)]] = []
+    """The tools that the model may call."""
+    tool_format: Annotated[str, NamedIn(plugins.TOOL_FORMATS)] = "plain"
+    """How calls are written. `plain` is `calc(12+30)` and suits any model; `hermes` needs a template with tools."""
+    max_turns: int = Field(4, ge=1)
+    """The most model turns in one rollout."""
+    max_tool_output: int = Field(4000, ge=16)
+    """Longer tool results are cut to this many characters, keeping both ends."""
+    timeout: float = Field(3600, gt=0)
+    """Seconds after which a rollout is given up as invalid. Waiting for the engine counts."""
+
+
+class SourceSpec(Section):
+    name: Name = "main"
+    """Names this source in metrics."""
+    weight: float = Field(1.0, ge=0)
+    """Its share of each batch, relative to the other sources."""
+    data: DataSpec
+    environment: EnvironmentSpec = EnvironmentSpec()
+    harness: HarnessSpec = HarnessSpec()

@@ -1,0 +1,1 @@
+"""From files and generators to one Task type."""

@@ -1,0 +1,44 @@
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from math import ceil
+from typing import Any
+
+from runtime.seeds import derive_seed
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    id: str
+    messages: list[dict[str, Any]]
+    answer: Any = None
+    tools: list[Any] = field(default_factory=list)
+    # The row's remaining columns, kept for graders.
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self, with_extra: bool = True) -> str:
+        values = {"id": self.id, "messages": self.messages, "answer": self.answer, "tools": self.tools}
+        # Parquet has dates and decimals, which JSON lacks.
+        return json.dumps(values | ({"extra": self.extra} if with_extra else {}), default=str)
+
+    @property
+    def fingerprint(self) -> int:
+        return derive_seed(*(message["content"] for message in self.messages))
+
+
+@dataclass(frozen=True)
+class TaskSet:
+    train: list[Task]
+    held_out: list[Task]
+
+
+def mark_held_out(read: Callable[[], Iterable[Task]], share: float) -> Iterator[tuple[Task, bool]]:
+    """Reads twice, so that no task stays in memory, and says of each whether it is held out.
+
+    The split goes by a hash of the prompt. So it ignores the order of rows and the run's seed, and copies of one prompt
+    fall on the same side. At least one prompt is left to train on.
+    """
+    fingerprints = sorted({task.fingerprint for task in read()})
+    count = min(ceil(round(share * len(fingerprints), 9)), len(fingerprints) - 1)
+    for task in read():
+        yield task, task.fingerprint < fingerprints[count]

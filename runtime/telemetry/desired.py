@@ -1,0 +1,36 @@
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, field_validator
+
+from runtime.spec import RunSpec
+from runtime.spec.base import Section
+from runtime.spec.schema import ClipSpec, LearningRate
+
+
+class Controls(Section):
+    """The settings that can change while a run is live."""
+
+    lr: LearningRate
+    clip: ClipSpec
+    source_weights: dict[str, Annotated[float, Field(ge=0)]]
+
+    @field_validator("source_weights")
+    @classmethod
+    def _some_weight(cls, weights: dict[str, float]) -> dict[str, float]:
+        if not any(weights.values()):
+            raise ValueError("at least one source needs a weight above 0.")
+        return weights
+
+    @classmethod
+    def of(cls, spec: RunSpec) -> "Controls":
+        weights = {source.name: source.weight for source in spec.sources}
+        return cls(lr=spec.optimizer.lr, clip=spec.clip, source_weights=weights)
+
+
+class DesiredState(BaseModel):
+    """One revision, whole. `exit` tells an attempt that another has taken its place."""
+
+    revision: int
+    state: Literal["running", "paused", "stopped", "exit"]
+    # An external run has none.
+    controls: Controls | None = None

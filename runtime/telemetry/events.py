@@ -1,0 +1,108 @@
+"""What a run reports. On the wire each event also has `seq`, counted from 1, and `time`, in Unix seconds."""
+
+from enum import StrEnum
+from math import isfinite, isnan
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, TypeAdapter
+
+NON_FINITE = {"NaN": float("nan"), "Infinity": float("inf"), "-Infinity": float("-inf")}
+
+
+def encode_number(value: float) -> float | str:
+    """JSON has no NaN or infinity, so they travel as strings."""
+    if isfinite(value):
+        return value
+    return "NaN" if isnan(value) else "Infinity" if value > 0 else "-Infinity"
+
+
+def _decode_number(value: Any) -> Any:
+    return NON_FINITE.get(value, value) if isinstance(value, str) else value
+
+
+def _storable(value: Any) -> Any:
+    """A model can emit a NUL or half a surrogate pair, and Postgres stores neither."""
+    return value.encode(errors="replace").decode().replace("\0", "\ufffd") if isinstance(value, str) else value
+
+
+Number = Annotated[float, Field(strict=True), BeforeValidator(_decode_number), PlainSerializer(encode_number)]
+Text = Annotated[str, BeforeValidator(_storable)]
+Tag = Annotated[Text, Field(min_length=1, max_length=250)]
+Step = Annotated[int, Field(ge=0, lt=2**31 - 1)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Outcome(StrEnum):
+    FINISHED = "finished"
+    PAUSED = "paused"
+    STOPPED = "stopped"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"  # By a signal. The run is checkpointed and still wants to go on.
+
+
+class Event(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Started(Event):
+    """The engines are up, with the weights of `step`. Later steps of earlier attempts are abandoned."""
+
+    kind: Literal["started"] = "started"
+    format: Literal[1] = 1
+    step: Step
+    packages: dict[Text, Text] = {}
+
+
+class Phase(Event):
+    kind: Literal["phase"] = "phase"
+    name: Text
+    detail: Text = ""
+    done: Count | None = None
+    total: Count | None = None
+    unit: Text = ""
+
+
+class Metrics(Event):
+    kind: Literal["metrics"] = "metrics"
+    step: Step
+    values: dict[Tag, Number]
+
+
+class Log(Event):
+    kind: Literal["log"] = "log"
+    level: Literal["info", "warning", "error"] = "info"
+    text: Text
+
+
+class Notice(Event):
+    kind: Literal["notice"] = "notice"
+    text: Text
+
+
+class RevisionApplied(Event):
+    """`step` is the first one trained under this revision."""
+
+    kind: Literal["revision_applied"] = "revision_applied"
+    revision: Step
+    step: Step
+
+
+class CheckpointSaved(Event):
+    kind: Literal["checkpoint_saved"] = "checkpoint_saved"
+    step: Step
+    size: Count
+
+
+class CheckpointRemoved(Event):
+    kind: Literal["checkpoint_removed"] = "checkpoint_removed"
+    step: Step
+
+
+class Ended(Event):
+    kind: Literal["ended"] = "ended"
+    outcome: Outcome
+    reason: Text = ""
+
+
+AnyEvent = Started | Phase | Metrics | Log | Notice | RevisionApplied | CheckpointSaved | CheckpointRemoved | Ended
+EVENT: TypeAdapter[AnyEvent] = TypeAdapter(Annotated[AnyEvent, Field(discriminator="kind")])

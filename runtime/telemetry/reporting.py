@@ -1,0 +1,41 @@
+"""Conveniences for writing to the event log."""
+
+import logging
+import time
+from typing import Literal
+
+from runtime.telemetry.events import Log, Phase
+from runtime.telemetry.log import EventLog
+
+PROGRESS_SECONDS = 0.5
+
+
+class PhaseReporter:
+    """Reports each new phase at once, and progress within one at most twice a second."""
+
+    def __init__(self, log: EventLog) -> None:
+        self._log = log
+        self._last: Phase | None = None
+        self._last_time = 0.0
+
+    def __call__(
+        self, name: str, detail: str = "", done: int | None = None, total: int | None = None, unit: str = ""
+    ) -> None:
+        phase, now = Phase(name=name, detail=detail, done=done, total=total, unit=unit), time.monotonic()
+        same_phase = self._last is not None and (self._last.name, self._last.detail) == (name, detail)
+        if phase != self._last and (not same_phase or now - self._last_time >= PROGRESS_SECONDS):
+            self._last, self._last_time = phase, now
+            self._log.emit(phase)
+
+
+class EventLogHandler(logging.Handler):
+    """Makes the driver's log records into events."""
+
+    def __init__(self, log: EventLog) -> None:
+        super().__init__(logging.INFO)
+        self._log = log
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level: Literal["info", "warning", "error"]
+        level = "error" if record.levelno >= logging.ERROR else "warning" if record.levelno > logging.INFO else "info"
+        self._log.emit(Log(level=level, text=self.format(record)))

@@ -1,0 +1,1 @@
+"""Engines that learn, the loss that they share, and checkpoints."""

@@ -1,0 +1,1 @@
+"""The built-in trainer: one device, with shared prefixes computed once."""

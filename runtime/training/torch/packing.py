@@ -1,0 +1,108 @@
+"""Rows into micro-batches: a token tree where the architecture allows, padded rows where it does not."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from runtime.models.masks import attention_masks
+from runtime.porter.rows import Row
+
+Ints = NDArray[np.int64]
+
+
+class MicroBatch(Protocol):
+    rows: list[Row]
+
+    @property
+    def size(self) -> int:
+        """Token positions that the model computes."""
+
+    def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+        """Logits at the positions that predict a loss token, and which of them predicts each loss token of `rows`."""
+
+
+@dataclass
+class TokenTree:
+    """Rows merged on their common prefixes, with the nodes in depth-first order."""
+
+    rows: list[Row] = field(default_factory=list)
+    # For each row, the node of every token but its last, which predicts nothing.
+    paths: list[Ints] = field(default_factory=list)
+    size: int = 0
+
+    def new_nodes(self, row: Row) -> int:
+        """Rows arrive sorted, so no earlier row shares more with this one than the last does."""
+        inputs = row.tokens[:-1]
+        if not self.rows:
+            return len(inputs)
+        overlap = min(len(inputs), len(self.paths[-1]))
+        differences = np.flatnonzero(inputs[:overlap] != self.rows[-1].tokens[:overlap])
+        return len(inputs) - (int(differences[0]) if len(differences) else overlap)
+
+    def add(self, row: Row) -> None:
+        added = self.new_nodes(row)
+        shared = self.paths[-1][: len(row.tokens) - 1 - added] if self.paths else np.arange(0)
+        self.paths.append(np.concatenate([shared, np.arange(self.size, self.size + added)]))
+        self.rows.append(row)
+        self.size += added
+
+    def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+        nodes = np.zeros((3, self.size), dtype=np.int64)
+        for row, path in zip(self.rows, self.paths, strict=True):
+            nodes[0, path], nodes[1, path], nodes[2, path] = row.tokens[:-1], np.arange(len(path)), path[-1]
+        tokens, depth, last_descendant = torch.from_numpy(nodes).to(model.device)[:, None]
+        # In depth-first order a node's descendants follow it without a gap.
+        order = torch.arange(self.size, device=model.device)
+        visible = (order <= order[:, None]) & (order[:, None] <= last_descendant)
+        predictors = np.concatenate(
+            [path[row.loss_positions - 1] for row, path in zip(self.rows, self.paths, strict=True)]
+        )
+        needed, which = torch.from_numpy(predictors).to(model.device).unique(return_inverse=True)
+        masks = attention_masks(model.config, visible[None], depth, depth, dtype)
+        output = model(
+            input_ids=tokens, position_ids=depth, attention_mask=masks, logits_to_keep=needed, use_cache=False
+        )
+        return output.logits[0], which
+
+
+@dataclass
+class PaddedRows:
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) * (len(self.rows[0].tokens) - 1)
+
+    def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+        # Padding goes on the right, where a causal model never looks.
+        tokens = torch.zeros(len(self.rows), len(self.rows[0].tokens) - 1, dtype=torch.long)
+        predicts = torch.zeros_like(tokens, dtype=torch.bool)
+        for index, row in enumerate(self.rows):
+            tokens[index, : len(row.tokens) - 1] = torch.tensor(row.tokens[:-1])
+            predicts[index, row.loss_positions - 1] = True
+        predicts = predicts.to(model.device)
+        logits = model(input_ids=tokens.to(model.device), logits_to_keep=predicts, use_cache=False).logits
+        if logits.dim() == 3:  # This model ignores `logits_to_keep`.
+            logits = logits[predicts]
+        return logits, torch.arange(len(logits), device=model.device)
+
+
+def pack_trees(rows: list[Row], max_tokens: int) -> list[MicroBatch]:
+    trees = [TokenTree()]
+    for row in sorted(rows, key=lambda row: row.tokens[:-1].tolist()):
+        if trees[-1].rows and trees[-1].size + trees[-1].new_nodes(row) > max_tokens:
+            trees.append(TokenTree())
+        trees[-1].add(row)
+    return list(trees)
+
+
+def pack_padded(rows: list[Row], max_tokens: int) -> list[MicroBatch]:
+    batches: list[MicroBatch] = []
+    for row in sorted(rows, key=lambda row: -len(row.tokens)):
+        if not batches or batches[-1].size + len(batches[-1].rows[0].tokens) - 1 > max_tokens:
+            batches.append(PaddedRows())
+        batches[-1].rows.append(row)
+    return batches

@@ -1,0 +1,92 @@
+"""The weights being trained: all of a model's, or LoRA adapters on it."""
+
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+
+from runtime.errors import InputError
+from runtime.models.hub import TINY_MOE
+from runtime.models.loading import Placement, load_model
+from runtime.spec import RunSpec
+
+
+class Policy(Protocol):
+    model: Any
+
+    def changing_weights(self) -> dict[str, int]:
+        """The weights of the plain model that training changes, each with its number of elements."""
+
+    def weight(self, name: str) -> torch.Tensor: ...
+
+    def save(self, folder: Path) -> None: ...
+
+    def load(self, folder: Path) -> None: ...
+
+
+def make_policy(spec: RunSpec, folder: Path, placement: Placement) -> Policy:
+    return FullPolicy(folder, placement) if spec.lora.rank is None else LoraPolicy(spec, folder, placement)
+
+
+class FullPolicy:
+    def __init__(self, folder: Path, placement: Placement) -> None:
+        # Always float32: an update of 1e-6 would vanish in bfloat16.
+        self.model = load_model(folder, placement.device, torch.float32)
+
+    def changing_weights(self) -> dict[str, int]:
+        return {name: weight.numel() for name, weight in self.model.named_parameters()}
+
+    def weight(self, name: str) -> torch.Tensor:
+        return self.model.get_parameter(name)
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+
+    def load(self, folder: Path) -> None:
+        # Through from_pretrained, because some families store their weights under other names and shapes.
+        self.model.load_state_dict(load_model(folder, torch.device("cpu"), torch.float32).state_dict())
+
+
+class LoraPolicy:
+    def __init__(self, spec: RunSpec, folder: Path, placement: Placement) -> None:
+        import peft  # Takes seconds, which a run without LoRA should not pay.
+
+        base = load_model(folder, placement.device, placement.dtype)
+        config = peft.LoraConfig(
+            r=spec.lora.rank,
+            lora_alpha=spec.lora.alpha,
+            target_modules=spec.lora.targets or "all-linear",
+            task_type="CAUSAL_LM",
+        )
+        torch.manual_seed(spec.seed)
+        try:
+            self.model = peft.get_peft_model(base, config).eval()
+        except ValueError as error:
+            raise InputError(f"lora.targets does not fit this model: {error}") from None
+        # A downloaded adapter should name its base as the user did, not by a path in this machine's cache.
+        config = self.model.peft_config["default"]
+        config.base_model_name_or_path = str(folder) if spec.model.name == TINY_MOE else spec.model.name
+        config.revision = spec.model.revision
+        self._layers = {
+            f"{name}.weight": layer
+            for name, layer in base.named_modules()
+            if isinstance(layer, peft.tuners.lora.Linear)
+        }
+        adapted = sum(isinstance(layer, peft.tuners.lora.LoraLayer) for layer in base.modules())
+        if adapted != len(self._layers):
+            raise InputError("lora.targets may name only linear layers, such as q_proj and v_proj.")
+
+    def changing_weights(self) -> dict[str, int]:
+        return {name: layer.base_layer.weight.numel() for name, layer in self._layers.items()}
+
+    def weight(self, name: str) -> torch.Tensor:
+        layer = self._layers[name]
+        return layer.base_layer.weight + layer.get_delta_weight("default")
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder, save_embedding_layers=False)
+
+    def load(self, folder: Path) -> None:
+        import peft
+
+        peft.set_peft_model_state_dict(self.model, peft.load_peft_weights(str(folder), device="cpu"))

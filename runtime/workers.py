@@ -1,0 +1,27 @@
+"""The three long-lived workers of a run, as the driver sees them."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from runtime.inference.protocol import InferenceEngine
+from runtime.training.protocol import Trainer
+from runtime.trajectory import Group, Sample
+
+
+class Rollouts(Protocol):
+    async def roll_out(self, sample: Sample) -> Group: ...
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Workers:
+    rollouts: Rollouts
+    engine: InferenceEngine
+    trainer: Trainer
+
+    async def publish_weights(self, version: int) -> None:
+        await self.engine.pause()
+        for names in await self.trainer.weight_buckets():
+            await self.engine.load_weights(await self.trainer.export_weights(names))
+        await self.engine.resume(version)
