@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -82,9 +83,7 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
         if spec.model.name != hub.TINY_MOE:
             phase("Downloading", spec.model.name)
             return await _in_daemon_thread(
-                lambda: hub.download_model(
-                    spec.model, lambda *count: phase("Downloading", spec.model.name, *count, unit="bytes")
-                )
+                lambda: hub.download_model(spec.model, partial(phase, "Downloading", spec.model.name, unit="bytes"))
             )
         folder = launch.model_cache / "tiny-moe-1"
         if not folder.exists():

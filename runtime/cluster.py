@@ -89,7 +89,7 @@ class Remote:
 
     def __init__(self) -> None:
         # Ray's default of 1,000 calls at once would leave `pause` queued behind the requests that it is to abort.
-        self._actor: Any = ray.remote(num_cpus=0, max_concurrency=1_000_000)(_Actor).remote()
+        self._actor: Any = ray.remote(_Actor).options(num_cpus=0, max_concurrency=1_000_000).remote()
 
     def create(self, factory: str, *args: Any) -> Awaitable[None]:
         return _result(self._actor.create.remote(factory, *args))

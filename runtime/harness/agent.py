@@ -31,7 +31,7 @@ class Agent:
         self._gateway = gateway
 
     async def run(self, prompt: list[Message]) -> Outcome:
-        messages = with_system_text(prompt, self._spec.system_prompt, first=True)
+        messages = self._opening(prompt)
         schemas = [tool.schema for tool in self._tools.values()]
         for _ in range(self._spec.max_turns):
             try:
@@ -43,6 +43,11 @@ class Agent:
             results = [self._shorten(await self._call(reply, call)) for call in reply.calls]
             messages = [*messages, reply.message, *({"role": "tool", "content": result} for result in results)]
         return Outcome(StopReason.TURN_LIMIT)
+
+    def _opening(self, prompt: list[Message]) -> list[Message]:
+        messages = with_system_text(prompt, self._spec.system_prompt, first=True)
+        start = 1 if messages[0]["role"] == "system" else 0
+        return [*messages[:start], *(turn.model_dump() for turn in self._spec.example), *messages[start:]]
 
     async def _call(self, reply: Reply, call: ToolCall) -> str:
         if call.problem:

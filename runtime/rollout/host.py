@@ -41,6 +41,9 @@ class RolloutHost:
 
 
 def _excerpt(sequence: Sequence) -> str:
-    turns = [shorten(s.text, 160, placeholder=" …") for s in sequence.segments if s.role != "system"]
+    """From the task's last message on."""
+    segments = sequence.segments
+    first_turn = next((index for index, segment in enumerate(segments) if segment.sampled), len(segments))
+    turns = [shorten(segment.text, 160, placeholder=" …") for segment in segments[max(first_turn - 1, 0) :]]
     reward = sequence.reward.cause if sequence.reward.value is None else f"reward {sequence.reward.value:g}"
     return f"{' → '.join(turns if len(turns) <= 6 else [*turns[:3], '…', *turns[-2:]])} [{reward}]"

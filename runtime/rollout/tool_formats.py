@@ -25,10 +25,10 @@ class PlainFormat:
     """`calc(12+30)`: the text between the brackets is the tool's first argument. Results come back as user turns."""
 
     def open_dialogue(self, messages: list[Message], tools: list[ToolSchema]) -> list[Message]:
-        # Small models do better with one account of a tool than with two.
-        system = messages[0]["content"] if messages[0]["role"] == "system" else ""
+        # A tool that the prompt already shows is not described again: small models do better with one account.
+        shown = " ".join(message["content"] for message in messages if message["role"] in ("system", "assistant"))
         lines = [
-            f"Tool: {tool.name}({tool.example}). {tool.description}" for tool in tools if f"{tool.name}(" not in system
+            f"Tool: {tool.name}({tool.example}). {tool.description}" for tool in tools if f"{tool.name}(" not in shown
         ]
         return with_system_text(messages, "\n".join(lines), first=False)
 
@@ -46,7 +46,7 @@ class PlainFormat:
 
     def parse(self, text: str, tools: list[ToolSchema]) -> list[ToolCall]:
         schemas = {tool.name: tool for tool in tools}
-        calls, position = [], 0
+        calls, position = list[ToolCall](), 0
         for match in re.finditer(r"\b([A-Za-z_]\w*)\(", text):
             if match.start() < position or match[1] not in schemas:
                 continue

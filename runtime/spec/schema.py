@@ -13,13 +13,13 @@ LearningRate = Annotated[float, Field(gt=0, le=1)]
 class ModelSpec(Section):
     """The policy."""
 
-    name: str = Field(min_length=1)
+    name: str = Field(min_length=1, title="Model")
     """A model on the Hugging Face Hub, a folder, or `builtin:tiny-moe`."""
     revision: str | None = None
     """A branch, tag or commit on the Hub. With none, the current commit is taken and recorded."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes a CUDA device if there is one."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    dtype: Literal["auto", "float32", "bfloat16"] = Field("auto", title="Precision")
     """The precision of arithmetic: `auto` is bfloat16 on CUDA and float32 on a CPU. Trained weights stay float32."""
 
 
@@ -73,8 +73,8 @@ class OptimizerSpec(Section):
 
     kind: Literal["adamw"] = "adamw"
     """The algorithm."""
-    lr: LearningRate = 3e-6
-    """The learning rate. Small models and LoRA want 10 to 100 times the default."""
+    lr: LearningRate = Field(3e-6, title="Learning rate")
+    """Small models and LoRA want 10 to 100 times the default."""
     beta1: float = Field(0.9, ge=0, lt=1)
     """Decay of the gradient's running mean."""
     beta2: float = Field(0.95, ge=0, lt=1)

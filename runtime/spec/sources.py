@@ -78,11 +78,18 @@ class EnvironmentSpec(Section):
         return pattern
 
 
+class Turn(Section):
+    role: Literal["user", "assistant", "tool"]
+    content: str
+
+
 class HarnessSpec(Section):
     """The agent: its instructions, its tools and its limits."""
 
     system_prompt: str | None = Field(None, json_schema_extra={"multiline": True})
     """Put before each task, and before the task's own system message if it has one."""
+    example: list[Turn] = []
+    """A worked dialogue to put before each task, as turns of `role` and `content`. It carries no loss."""
     tools: list[Annotated[str, NamedIn(plugins.TOOLS)]] = []
     """The tools that the model may call."""
     tool_format: Annotated[str, NamedIn(plugins.TOOL_FORMATS)] = "plain"
@@ -96,7 +103,9 @@ class HarnessSpec(Section):
 
 
 class SourceSpec(Section):
-    name: Name = "main"
+    """Tasks of one kind, with their grader and their agent."""
+
+    name: Name = Field("main", title="Source name")
     """Names this source in metrics."""
     weight: float = Field(1.0, ge=0)
     """Its share of each batch, relative to the other sources."""

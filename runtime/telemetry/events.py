@@ -20,13 +20,13 @@ def _decode_number(value: Any) -> Any:
     return NON_FINITE.get(value, value) if isinstance(value, str) else value
 
 
-def _storable(value: Any) -> Any:
+def storable(value: Any) -> Any:
     """A model can emit a NUL or half a surrogate pair, and Postgres stores neither."""
     return value.encode(errors="replace").decode().replace("\0", "\ufffd") if isinstance(value, str) else value
 
 
 Number = Annotated[float, Field(strict=True), BeforeValidator(_decode_number), PlainSerializer(encode_number)]
-Text = Annotated[str, BeforeValidator(_storable)]
+Text = Annotated[str, BeforeValidator(storable)]
 Tag = Annotated[Text, Field(min_length=1, max_length=250)]
 Step = Annotated[int, Field(ge=0, lt=2**31 - 1)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]

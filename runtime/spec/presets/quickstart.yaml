@@ -7,10 +7,12 @@ sources:
     data:
       builtin: word-problems
     harness:
-      system_prompt: |-
-        You have a calculator. Reply with one call to it, then give its result.
-        Example: Sam has 12 pens and gets 30 more. How many pens does Sam have?
-        calc(12+30)
+      system_prompt: Use the calculator.
+      example:
+        - {role: user, content: "Sam has 12 pens and gets 30 more. How many pens does Sam have?"}
+        - {role: assistant, content: "calc(12+30)"}
+        - {role: tool, content: "42"}
+        - {role: assistant, content: "42"}
       tools: [calc]
       max_turns: 2
 sampling:

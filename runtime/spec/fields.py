@@ -1,0 +1,76 @@
+"""The spec's settings as plain descriptions, from which the form and the reference page are made."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from runtime.spec.base import NamedIn
+
+Kind = Literal["choice", "choices", "integer", "number", "text", "long text", "words", "blocks"]
+BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    title: str
+    kind: Kind
+    help: str
+    default: Any
+    required: bool
+    nullable: bool
+    choices: tuple[Any, ...]
+    bounds: tuple[str, ...]
+
+
+def settings_of(section: type[BaseModel]) -> Iterator[Setting]:
+    """Its own settings, without the sections inside it."""
+    nested = sections_of(section)
+    return (_describe(key, field) for key, field in section.model_fields.items() if key not in nested)
+
+
+def sections_of(section: type[BaseModel]) -> dict[str, type[BaseModel]]:
+    """The sections inside it. `sources` counts as one, though it is a list of them."""
+    found = {}
+    for key, field in section.model_fields.items():
+        inner = get_args(field.annotation)[0] if key == "sources" else field.annotation
+        if isinstance(inner, type) and issubclass(inner, BaseModel):
+            found[key] = inner
+    return found
+
+
+def _describe(key: str, field: FieldInfo) -> Setting:
+    annotation: Any = field.annotation
+    nullable = get_origin(annotation) in (Union, UnionType) and NoneType in get_args(annotation)
+    annotation = get_args(annotation)[0] if nullable else annotation
+    is_list = get_origin(annotation) is list
+    item = get_args(annotation)[0] if is_list else annotation
+    metadata = [*field.metadata, *(get_args(item)[1:] if get_origin(item) is Annotated else ())]
+    choices = get_args(item) if get_origin(item) is Literal else ()
+    choices = next((tuple(mark.registry.paths) for mark in metadata if isinstance(mark, NamedIn)), choices)
+    kind: Kind
+    if choices:
+        kind = "choices" if is_list else "choice"
+    elif is_list:
+        kind = "words" if item is str else "blocks"
+    elif item is str:
+        kind = "long text" if field.json_schema_extra == {"multiline": True} else "text"
+    else:
+        kind = "integer" if item is int else "number"
+    return Setting(
+        key=key,
+        title=field.title or key.replace("_", " ").capitalize(),
+        kind=kind,
+        help=" ".join((field.description or "").split()),
+        default=None if field.is_required() else field.default,
+        required=field.is_required(),
+        nullable=nullable,
+        choices=choices,
+        bounds=tuple(
+            f"{sign} {getattr(mark, name)}" for mark in metadata for name, sign in BOUNDS.items() if hasattr(mark, name)
+        ),
+    )
