@@ -6,14 +6,24 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from runtime.errors import InputError
+
 
 def home() -> Path:
     return Path(os.environ.get("ROLLHOUSE_HOME") or "~/.rollhouse").expanduser().resolve()
 
 
 def ensure_home() -> Path:
-    home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make {home()}: {error.strerror}. Set ROLLHOUSE_HOME to another folder.") from None
     return home()
+
+
+def server_file() -> Path:
+    """Where a running `rollhouse up` leaves its address and a token for the command line."""
+    return home() / "server.json"
 
 
 def write_private(path: Path, text: str) -> None:

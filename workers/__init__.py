@@ -1,0 +1,1 @@
+"""Celery tasks, which are short and safe to repeat, and the launchers that start drivers."""

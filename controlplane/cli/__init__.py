@@ -4,7 +4,12 @@ from typing import Any
 
 import click
 
+from controlplane.cli.datasets import datasets
+from controlplane.cli.doctor import doctor
+from controlplane.cli.runs import runs
+from controlplane.cli.server import link, token, up
 from controlplane.cli.train import train
+from controlplane.cli.users import users
 from runtime.errors import InputError
 
 
@@ -16,7 +21,7 @@ class Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=Commands, commands=[train])
+@click.group(cls=Commands, commands=[up, token, link, train, datasets, runs, users, doctor])
 @click.version_option(package_name="rollhouse")
 def main() -> None:
     """Rollhouse: start, steer and watch agentic RL runs."""

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from controlplane.cli.client import echo_text
 from controlplane.home import home
 from runtime.errors import InputError
 from runtime.spec import dump_yaml, parse_spec
@@ -62,8 +63,7 @@ class _Console:
     def __call__(self, event: Event) -> None:
         match event:
             case Log(level=level, text=text):
-                # The text may hold what a model wrote, and a terminal would obey its control characters.
-                click.echo("".join(c if c.isprintable() or c == "\n" else "?" for c in text), err=level != "info")
+                echo_text(text, err=level != "info")
             case Phase(name="Starting" | "Downloading" as name, detail=detail, done=done, total=total, unit=unit):
                 share = f" ({10 * (10 * done // total)}%)" if unit == "bytes" and done and total else ""
                 if (line := f"{name}: {detail}{share}") != self._shown:

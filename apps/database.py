@@ -1,0 +1,16 @@
+from django.db import connection
+from psycopg.conninfo import make_conninfo
+
+
+def connection_string() -> str:
+    """For libraries that connect by themselves. Not a URI: kombu drops a socket's folder from one and dials TCP."""
+    database = connection.settings_dict
+    options = {key: value for key, value in database["OPTIONS"].items() if key != "pool"}
+    return make_conninfo(
+        dbname=database["NAME"],
+        user=database["USER"] or None,
+        password=database["PASSWORD"] or None,
+        host=database["HOST"] or None,
+        port=database["PORT"] or None,
+        **options,
+    )

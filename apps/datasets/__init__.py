@@ -1,0 +1,1 @@
+"""Uploaded files, and the immutable dataset versions made from them."""

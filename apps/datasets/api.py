@@ -1,0 +1,124 @@
+import json
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers, status, viewsets
+from rest_framework.decorators import action
+from rest_framework.parsers import JSONParser, MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.authentication import caller
+from apps.datasets import services
+from apps.datasets.models import Dataset, Upload
+from apps.rest import checked
+from runtime.spec.sources import DEFAULT_HELD_OUT
+from runtime.tasks.task import Task
+
+
+class ColumnsSerializer(serializers.Serializer[Any]):
+    """Columns that are left out are found by their usual names."""
+
+    prompt = serializers.ListField(child=serializers.CharField(), required=False)
+    answer = serializers.CharField(required=False)
+    id = serializers.CharField(required=False)
+
+
+class NewDatasetSerializer(ColumnsSerializer):
+    name = serializers.CharField()
+    file = serializers.FileField(required=False)
+    upload = serializers.PrimaryKeyRelatedField(
+        queryset=Upload.objects.all(), required=False, help_text="In place of `file`, an earlier upload."
+    )
+    held_out = serializers.FloatField(default=DEFAULT_HELD_OUT)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if ("file" in attrs) == ("upload" in attrs):
+            raise serializers.ValidationError("Send either a 'file' or the id of an 'upload'.")
+        return attrs
+
+
+class DatasetSerializer(serializers.ModelSerializer[Dataset]):
+    owner = serializers.CharField()
+    file_name = serializers.CharField(source="upload.file_name")
+    sha256 = serializers.CharField(source="upload.sha256")
+
+    class Meta:
+        model = Dataset
+        fields = "__all__"
+
+
+class UploadSerializer(serializers.ModelSerializer[Upload]):
+    file = serializers.FileField(write_only=True)
+
+    class Meta:
+        model = Upload
+        fields = ["id", "file", "file_name", "size", "sha256", "columns"]
+        read_only_fields = fields
+
+
+class TaskSerializer(serializers.Serializer[Any]):
+    id = serializers.CharField()
+    messages = serializers.ListField(child=serializers.DictField())
+    answer = serializers.JSONField(allow_null=True)
+    tools = serializers.ListField()
+
+
+class TaskListSerializer(serializers.Serializer[Any]):
+    results = TaskSerializer(many=True)
+    next = serializers.CharField(allow_null=True)
+
+
+class TaskQuerySerializer(serializers.Serializer[Any]):
+    split = serializers.ChoiceField(["train", "held_out"], default="train")
+    limit = serializers.IntegerField(min_value=1, max_value=1000, default=20)
+
+
+def _task_list(tasks: list[Task]) -> Response:
+    return Response({"results": [json.loads(task.to_json(with_extra=False)) for task in tasks], "next": None})
+
+
+class DatasetViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet[Dataset]):
+    """Each item is one immutable version of a named dataset."""
+
+    queryset = Dataset.objects.select_related("owner", "upload")
+    serializer_class = DatasetSerializer
+    parser_classes = [MultiPartParser, JSONParser]
+    lookup_value_converter = "int"
+
+    @extend_schema(request=NewDatasetSerializer, responses={201: DatasetSerializer})
+    def create(self, request: Request) -> Response:
+        """Starts an import. Read the dataset until its status is `ready` or `failed`."""
+        values = checked(NewDatasetSerializer, request.data)
+        columns = {key: values[key] for key in ColumnsSerializer().fields if key in values}
+        origin = values.get("upload") or values["file"]
+        dataset = services.create_dataset(caller(request), values["name"], origin, columns, values["held_out"])
+        return Response(DatasetSerializer(dataset).data, status.HTTP_201_CREATED)
+
+    def perform_destroy(self, instance: Dataset) -> None:
+        services.dismiss_failed(caller(self.request), instance)
+
+    @extend_schema(parameters=[TaskQuerySerializer], responses=TaskListSerializer)
+    @action(detail=True)
+    def tasks(self, request: Request, pk: int) -> Response:
+        """The first tasks of a split."""
+        return _task_list(services.first_tasks(self.get_object(), **checked(TaskQuerySerializer, request.query_params)))
+
+
+class UploadViewSet(viewsets.GenericViewSet[Upload]):
+    """A file to look at before it is imported."""
+
+    queryset = Upload.objects.all()
+    serializer_class = UploadSerializer
+    parser_classes = [MultiPartParser]
+    lookup_value_converter = "int"
+
+    def create(self, request: Request) -> Response:
+        upload = services.receive_file(caller(request), **checked(UploadSerializer, request.data))
+        return Response(UploadSerializer(upload).data, status.HTTP_201_CREATED)
+
+    @extend_schema(parameters=[ColumnsSerializer], responses=TaskListSerializer)
+    @action(detail=True)
+    def preview(self, request: Request, pk: int) -> Response:
+        """The first tasks, as these columns would make them."""
+        return _task_list(services.preview(self.get_object(), checked(ColumnsSerializer, request.query_params)))

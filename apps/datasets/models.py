@@ -1,0 +1,58 @@
+from django.conf import settings
+from django.db import models
+
+from apps.accounts.models import User
+
+
+class Upload(models.Model):
+    """A file exactly as it was sent. Several versions can be made from one, with other columns or another split."""
+
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    file_name = models.CharField()
+    size = models.BigIntegerField()
+    sha256 = models.CharField()
+    columns = models.JSONField(default=list)
+    created = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return self.file_name
+
+    @property
+    def folder_url(self) -> str:
+        return f"{settings.ARTIFACTS_URL}/uploads/{self.pk}"
+
+    @property
+    def url(self) -> str:
+        return f"{self.folder_url}/original"
+
+
+class Dataset(models.Model):
+    """One version of a named dataset. Once ready, it never changes."""
+
+    class Status(models.TextChoices):
+        IMPORTING = "importing"
+        READY = "ready"
+        FAILED = "failed"
+
+    name = models.CharField()
+    # Given when it is ready, so that a failed import leaves no gap.
+    version = models.PositiveIntegerField(null=True)
+    status = models.CharField(choices=Status, default=Status.IMPORTING)
+    error = models.TextField(blank=True)
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    upload = models.ForeignKey(Upload, models.PROTECT, related_name="datasets")
+    columns = models.JSONField()
+    held_out = models.FloatField()
+    train_tasks = models.PositiveIntegerField(default=0)
+    held_out_tasks = models.PositiveIntegerField(default=0)
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["name", "version"], name="one_dataset_per_version")]
+
+    def __str__(self) -> str:
+        return f"{self.name} v{self.version}" if self.version else self.name
+
+    @property
+    def url(self) -> str:
+        return f"{settings.ARTIFACTS_URL}/datasets/{self.pk}"

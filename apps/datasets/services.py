@@ -1,0 +1,164 @@
+import hashlib
+import logging
+from datetime import timedelta
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from django.core.files.uploadedfile import UploadedFile
+from django.db import transaction
+from django.db.models import Max
+from django.utils import timezone
+
+from apps.accounts.models import Role, User
+from apps.accounts.services import record_change, require
+from apps.background import enqueue, exclusively, take_turn
+from apps.datasets.models import Dataset, Upload
+from apps.errors import Conflict
+from apps.names import clean_name
+from runtime import artifacts
+from runtime.errors import InputError, suggest
+from runtime.spec.base import validate
+from runtime.spec.sources import DEFAULT_HELD_OUT, Columns
+from runtime.tasks.mapping import complete_columns, list_columns, read_tasks
+from runtime.tasks.readers import reader_for
+from runtime.tasks.store import read_split, write_dataset
+from runtime.tasks.task import Task
+from runtime.telemetry.events import storable
+
+logger = logging.getLogger(__name__)
+UNUSED_UPLOAD_LIFE = timedelta(days=1)
+
+
+def receive_file(actor: User, file: UploadedFile) -> Upload:
+    """Stores a file whose first rows can be read, to be previewed and then imported."""
+    upload = _store_file(actor, file)
+    try:
+        _read_columns(upload)
+    except InputError:
+        _discard(upload)
+        raise
+    return upload
+
+
+def preview(upload: Upload, columns: dict[str, Any], limit: int = 5) -> list[Task]:
+    return list(islice(read_tasks(upload.url, upload.file_name, validate(Columns, columns)), limit))
+
+
+@transaction.atomic
+def create_dataset(
+    actor: User, name: str, origin: Upload | UploadedFile, columns: dict[str, Any], held_out: float = DEFAULT_HELD_OUT
+) -> Dataset:
+    """Starts an import. Under a name that exists, it becomes the next version."""
+    require(actor, Role.OPERATOR)
+    name, columns = clean_name(name, "dataset"), validate(Columns, columns).model_dump()
+    if not 0 <= held_out < 1:
+        raise InputError(f"The held-out share must be at least 0 and below 1, got {held_out:g}.")
+    upload = origin if isinstance(origin, Upload) else _store_file(actor, origin)
+    dataset = Dataset.objects.create(name=name, owner=actor, upload=upload, columns=columns, held_out=held_out)
+    record_change(actor, "imported the dataset", dataset)
+    enqueue("import_dataset", dataset.pk)
+    return dataset
+
+
+def import_dataset(dataset_id: int) -> None:
+    """Safe to run twice, or again after a crash."""
+    with exclusively(f"import {dataset_id}") as held:
+        dataset = Dataset.objects.filter(pk=dataset_id, status=Dataset.Status.IMPORTING).first()
+        if not held or dataset is None:
+            return
+        try:
+            _write_tasks(dataset)
+        except InputError as error:
+            _fail(dataset, str(error))
+        except Exception as error:
+            # Left as importing, it would be tried again for ever.
+            logger.exception("Importing dataset %d failed.", dataset_id)
+            _fail(dataset, f"The import failed on the server: {type(error).__name__}: {error}")
+        else:
+            _publish(dataset)
+
+
+def first_tasks(dataset: Dataset, split: str, limit: int) -> list[Task]:
+    return list(islice(read_split(dataset.url, split), limit)) if dataset.status == Dataset.Status.READY else []
+
+
+def find_version(name: str, version: int | None) -> Dataset:
+    ready = Dataset.objects.filter(status=Dataset.Status.READY)
+    versions = {
+        dataset.version: dataset for dataset in ready.filter(name=clean_name(name, "dataset")).order_by("version")
+    }
+    if not versions:
+        names = ready.order_by("name").values_list("name", flat=True).distinct()
+        raise InputError(f"No dataset named '{name}' is ready. {suggest(name, names)}")
+    if version is not None and version not in versions:
+        raise InputError(f"'{name}' has no version {version}. Choose from: {', '.join(map(str, versions))}.")
+    return versions[version] if version else list(versions.values())[-1]
+
+
+@transaction.atomic
+def dismiss_failed(actor: User, dataset: Dataset) -> None:
+    require(actor, Role.OPERATOR)
+    if dataset.status != Dataset.Status.FAILED:
+        raise Conflict("Only a failed import can be removed: runs rely on versions staying as they are.")
+    record_change(actor, "removed the failed import", dataset)
+    dataset.delete()
+
+
+def tidy_up() -> None:
+    """Restarts imports that a crash cut off, and deletes uploads that nothing uses."""
+    for dataset in Dataset.objects.filter(status=Dataset.Status.IMPORTING):
+        enqueue("import_dataset", dataset.pk)
+    for upload in Upload.objects.filter(datasets=None, created__lt=timezone.now() - UNUSED_UPLOAD_LIFE):
+        _discard(upload)
+
+
+@transaction.atomic
+def _store_file(actor: User, file: UploadedFile) -> Upload:
+    require(actor, Role.OPERATOR)
+    file_name = str(file.name)
+    reader_for(file_name)
+    upload = Upload.objects.create(owner=actor, file_name=file_name, size=file.size or 0)
+    digest = hashlib.sha256()
+    with artifacts.writing_folder(upload.folder_url) as folder, (folder / "original").open("wb") as stored:
+        for chunk in file.chunks():
+            stored.write(chunk)
+            digest.update(chunk)
+    upload.sha256 = digest.hexdigest()
+    upload.save()
+    return upload
+
+
+def _discard(upload: Upload) -> None:
+    url = upload.folder_url
+    upload.delete()
+    artifacts.remove(url)
+
+
+def _read_columns(upload: Upload) -> None:
+    upload.columns = list_columns(upload.url, upload.file_name)
+    upload.save()
+
+
+def _write_tasks(dataset: Dataset) -> None:
+    upload = dataset.upload
+    if not upload.columns:
+        _read_columns(upload)
+    columns = complete_columns(Columns(**dataset.columns), upload.columns, upload.file_name)
+    dataset.columns = columns.model_dump()
+    read = partial(read_tasks, upload.url, upload.file_name, columns)
+    dataset.train_tasks, dataset.held_out_tasks = write_dataset(dataset.url, read, dataset.held_out)
+
+
+@transaction.atomic
+def _publish(dataset: Dataset) -> None:
+    take_turn(f"versions of {dataset.name}")
+    newest = Dataset.objects.filter(name=dataset.name).aggregate(newest=Max("version", default=0))["newest"]
+    dataset.version, dataset.status = newest + 1, Dataset.Status.READY
+    dataset.save()
+
+
+def _fail(dataset: Dataset, error: str) -> None:
+    artifacts.remove(dataset.url)
+    dataset.status, dataset.error = Dataset.Status.FAILED, storable(error)
+    dataset.save()

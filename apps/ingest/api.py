@@ -1,0 +1,79 @@
+from typing import Any
+
+from django.contrib.auth.models import AnonymousUser
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import exceptions, serializers
+from rest_framework.parsers import JSONParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from apps.accounts.authentication import BearerAuthentication, BearerScheme, caller
+from apps.accounts.models import Role
+from apps.accounts.services import digest_of, require
+from apps.ingest.services import ingest_events
+from apps.rest import checked
+from apps.runs.models import Attempt, Run
+from apps.runs.services.attempts import TOKEN_PREFIX
+
+
+class AttemptOrUserAuthentication(BearerAuthentication):
+    """An attempt's token opens this route and no other."""
+
+    def authenticate_credentials(self, key: str) -> tuple[Any, Any]:
+        if key.startswith(f"{TOKEN_PREFIX}_") and (
+            attempt := Attempt.objects.filter(token_digest=digest_of(key)).first()
+        ):
+            return AnonymousUser(), attempt
+        return super().authenticate_credentials(key)
+
+
+class AttemptOrUserScheme(BearerScheme):
+    target_class = AttemptOrUserAuthentication
+    name = "attemptOrUserBearer"
+
+
+class LenientJSONParser(JSONParser):
+    # Python's json module writes a bare NaN. Refusing it would block a trainer just when its loss blows up.
+    strict = False
+
+
+class EventListField(serializers.ListField):
+    def run_child_validation(self, data: Any) -> Any:
+        # One malformed event must not fail the batch, so the service checks each.
+        return data
+
+
+class EventBatchSerializer(serializers.Serializer[Any]):
+    attempt = serializers.IntegerField(min_value=1, max_value=2**31 - 1)
+    events = EventListField(child=serializers.DictField(), help_text="Each has `seq`, `time` and `kind`.")
+
+
+class AcknowledgementSerializer(serializers.Serializer[Any]):
+    acked = serializers.IntegerField(help_text="The attempt's highest contiguous `seq`.")
+    desired = serializers.DictField(help_text="`revision`, `state` and `controls`.")
+
+
+class EventsView(APIView):
+    authentication_classes = [AttemptOrUserAuthentication]
+    parser_classes = [LenientJSONParser]
+
+    def check_permissions(self, request: Request) -> None:
+        if not isinstance(request.auth, Attempt):
+            require(caller(request), Role.OPERATOR)
+
+    @extend_schema(request=EventBatchSerializer, responses=AcknowledgementSerializer)
+    def post(self, request: Request, pk: int) -> Response:
+        """Delivers events. Send them again until they are acknowledged: nothing is stored twice."""
+        run = get_object_or_404(Run, pk=pk)
+        batch = checked(EventBatchSerializer, request.data)
+        if isinstance(request.auth, Attempt):
+            if (request.auth.run_id, request.auth.number) != (run.pk, batch["attempt"]):
+                raise exceptions.PermissionDenied("This token belongs to another attempt.")
+        elif not run.external or run.owner != caller(request):
+            raise exceptions.PermissionDenied(
+                "Only a run's own driver, or the creator of an external run, may log to it."
+            )
+        acked, desired = ingest_events(run.pk, batch["attempt"], batch["events"])
+        return Response({"acked": acked, "desired": desired.model_dump(mode="json")})

@@ -1,0 +1,1 @@
+"""The numbers that runs report, and the series read from them."""

@@ -1,0 +1,48 @@
+"""What all REST routes share."""
+
+from typing import Any, TypeVar
+
+from django.core.exceptions import RequestDataTooBig
+from rest_framework import exceptions, pagination, serializers, status, views
+from rest_framework.response import Response
+
+from apps.errors import Conflict
+from runtime.errors import InputError
+
+S = TypeVar("S", bound=serializers.Serializer[Any])
+
+
+class NewestFirst(pagination.CursorPagination):
+    ordering = "-id"
+    page_size = 100
+    page_size_query_param = "page_size"
+    max_page_size = 1000
+
+
+def checked(serializer: type[S], data: Any) -> dict[str, Any]:
+    instance = serializer(data=data)
+    instance.is_valid(raise_exception=True)
+    return dict(instance.validated_data)
+
+
+def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
+    """Every refusal has the same body: `{"detail": a sentence}`."""
+    if isinstance(error, InputError):
+        code = status.HTTP_409_CONFLICT if isinstance(error, Conflict) else status.HTTP_400_BAD_REQUEST
+        return Response({"detail": str(error)}, code)
+    if isinstance(error, exceptions.ValidationError):
+        return Response({"detail": _flatten(error.detail)}, status.HTTP_400_BAD_REQUEST)
+    if isinstance(error, RequestDataTooBig):
+        return Response(
+            {"detail": "The body is too large. Send it in parts."}, status.HTTP_413_REQUEST_ENTITY_TOO_LARGE
+        )
+    return views.exception_handler(error, context)
+
+
+def _flatten(detail: Any) -> str:
+    if isinstance(detail, dict):
+        return "\n".join(
+            _flatten(inner) if field == "non_field_errors" else f"{field}: {_flatten(inner)}"
+            for field, inner in detail.items()
+        )
+    return " ".join(map(_flatten, detail)) if isinstance(detail, list) else str(detail)

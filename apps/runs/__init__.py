@@ -1,0 +1,1 @@
+"""Runs, their attempts and revisions, and what they report besides metrics."""

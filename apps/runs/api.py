@@ -1,0 +1,112 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+from django.shortcuts import get_object_or_404
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import status, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import Serializer
+
+from apps.accounts.authentication import caller
+from apps.rest import checked
+from apps.runs import serializers
+from apps.runs.downloads import model_archive
+from apps.runs.models import Run
+from apps.runs.serializers import ReasonSerializer, RunSerializer, RunSummarySerializer
+from apps.runs.services import creation, steering
+
+
+@extend_schema_view(list=extend_schema(responses=RunSummarySerializer(many=True)))
+class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
+    queryset = Run.objects.select_related("owner")
+    lookup_value_converter = "int"
+
+    def get_serializer_class(self) -> type[Serializer[Run]]:
+        return RunSummarySerializer if self.action == "list" else RunSerializer
+
+    @extend_schema(request=serializers.NewRunSerializer, responses={201: RunSerializer})
+    def create(self, request: Request) -> Response:
+        """Queues a run from a spec or a preset, or makes one that another trainer logs to."""
+        values = checked(serializers.NewRunSerializer, request.data)
+        if values["external"]:
+            run = creation.create_external_run(caller(request), values["name"])
+        else:
+            run = creation.start_run(caller(request), values["name"], values["spec"])
+        return Response(RunSerializer(run).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=ReasonSerializer)
+    @action(detail=True, methods=["post"])
+    def pause(self, request: Request, pk: int) -> Response:
+        """Checkpoints and frees the machine. The status becomes `paused` once that is done."""
+        return self._steer(steering.pause_run)
+
+    @extend_schema(request=ReasonSerializer)
+    @action(detail=True, methods=["post"])
+    def resume(self, request: Request, pk: int) -> Response:
+        """Queues a paused or failed run, to go on from its newest checkpoint."""
+        return self._steer(steering.resume_run)
+
+    @extend_schema(request=ReasonSerializer)
+    @action(detail=True, methods=["post"])
+    def stop(self, request: Request, pk: int) -> Response:
+        """Checkpoints and ends the run for good."""
+        return self._steer(steering.stop_run)
+
+    @extend_schema(request=serializers.ForkSerializer, responses={201: RunSerializer})
+    @action(detail=True, methods=["post"])
+    def fork(self, request: Request, pk: int) -> Response:
+        """Queues a new run from one of this run's checkpoints."""
+        run = creation.fork_run(caller(request), self.get_object(), **checked(serializers.ForkSerializer, request.data))
+        return Response(RunSerializer(run).data, status.HTTP_201_CREATED)
+
+    @extend_schema(responses=serializers.RevisionSerializer(many=True))
+    @action(detail=True)
+    def revisions(self, request: Request, pk: int) -> Response:
+        return self._page(self.get_object().revisions.select_related("author"), serializers.RevisionSerializer)
+
+    @extend_schema(request=serializers.ControlsChangeSerializer, responses={201: serializers.RevisionSerializer})
+    @revisions.mapping.post
+    def change_controls(self, request: Request, pk: int) -> Response:
+        """Changes the learning rate, clip bounds or source weights from the next batch on."""
+        values = checked(serializers.ControlsChangeSerializer, request.data)
+        revision = steering.change_controls(caller(request), self.get_object(), **values)
+        return Response(serializers.RevisionSerializer(revision).data, status.HTTP_201_CREATED)
+
+    @extend_schema(responses=serializers.AttemptSerializer(many=True))
+    @action(detail=True)
+    def attempts(self, request: Request, pk: int) -> Response:
+        return self._page(self.get_object().attempts.all(), serializers.AttemptSerializer)
+
+    @extend_schema(parameters=[serializers.LogQuerySerializer], responses=serializers.LogLineSerializer(many=True))
+    @action(detail=True)
+    def log(self, request: Request, pk: int) -> Response:
+        after = checked(serializers.LogQuerySerializer, request.query_params)["after"]
+        return self._page(self.get_object().log_lines.filter(id__gt=after), serializers.LogLineSerializer)
+
+    @extend_schema(responses=serializers.NoticeSerializer(many=True))
+    @action(detail=True)
+    def notices(self, request: Request, pk: int) -> Response:
+        return self._page(self.get_object().notices.all(), serializers.NoticeSerializer)
+
+    @extend_schema(responses=serializers.CheckpointSerializer(many=True))
+    @action(detail=True)
+    def checkpoints(self, request: Request, pk: int) -> Response:
+        return self._page(self.get_object().checkpoints.all(), serializers.CheckpointSerializer)
+
+    @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY})
+    @action(detail=True, url_path="checkpoints/<int:step>/download")
+    def download(self, request: Request, pk: int, step: int) -> StreamingHttpResponse:
+        """A zip of one folder that `transformers` loads."""
+        return model_archive(get_object_or_404(self.get_object().checkpoints, step=step))
+
+    def _steer(self, service: Callable[..., Run]) -> Response:
+        run = service(caller(self.request), self.get_object(), **checked(ReasonSerializer, self.request.data))
+        return Response(RunSerializer(run).data)
+
+    def _page(self, rows: QuerySet[Any], serializer: type[Serializer[Any]]) -> Response:
+        return self.get_paginated_response(serializer(self.paginate_queryset(rows), many=True).data)

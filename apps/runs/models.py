@@ -1,0 +1,180 @@
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.datasets.models import Dataset
+from runtime.telemetry.desired import DesiredState
+from runtime.training.checkpoints import CheckpointStore
+
+# A driver is in touch every second.
+LOST_AFTER = timedelta(seconds=30)
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued"
+    STARTING = "starting"
+    RUNNING = "running"
+    PAUSED = "paused"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    FINISHED = "finished"
+    FAILED = "failed"
+
+
+LIVE = (Status.STARTING, Status.RUNNING, Status.STOPPING)
+OVER = (Status.STOPPED, Status.FINISHED)
+
+
+class Health(models.TextChoices):
+    OK = "ok"
+    STALLED = "stalled"
+    LOST = "lost"
+
+
+class Run(models.Model):
+    name = models.CharField()
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    external = models.BooleanField(default=False, help_text="Another trainer runs it and logs here.")
+    spec = models.JSONField(null=True, help_text="Resolved: every default, dataset version and model commit is in it.")
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="forks")
+    parent_step = models.PositiveIntegerField(null=True)
+    status = models.CharField(choices=Status, default=Status.QUEUED)
+    reason = models.TextField(blank=True, help_text="Why it paused by itself, finished or failed.")
+    step = models.PositiveIntegerField(default=0)
+    phase = models.JSONField(null=True, help_text="What the driver last said that it was doing.")
+    created = models.DateTimeField(auto_now_add=True)
+    # The queue is served in this order.
+    queued = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"{self.name} (run {self.pk})"
+
+    @property
+    def revision(self) -> "Revision":
+        return self.revisions.latest("number")
+
+    @property
+    def attempt(self) -> "Attempt | None":
+        return self.attempts.order_by("number").last()
+
+    @property
+    def checkpoint_store(self) -> CheckpointStore:
+        return CheckpointStore(self.checkpoints_url)
+
+    @property
+    def checkpoints_url(self) -> str:
+        return f"{settings.ARTIFACTS_URL}/runs/{self.pk}/checkpoints"
+
+    @property
+    def health(self) -> Health:
+        if self.status not in LIVE or (attempt := self.attempt) is None:
+            return Health.OK
+        now, stalled_after = timezone.now(), timedelta(seconds=settings.STALLED_AFTER_SECONDS)
+        # Another trainer may be in touch only when it has something to log.
+        if now - attempt.last_contact > (stalled_after if self.external else LOST_AFTER):
+            return Health.LOST
+        return Health.STALLED if now - attempt.last_event > stalled_after else Health.OK
+
+
+class DatasetUse(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="dataset_uses")
+    source = models.CharField()
+    dataset = models.ForeignKey(Dataset, models.PROTECT, related_name="uses")
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.dataset}"
+
+
+class Revision(models.Model):
+    """One version of a run's desired state. It is whole in itself, and only `applied_step` is ever changed."""
+
+    class State(models.TextChoices):
+        RUNNING = "running"
+        PAUSED = "paused"
+        STOPPED = "stopped"
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="revisions")
+    number = models.PositiveIntegerField()
+    state = models.CharField(choices=State)
+    controls = models.JSONField(null=True)
+    author = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", help_text="Null for the driver.")
+    reason = models.TextField(blank=True)
+    applied_step = models.PositiveIntegerField(null=True, help_text="The first step trained under it or a later one.")
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_revision_per_number")]
+
+    def __str__(self) -> str:
+        return f"revision {self.number} of run {self.run_id}"
+
+    @property
+    def desired(self) -> DesiredState:
+        return DesiredState.model_validate({"revision": self.number, "state": self.state, "controls": self.controls})
+
+
+class Attempt(models.Model):
+    """One process lifetime of a run."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="attempts")
+    number = models.PositiveIntegerField()
+    token_digest = models.CharField(blank=True, db_index=True)
+    holds_machine = models.BooleanField(default=False, help_text="True from its launch until its processes are gone.")
+    acked = models.BigIntegerField(default=0, help_text="Every event up to this number is stored.")
+    first_step = models.PositiveIntegerField(null=True, help_text="From this step on, it replaces earlier attempts.")
+    last_step = models.PositiveIntegerField(null=True)
+    packages = models.JSONField(default=dict)
+    outcome = models.CharField(blank=True)
+    reason = models.TextField(blank=True)
+    created = models.DateTimeField(auto_now_add=True)
+    last_contact = models.DateTimeField(default=timezone.now)
+    last_event = models.DateTimeField(default=timezone.now)
+    closed = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["run", "number"], name="one_attempt_per_number"),
+            models.UniqueConstraint(fields=["run"], condition=models.Q(holds_machine=True), name="one_live_attempt"),
+        ]
+
+    def __str__(self) -> str:
+        return f"run-{self.run_id}-attempt-{self.number}"
+
+
+class Checkpoint(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints")
+    step = models.PositiveIntegerField()
+    size = models.BigIntegerField(help_text="In bytes, with the optimizer's state.")
+    created = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "step"], name="one_checkpoint_per_step")]
+
+    def __str__(self) -> str:
+        return f"step {self.step} of run {self.run_id}"
+
+
+class LogLine(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="log_lines", db_index=False)
+    time = models.DateTimeField()
+    level = models.CharField()
+    text = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["run", "id"])]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Notice(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="notices")
+    time = models.DateTimeField()
+    step = models.PositiveIntegerField()
+    text = models.TextField()
+
+    def __str__(self) -> str:
+        return self.text

@@ -1,0 +1,1 @@
+"""`creation` and `steering` serve users, `attempts` the scheduler, and `reports` the ingest of events."""

@@ -1,0 +1,69 @@
+"""The scheduler's side of a run: giving it the machine, and settling its status when its processes are gone."""
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts.services import new_secret
+from apps.background import take_turn
+from apps.runs.models import Attempt, LogLine, Revision, Run, Status
+from apps.runs.news import announce
+from apps.runs.services.steering import add_revision
+from runtime.telemetry.events import Outcome, storable
+
+TOKEN_PREFIX = "rha"
+
+
+@transaction.atomic
+def claim_next_run() -> tuple[Attempt, str] | None:
+    """Opens an attempt for the run that has waited longest, if the machine has room. Also returns its token."""
+    take_turn("run queue")
+    if Attempt.objects.filter(holds_machine=True).count() >= settings.MAX_LIVE_RUNS:
+        return None
+    for run_id in Run.objects.filter(status=Status.QUEUED).order_by("queued").values_list("pk", flat=True):
+        # Conditional, because a user may pause or stop it at this very moment.
+        if Run.objects.filter(pk=run_id, status=Status.QUEUED).update(status=Status.STARTING, reason="", phase=None):
+            token, digest = new_secret(TOKEN_PREFIX)
+            number = Attempt.objects.filter(run_id=run_id).count() + 1
+            announce(run_id)
+            return Attempt.objects.create(run_id=run_id, number=number, token_digest=digest, holds_machine=True), token
+    return None
+
+
+@transaction.atomic
+def close_attempt(attempt: Attempt, outcome: Outcome, reason: str = "") -> None:
+    """`outcome` and `reason` count only if the driver did not report its own."""
+    run = Run.objects.select_for_update().get(pk=attempt.run_id)
+    attempt.refresh_from_db()
+    if not attempt.holds_machine:
+        return
+    if not attempt.outcome:
+        attempt.outcome, attempt.reason = outcome, storable(reason)
+        if reason:
+            LogLine.objects.create(run=run, time=timezone.now(), level="error", text=attempt.reason)
+    attempt.holds_machine, attempt.closed = False, timezone.now()
+    attempt.save()
+    settle(run, attempt)
+    run.save()
+    announce(run.pk)
+
+
+def settle(run: Run, attempt: Attempt) -> None:
+    """Sets the status that follows from how `attempt` ended and from what is wanted now."""
+    wanted = run.revision
+    run.phase, run.reason = None, attempt.reason
+    if attempt.outcome == Outcome.FINISHED:
+        run.status = Status.FINISHED
+    elif wanted.state == Revision.State.STOPPED or attempt.outcome == Outcome.STOPPED:
+        run.status = Status.STOPPED
+    elif attempt.outcome == Outcome.FAILED:
+        run.status = Status.FAILED
+    elif wanted.state == Revision.State.PAUSED:
+        run.status = Status.PAUSED
+    elif run.external or (attempt.outcome == Outcome.PAUSED and attempt.reason):
+        # Only a driver that paused by itself gives a reason.
+        run.status = Status.PAUSED
+        add_revision(run, None, Revision.State.PAUSED, wanted.controls, attempt.reason)
+    else:
+        # Interrupted, or resumed while it was pausing. It keeps its place in the queue.
+        run.status = Status.QUEUED

@@ -1,0 +1,90 @@
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+
+from apps.accounts.models import Role, User
+from apps.accounts.services import record_change, require
+from apps.background import enqueue
+from apps.errors import Conflict
+from apps.names import clean_name
+from apps.runs.models import Checkpoint, DatasetUse, Revision, Run, Status
+from apps.runs.news import announce
+from apps.runs.services.resolution import Resolved, resolve_spec
+from runtime import artifacts
+from runtime.errors import InputError
+from runtime.spec import apply_overrides, parse_spec
+from runtime.telemetry.desired import Controls
+
+
+def start_run(actor: User, name: str, spec: Any) -> Run:
+    require(actor, Role.OPERATOR)
+    return _create(actor, clean_name(name, "run"), resolve_spec(spec))
+
+
+@transaction.atomic
+def create_external_run(actor: User, name: str) -> Run:
+    require(actor, Role.OPERATOR)
+    run = Run.objects.create(name=clean_name(name, "run"), owner=actor, external=True, status=Status.RUNNING)
+    _open_history(run, actor, controls=None)
+    return run
+
+
+def fork_run(
+    actor: User,
+    parent: Run,
+    name: str | None = None,
+    step: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Run:
+    """A new run that goes on from a checkpoint, under the controls that the checkpoint was trained with."""
+    require(actor, Role.OPERATOR)
+    checkpoint = _find_checkpoint(parent, step)
+    resolved = resolve_spec(apply_overrides(_spec_at(parent, checkpoint.step), overrides or {}))
+    resolved.spec.check_can_continue(parse_spec(parent.spec))
+    if resolved.spec.steps <= checkpoint.step:
+        raise InputError(f"The fork starts at step {checkpoint.step}. Raise 'steps' above that in its overrides.")
+    name = clean_name(name or f"{parent.name[:80]} fork", "run")
+    with transaction.atomic():
+        run = _create(actor, name, resolved, parent=parent, parent_step=checkpoint.step, step=checkpoint.step)
+        try:
+            parent.checkpoint_store.copy_to(run.checkpoint_store, checkpoint.step)
+        except FileNotFoundError:
+            artifacts.remove(run.checkpoints_url)
+            raise Conflict(f"The checkpoint of step {checkpoint.step} is gone. Fork a later one.") from None
+        Checkpoint.objects.create(run=run, step=checkpoint.step, size=checkpoint.size)
+    return run
+
+
+@transaction.atomic
+def _create(actor: User, name: str, resolved: Resolved, **lineage: Any) -> Run:
+    run = Run.objects.create(name=name, owner=actor, spec=resolved.spec.model_dump(mode="json"), **lineage)
+    DatasetUse.objects.bulk_create(
+        DatasetUse(run=run, source=source, dataset=dataset) for source, dataset in resolved.datasets.items()
+    )
+    _open_history(run, actor, Controls.of(resolved.spec).model_dump())
+    enqueue("reconcile")
+    return run
+
+
+def _open_history(run: Run, actor: User, controls: dict[str, Any] | None) -> None:
+    Revision.objects.create(run=run, number=1, state=Revision.State.RUNNING, controls=controls, author=actor)
+    record_change(actor, "started", run)
+    announce(run.pk)
+
+
+def _find_checkpoint(run: Run, step: int | None) -> Checkpoint:
+    checkpoints = {checkpoint.step: checkpoint for checkpoint in run.checkpoints.order_by("step")}
+    if not checkpoints:
+        raise Conflict(f"{run} has no checkpoint to fork. Pausing a live run makes one.")
+    if step is not None and step not in checkpoints:
+        raise InputError(f"{run} has no checkpoint of step {step}. Choose from: {', '.join(map(str, checkpoints))}.")
+    return checkpoints[max(checkpoints) if step is None else step]
+
+
+def _spec_at(run: Run, step: int) -> dict[str, Any]:
+    revisions = run.revisions.order_by("number")
+    controls = Controls.model_validate((revisions.filter(applied_step__lte=step).last() or revisions[0]).controls)
+    names = [source.name for source in parse_spec(run.spec).sources]
+    weights = {f"sources.{index}.weight": controls.source_weights[name] for index, name in enumerate(names)}
+    return apply_overrides(run.spec, {"optimizer.lr": controls.lr, "clip": controls.clip.model_dump(), **weights})

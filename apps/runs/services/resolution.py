@@ -1,0 +1,52 @@
+"""Checks a spec that came over HTTP against this server, and pins what it leaves open."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+from apps.datasets import services as datasets
+from apps.datasets.models import Dataset
+from runtime.errors import InputError
+from runtime.models import hub
+from runtime.preflight import check_tasks, load_source
+from runtime.spec import RunSpec, parse_spec
+
+# Enough to catch a wrong column or grader while the user waits. The driver checks them all.
+TASKS_CHECKED = 2000
+
+
+@dataclass(frozen=True)
+class Resolved:
+    spec: RunSpec
+    datasets: dict[str, Dataset]  # By source.
+
+
+def resolve_spec(values: Any) -> Resolved:
+    spec = parse_spec(values)
+    pinned = spec.model_dump(mode="json")
+    used = {}
+    for source, source_values in zip(spec.sources, pinned["sources"], strict=True):
+        if source.data.dataset is not None:
+            dataset = used[source.name] = datasets.find_version(source.data.dataset, source.data.version)
+            source_values["data"]["version"] = dataset.version
+            check_tasks(source, datasets.first_tasks(dataset, "train", TASKS_CHECKED))
+        else:
+            if source.data.path is not None:
+                _check_under_roots(source.data.path)
+            load_source(source)
+    if hub.is_folder(spec.model):
+        _check_under_roots(spec.model.name)
+    pinned["model"] = hub.pin_model(spec.model).model_dump(mode="json")
+    return Resolved(parse_spec(pinned), used)
+
+
+def _check_under_roots(path: str) -> None:
+    # fsspec reads "://" and "::" as the way to another filesystem.
+    plain = path.startswith("/") and path.isprintable() and "://" not in path and "::" not in path
+    if not plain or not any(Path(path).resolve().is_relative_to(root) for root in settings.FILE_ROOTS):
+        raise InputError(
+            f"This server may not read {path}. Upload the data, or have an admin add its folder to "
+            "ROLLHOUSE_FILE_ROOTS and give its absolute path."
+        )

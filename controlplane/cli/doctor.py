@@ -1,0 +1,88 @@
+import os
+import shutil
+from collections.abc import Callable
+
+import click
+import psutil
+
+from controlplane.cli.client import Api, running_server
+from controlplane.home import home
+from runtime.errors import InputError
+
+GB = 10**9
+# What the quickstart needs: its peak of memory, and its model with two checkpoints.
+WANTED_MEMORY, WANTED_DISK = 8 * GB, 5 * GB
+
+
+def _state_folder() -> str:
+    existing = next(folder for folder in (home(), *home().parents) if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"{home()} cannot be written. Set ROLLHOUSE_HOME to another folder.")
+    free = shutil.disk_usage(existing).free
+    return f"{home()}, {free / GB:.0f} GB free" + (", which is little for checkpoints" if free < WANTED_DISK else "")
+
+
+def _database() -> str:
+    import psycopg
+
+    from controlplane.local.database import private_postgres
+
+    if postgres := private_postgres():
+        return f"private, from {postgres.binaries()}"
+    try:
+        with psycopg.connect(os.environ["DATABASE_URL"], connect_timeout=5) as connection:
+            return f"PostgreSQL {connection.info.server_version // 10000} at DATABASE_URL"
+    except psycopg.Error as error:
+        raise InputError(f"cannot connect: {str(error).splitlines()[0]}. Check DATABASE_URL.") from None
+
+
+def _machine() -> str:
+    memory = psutil.virtual_memory().total
+    note = ", too little for the quickstart; use the smoke preset" if memory < WANTED_MEMORY else ""
+    return f"{psutil.cpu_count()} CPUs, {memory / GB:.0f} GB of memory{note}"
+
+
+def _accelerator() -> str:
+    import torch
+
+    if not torch.cuda.is_available():
+        return f"none; torch {torch.__version__} will train on the CPU"
+    device = torch.cuda.get_device_properties(0)
+    return f"{device.name}, {device.total_memory / GB:.0f} GB"
+
+
+def _packages() -> str:
+    from runtime.provenance import package_versions
+
+    return ", ".join(f"{name} {version}" for name, version in package_versions().items())
+
+
+def _server() -> str:
+    if not running_server() and "ROLLHOUSE_URL" not in os.environ:
+        return "not running; `rollhouse up` starts it"
+    api = Api()
+    api.get("runs/", page_size=1)
+    return f"answers at {api.url}"
+
+
+CHECKS: dict[str, Callable[[], str]] = {
+    "State": _state_folder,
+    "Database": _database,
+    "Machine": _machine,
+    "Accelerator": _accelerator,
+    "Packages": _packages,
+    "Server": _server,
+}
+
+
+@click.command()
+def doctor() -> None:
+    """Check that this machine can run Rollhouse."""
+    failed = False
+    for name, check in CHECKS.items():
+        try:
+            click.echo(f"ok    {name}: {check()}")
+        except InputError as error:
+            failed = True
+            click.echo(f"FAIL  {name}: {error}")
+    raise SystemExit(1 if failed else 0)

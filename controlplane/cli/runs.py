@@ -1,0 +1,122 @@
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from controlplane.cli.client import Api, echo_table, echo_text
+from runtime.errors import InputError
+from runtime.spec.loading import load_spec, parse_assignments
+
+run_argument = click.argument("run", type=int)
+reason_option = click.option("--reason", default="", help="Kept in the run's history.")
+set_option = click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting.")
+
+
+@click.group()
+def runs() -> None:
+    """Start, steer and inspect runs on a server."""
+
+
+@runs.command()
+@click.argument("spec_name", metavar="SPEC")
+@click.option("--name", help="With none, the spec's name.")
+@set_option
+def start(spec_name: str, name: str | None, assignments: tuple[str, ...]) -> None:
+    """Queue a run from a file or a preset, and print its id."""
+    spec = load_spec(spec_name, parse_assignments(assignments)).model_dump(mode="json", exclude_unset=True)
+    click.echo(Api().post("runs/", json={"name": name or Path(spec_name).stem, "spec": spec})["id"])
+
+
+@runs.command("list")
+def list_runs() -> None:
+    """List runs, the newest first."""
+    keys = ["id", "name", "status", "health", "step", "steps", "owner"]
+    echo_table(keys, [[run[key] for key in keys] for run in Api().each("runs/")])
+
+
+@runs.command()
+@run_argument
+def show(run: int) -> None:
+    """Print a run as JSON."""
+    click.echo(json.dumps(Api().get(f"runs/{run}/"), indent=2))
+
+
+def _state_command(verb: str, summary: str) -> None:
+    @runs.command(verb, help=summary)
+    @run_argument
+    @reason_option
+    def command(run: int, reason: str) -> None:
+        reply = Api().post(f"runs/{run}/{verb}/", json={"reason": reason})
+        pending = "" if reply["status"] == reply["desired"] else f", on its way to {reply['desired']}"
+        click.echo(f"Run {run} is {reply['status']}{pending}.")
+
+
+_state_command("pause", "Checkpoint a run and free the machine.")
+_state_command("resume", "Go on from a paused or failed run's newest checkpoint.")
+_state_command("stop", "Checkpoint a run and end it for good.")
+
+
+@runs.command()
+@run_argument
+@click.argument("assignments", nargs=-1, required=True, metavar="KEY=VALUE...")
+@reason_option
+def steer(run: int, assignments: tuple[str, ...], reason: str) -> None:
+    """Change lr, clip.BOUND or source_weights.SOURCE from the next batch on."""
+    changes: dict[str, Any] = {}
+    for key, value in parse_assignments(assignments).items():
+        block, _, inner = key.partition(".")
+        changes[block] = {**changes.get(block, {}), inner: value} if inner else value
+    revision = Api().post(f"runs/{run}/revisions/", json={"changes": changes, "reason": reason})
+    click.echo(f"Revision {revision['number']} of run {run} is pending.")
+
+
+@runs.command()
+@run_argument
+@click.option("--name")
+@click.option("--step", type=int, help="Of a checkpoint. With none, the newest.")
+@set_option
+def fork(run: int, name: str | None, step: int | None, assignments: tuple[str, ...]) -> None:
+    """Queue a new run from a checkpoint, and print its id."""
+    body = {"name": name, "step": step, "overrides": parse_assignments(assignments)}
+    click.echo(Api().post(f"runs/{run}/fork/", json={k: v for k, v in body.items() if v is not None})["id"])
+
+
+@runs.command()
+@run_argument
+@click.option("--follow", "-f", is_flag=True, help="Go on until the run pauses or ends.")
+def log(run: int, follow: bool) -> None:
+    """Print a run's log."""
+    api, after = Api(), 0
+    while True:
+        active = api.get(f"runs/{run}/")["status"] in ("queued", "starting", "running", "stopping")
+        for line in reversed(list(api.each(f"runs/{run}/log/", after=after, page_size=1000))):
+            echo_text(f"{line['time'][:19]}Z {line['level']:7} {line['text']}")
+            after = line["id"]
+        if not (follow and active):
+            return
+        time.sleep(1)
+
+
+@runs.command()
+@run_argument
+@click.option("--step", type=int, help="Of a checkpoint. With none, the newest.")
+@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The zip file to write.")
+def download(run: int, step: int | None, out: Path) -> None:
+    """Save a checkpoint's model as a zip of a folder that transformers loads."""
+    api = Api()
+    if step is None:
+        step = max((checkpoint["step"] for checkpoint in api.each(f"runs/{run}/checkpoints/")), default=None)
+    if step is None:
+        raise InputError(f"Run {run} has no checkpoint yet. Pausing it makes one.")
+    draft = out.with_name(f"{out.name}.part")
+    try:
+        with api.stream("GET", f"runs/{run}/checkpoints/{step}/download/") as response, draft.open("wb") as file:
+            file.writelines(response.iter_bytes())
+        draft.replace(out)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+    finally:
+        draft.unlink(missing_ok=True)
+    click.echo(f"Saved the model of step {step} as {out}.")

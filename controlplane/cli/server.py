@@ -1,0 +1,43 @@
+import os
+
+import click
+
+from controlplane.cli.client import running_server
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--public-url", envvar="ROLLHOUSE_PUBLIC_URL", help="The address that browsers use, behind a proxy.")
+@click.option("--quickstart", is_flag=True, help="Also start the quickstart run.")
+def up(port: int, host: str, public_url: str | None, quickstart: bool) -> None:
+    """Run everything in the foreground, and print a sign-in link."""
+    from controlplane.local.server import serve
+
+    serve(host, port, public_url, quickstart)
+
+
+@click.command()
+def token() -> None:
+    """Print a new API token for the local admin."""
+    from controlplane.local.database import borrowed_database
+
+    with borrowed_database():
+        from apps.accounts import services
+
+        click.echo(services.create_token(services.local_admin(), "rollhouse token")[1])
+
+
+@click.command()
+def link() -> None:
+    """Print a new sign-in link for the local admin."""
+    from controlplane.local.database import borrowed_database
+
+    if public_url := running_server().get("public_url"):
+        os.environ["ROLLHOUSE_PUBLIC_URL"] = public_url
+    with borrowed_database():
+        from django.conf import settings
+
+        from apps.accounts import services
+
+        click.echo(settings.PUBLIC_URL + services.sign_in_path(services.local_admin()))

@@ -1,0 +1,164 @@
+"""`rollhouse up`: starts everything, keeps it up, and ends it in order."""
+
+import errno
+import json
+import os
+import signal
+import socket
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import click
+import httpx
+import psutil
+from filelock import FileLock, Timeout
+
+from controlplane.home import ensure_home, server_file, write_private
+from controlplane.local.database import close_database, database_lock, open_database, private_postgres
+from controlplane.local.postgres import PrivatePostgres
+from controlplane.local.supervisor import Service, stop_services
+from runtime.errors import InputError
+
+START_SECONDS = 120
+EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@dataclass
+class Signals:
+    received: int = 0
+
+    def listen(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # Under nohup a hang-up is ignored, and should stay so.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._count)
+
+    def _count(self, *_: object) -> None:
+        self.received += 1
+
+
+def serve(host: str, port: int, public_url: str | None, quickstart: bool) -> None:
+    port = check_port(host, port)
+    postgres = private_postgres()
+    url = _configure(host, port, public_url)
+    signals = Signals()
+    signals.listen()
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(ensure_home() / "up.lock", blocking=False))
+        except Timeout:
+            raise InputError(
+                f"Rollhouse is already up with {ensure_home()}. Use that one, or set another ROLLHOUSE_HOME."
+            ) from None
+        stack.callback(_close_database, postgres)
+        with database_lock():
+            open_database(postgres)
+
+        logs = ensure_home() / "logs"
+        web, worker, beat = Service(logs, "web", host, str(port)), Service(logs, "worker"), Service(logs, "beat")
+        # These run last to first: nothing new is launched, then drivers report their checkpoints, then the web goes.
+        stack.callback(stop_services, web)
+        stack.callback(_suspend_runs, signals)
+        stack.callback(stop_services, worker, beat)
+        stack.callback(server_file().unlink, missing_ok=True)
+        link = _issue_credentials(url)
+        for service in (web, worker, beat):
+            service.start()
+        if _wait_until_serving(web, url, signals):
+            click.echo(f"\nRollhouse is up. Sign in here:\n\n    {link}\n\nCtrl-C ends it; live runs go on next time.")
+            if quickstart:
+                _start_quickstart()
+        while not signals.received:
+            if postgres and not postgres.is_running():
+                click.echo("PostgreSQL ended; starting it again.", err=True)
+                postgres.start()
+            for service in (web, worker, beat):
+                service.keep_up()
+            time.sleep(0.2)
+
+
+def check_port(host: str, port: int) -> int:
+    """Returns the port, which the system chooses if it is 0."""
+    try:
+        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            return probe.getsockname()[1]
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise InputError(f"Port {port} on {host} is in use. End what holds it, or choose another --port.") from None
+        raise InputError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
+        ) from None
+
+
+def _configure(host: str, port: int, public_url: str | None) -> str:
+    """Children read their settings from the environment. Returns the address that works from this machine."""
+    local = EVERY_INTERFACE.get(host, host)
+    url = os.environ["ROLLHOUSE_URL"] = f"http://{f'[{local}]' if ':' in local else local}:{port}"
+    if public_url:
+        parts = urlsplit(public_url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.path.strip("/"):
+            raise InputError(f"--public-url must look like https://example.org, with no path; got '{public_url}'.")
+        os.environ["ROLLHOUSE_PUBLIC_URL"] = public_url
+    if host in EVERY_INTERFACE:
+        addresses = [a.address for nic in psutil.net_if_addrs().values() for a in nic if a.family == socket.AF_INET]
+        names = [os.environ.get("ROLLHOUSE_ALLOWED_HOSTS", ""), socket.gethostname(), *addresses]
+        os.environ["ROLLHOUSE_ALLOWED_HOSTS"] = ",".join(names)
+    return url
+
+
+def _issue_credentials(url: str) -> str:
+    """Leaves an address and a token for the command line, and returns a sign-in link."""
+    from django.conf import settings
+
+    from apps.accounts import services as accounts
+
+    admin = accounts.local_admin()
+    token = accounts.replace_token(admin, "this machine's command line")
+    write_private(server_file(), json.dumps({"url": url, "public_url": settings.PUBLIC_URL, "token": token}))
+    return settings.PUBLIC_URL + accounts.sign_in_path(admin)
+
+
+def _wait_until_serving(web: Service, url: str, signals: Signals) -> bool:
+    deadline = time.monotonic() + START_SECONDS
+    while not signals.received:
+        with suppress(httpx.TransportError):
+            if httpx.get(f"{url}/healthz", trust_env=False).is_success:
+                return True
+        if not web.is_running or time.monotonic() > deadline:
+            raise InputError(f"The web server did not start. Its log is {web.log}.")
+        time.sleep(0.2)
+    return False
+
+
+def _start_quickstart() -> None:
+    from apps.accounts.services import local_admin
+    from apps.runs.models import OVER, Run, Status
+    from apps.runs.services.creation import start_run
+    from runtime.spec import load_preset
+
+    if Run.objects.filter(name="quickstart").exclude(status__in=[*OVER, Status.FAILED]).exists():
+        click.echo("An earlier quickstart run has not ended, so no other was started.")
+        return
+    try:
+        click.echo(f"Started {start_run(local_admin(), 'quickstart', load_preset('quickstart'))}.")
+    except InputError as error:
+        click.echo(f"The quickstart run was not started. {error} The `smoke` preset needs no download.", err=True)
+
+
+def _suspend_runs(signals: Signals) -> None:
+    from apps.runs.models import Attempt
+    from workers.reconcile import suspend_all
+
+    if Attempt.objects.filter(holds_machine=True).exists():
+        with suppress(OSError):  # After a hang-up there is no terminal to write to.
+            click.echo("\nCheckpointing live runs. Ctrl-C again skips that and loses the steps since the last one.")
+        # Counted from now, because a wrapper such as make may pass the first signal on a second time.
+        before = signals.received
+        suspend_all(hurry=lambda: signals.received > before)
+
+
+def _close_database(postgres: PrivatePostgres | None) -> None:
+    with database_lock():
+        close_database(postgres)

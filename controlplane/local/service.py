@@ -1,0 +1,55 @@
+"""The processes of the control plane.
+
+python -m controlplane.local.service web HOST PORT | worker | beat
+"""
+
+import os
+import signal
+import sys
+import threading
+
+import django
+
+
+def run_web(host: str, port: str) -> None:
+    import uvicorn
+    from django.urls import get_resolver
+
+    from controlplane.asgi import application
+
+    get_resolver().check()  # Imports every page now, and not in the first visitor's time.
+    uvicorn.run(application, host=host, port=int(port), log_config=None, lifespan="off", timeout_graceful_shutdown=2)
+
+
+def run_worker() -> None:
+    from controlplane.celery import app
+
+    # Threads are enough: tasks are short, and training never runs inside one.
+    quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    app.start(["--quiet", "worker", "--pool=threads", "--concurrency=4", "--prefetch-multiplier=1", *quiet])
+
+
+def run_beat() -> None:
+    from controlplane.celery import app
+
+    # The schedule has no state worth keeping on disk.
+    app.start(["--quiet", "beat", "--scheduler=celery.beat:Scheduler", "--max-interval=1"])
+
+
+def _end_with_supervisor() -> None:
+    """The supervisor holds this pipe open, so even a SIGKILL to it leaves no service behind."""
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_supervisor, daemon=True).start()
+    django.setup()
+    match sys.argv[1:]:
+        case ["web", host, port]:
+            run_web(host, port)
+        case ["worker"]:
+            run_worker()
+        case ["beat"]:
+            run_beat()

@@ -1,0 +1,130 @@
+"""Every setting is an environment variable; docs/operating.md lists them."""
+
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import dj_database_url
+import django_stubs_ext
+
+from controlplane import home
+from controlplane.local.postgres import PrivatePostgres
+from runtime.errors import InputError
+
+django_stubs_ext.monkeypatch()
+
+
+def _count(name: str, default: int) -> int:
+    value = os.environ.get(name, str(default))
+    if not value.isdecimal() or int(value) < 1:
+        raise InputError(f"{name} must be a whole number from 1, got '{value}'.")
+    return int(value)
+
+
+def _list(name: str, separator: str) -> list[str]:
+    return [item.strip() for item in os.environ.get(name, "").split(separator) if item.strip()]
+
+
+HOME = home.home()
+ARTIFACTS_URL = os.environ.get("ROLLHOUSE_ARTIFACTS_URL", str(HOME / "artifacts")).rstrip("/")
+FILE_ROOTS = [Path(root).expanduser().resolve() for root in _list("ROLLHOUSE_FILE_ROOTS", os.pathsep)]
+MAX_LIVE_RUNS = _count("ROLLHOUSE_MAX_RUNS", 1)
+STALLED_AFTER_SECONDS = _count("ROLLHOUSE_STALLED_AFTER", 900)
+# Where drivers and the command line reach the server, and where browsers do.
+SERVER_URL = os.environ.get("ROLLHOUSE_URL", "http://127.0.0.1:8000").rstrip("/")
+PUBLIC_URL = os.environ.get("ROLLHOUSE_PUBLIC_URL", SERVER_URL).rstrip("/")
+
+SECRET_KEY = os.environ.get("ROLLHOUSE_SECRET_KEY") or home.secret_key()
+DEBUG = False
+_public, _server = urlsplit(PUBLIC_URL), urlsplit(SERVER_URL)
+ALLOWED_HOSTS = [
+    "localhost",
+    "127.0.0.1",
+    "[::1]",
+    *(f"[{url.hostname}]" if ":" in str(url.hostname) else str(url.hostname) for url in (_public, _server)),
+    *_list("ROLLHOUSE_ALLOWED_HOSTS", ","),
+]
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+# Cookies are shared between the ports of a host, so the usual names would clash with other local Django sites.
+SESSION_COOKIE_NAME = "rollhouse_session"
+CSRF_COOKIE_NAME = "rollhouse_csrf"
+
+try:
+    _database = dj_database_url.parse(os.environ.get("DATABASE_URL") or PrivatePostgres(HOME).url)
+except ValueError:
+    raise InputError("DATABASE_URL must look like postgres://USER:PASSWORD@HOST:PORT/NAME.") from None
+if _database["ENGINE"] != "django.db.backends.postgresql":
+    raise InputError("DATABASE_URL must name a PostgreSQL database: Rollhouse also uses it as its queue and live feed.")
+_database["OPTIONS"] = {**_database.get("OPTIONS", {}), "pool": {"min_size": 1, "max_size": 20}}
+_database["CONN_HEALTH_CHECKS"] = True
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+BROKER_URL = os.environ.get("ROLLHOUSE_BROKER_URL", "pgmq://")
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "rest_framework",
+    "drf_spectacular",
+    "apps.accounts",
+    "apps.datasets",
+    "apps.runs",
+    "apps.metrics",
+    "apps.ingest",
+    "frontend",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "controlplane.urls"
+TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
+TIME_ZONE = "UTC"
+USE_I18N = False
+# Room for a batch of events. Uploaded files do not count towards it.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 2**20
+
+AUTH_USER_MODEL = "accounts.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "/sign-in/"
+LOGIN_REDIRECT_URL = "/"
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "apps.accounts.authentication.BearerAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PAGINATION_CLASS": "apps.rest.NewestFirst",
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "apps.rest.handle_exception",
+    # Escapes let a reply carry any text that a file held, even half a surrogate pair.
+    "UNICODE_JSON": False,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Rollhouse",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SERVE_INCLUDE_SCHEMA": False,
+    "POSTPROCESSING_HOOKS": ["controlplane.openapi.add_run_spec"],
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+}

@@ -1,0 +1,50 @@
+from django.db import DatabaseError, connection
+from django.http import HttpRequest, JsonResponse
+from django.urls import include, path, re_path
+from django.views.decorators.csrf import csrf_exempt
+from drf_spectacular.views import SpectacularJSONAPIView
+from rest_framework.routers import SimpleRouter
+
+from apps.accounts.api import ChangeViewSet, TokenViewSet, UserViewSet
+from apps.datasets.api import DatasetViewSet, UploadViewSet
+from apps.ingest.api import EventsView
+from apps.metrics.api import SeriesView, TagsView
+from apps.runs.api import RunViewSet
+
+
+def healthz(request: HttpRequest) -> JsonResponse:
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT 1")
+    except DatabaseError:
+        return JsonResponse({"status": "no database"}, status=503)
+    return JsonResponse({"status": "ok"})
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> JsonResponse:
+    return JsonResponse({"detail": "No such route. Routes end in '/', and /api/v1/schema/ lists them."}, status=404)
+
+
+router = SimpleRouter(use_regex_path=False)
+router.register("users", UserViewSet)
+router.register("tokens", TokenViewSet)
+router.register("changes", ChangeViewSet)
+router.register("uploads", UploadViewSet)
+router.register("datasets", DatasetViewSet)
+router.register("runs", RunViewSet)
+
+api = [
+    *router.urls,
+    path("runs/<int:pk>/events/", EventsView.as_view()),
+    path("runs/<int:pk>/series/", SeriesView.as_view()),
+    path("runs/<int:pk>/tags/", TagsView.as_view()),
+    path("schema/", SpectacularJSONAPIView.as_view()),
+]
+
+urlpatterns = [
+    path("healthz", healthz),
+    path("api/v1/", include(api)),
+    re_path("^api/", no_such_route),
+    path("", include("frontend.urls")),
+]

@@ -1,0 +1,79 @@
+"""Makes what runs on the machine match what should."""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.utils import timezone
+
+from apps.background import exclusively
+from apps.ingest.services import ingest_events
+from apps.runs.models import Attempt, Status
+from apps.runs.services.attempts import claim_next_run, close_attempt
+from runtime.telemetry.events import Outcome
+from runtime.telemetry.log import LogReader
+from workers.launcher import LocalDriver
+
+# How long a driver that should exit may stay silent before it is killed. Saving a large model is silent.
+GRACE = timedelta(minutes=5)
+
+
+def reconcile() -> None:
+    with exclusively("reconcile") as held:
+        if not held:
+            return
+        for driver in _open_drivers():
+            if not driver.is_alive() or _overdue(driver.attempt):
+                _close_if_gone(driver, expected=not driver.was_started)
+        while claim := claim_next_run():
+            attempt, token = claim
+            try:
+                LocalDriver(attempt).start(token)
+            except OSError as error:
+                close_attempt(attempt, Outcome.FAILED, f"The driver could not be started: {error}.")
+
+
+def suspend_all(hurry: Callable[[], bool]) -> None:
+    """Has every driver checkpoint and exit. Their runs go back in the queue. Call it once no worker is left."""
+    for driver in _open_drivers():
+        driver.interrupt()
+    asked = timezone.now()
+    while drivers := _open_drivers():
+        for driver in drivers:
+            if not driver.is_alive() or hurry() or timezone.now() - max(asked, driver.attempt.last_event) > GRACE:
+                _close_if_gone(driver, expected=True)
+        time.sleep(0.1)
+
+
+def _open_drivers() -> list[LocalDriver]:
+    return [LocalDriver(attempt) for attempt in Attempt.objects.filter(holds_machine=True).select_related("run")]
+
+
+def _overdue(attempt: Attempt) -> bool:
+    if attempt.run.status == Status.STOPPING:
+        return timezone.now() - max(attempt.last_event, attempt.run.revision.created) > GRACE
+    return bool(attempt.outcome) and timezone.now() - attempt.last_event > GRACE
+
+
+def _close_if_gone(driver: LocalDriver, expected: bool) -> None:
+    if not driver.kill():
+        return  # The next round finds them gone.
+    _collect_unsent_events(driver)
+    if expected:
+        close_attempt(driver.attempt, Outcome.INTERRUPTED)
+        return
+    output = driver.last_output()
+    reason = "The driver ended without a word: it was killed, ran out of memory, or the machine restarted."
+    cure = "Resume the run to go on from its last checkpoint."
+    close_attempt(
+        driver.attempt, Outcome.FAILED, f"{reason} {cure}" + (f"\nIts last output:\n{output}" if output else "")
+    )
+
+
+def _collect_unsent_events(driver: LocalDriver) -> None:
+    attempt, reader = driver.attempt, LogReader(driver.event_log)
+    acked = attempt.acked
+    while driver.event_log.exists() and (events := reader.after(acked)):
+        before, (acked, _) = acked, ingest_events(attempt.run_id, attempt.number, events)
+        if acked == before:
+            return
