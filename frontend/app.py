@@ -1,0 +1,138 @@
+"""The frame round every page, and the router."""
+
+import logging
+import re
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+from urllib.parse import parse_qsl
+
+import flask
+from dash import Dash, Input, Output, callback, dcc, html, no_update, set_props
+from dash.development.base_component import Component
+from django.conf import settings
+from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
+
+from frontend import components as ui
+from frontend.callbacks import current_user
+from frontend.pages import dataset, dataset_import, datasets, new_run, run, runs
+from runtime.errors import InputError
+
+logger = logging.getLogger(__name__)
+SERVER_ERROR = "Something went wrong on the server. Its log has the details."
+
+# A page's layout takes the query string, then the numbers in its path.
+ROUTES: dict[str, Callable[..., Component]] = {
+    r"/(?:runs)?": runs.layout,
+    r"/runs/new": new_run.layout,
+    r"/runs/(\d{1,18})": run.layout,
+    r"/datasets": datasets.layout,
+    r"/datasets/import/(\d{1,18})": dataset_import.layout,
+    r"/datasets/(\d{1,18})": dataset.layout,
+}
+INDEX = """<!DOCTYPE html>
+<html lang="en">
+<head>
+  {%metas%}
+  <title>{%title%}</title>
+  <link rel="icon" href="/assets/logo.svg">
+  <script src="/assets/theme.js"></script>
+  {%css%}
+</head>
+<body>
+  {%app_entry%}
+  <footer>{%config%}{%scripts%}{%renderer%}<script type="module" src="/assets/main.js"></script></footer>
+</body>
+</html>"""
+
+
+def _show_failure(error: Exception) -> None:
+    if isinstance(error, PermissionDenied):
+        flask.abort(403, str(error))
+    if isinstance(error, InputError):
+        message = str(error)
+    elif isinstance(error, ObjectDoesNotExist):
+        message = "That no longer exists."
+    else:
+        logger.error("A callback failed.", exc_info=error)
+        message = SERVER_ERROR
+    set_props("toast", {"children": ui.toast(message)})
+
+
+app = Dash(
+    __name__,
+    title="Rollhouse",
+    update_title=None,
+    index_string=INDEX,
+    # Scripts are modules, which main.js imports.
+    assets_ignore=r".*\.js$",
+    suppress_callback_exceptions=True,
+    csrf_token_name=settings.CSRF_COOKIE_NAME,
+    on_error=_show_failure,
+    add_log_handler=False,
+    enable_mcp=False,
+    # With asgiref installed Dash would run callbacks on an event loop, where the ORM refuses to work.
+    use_async=False,
+)
+
+
+@app.server.get("/assets/vendor/plotly.min.js")
+def plotly_script() -> flask.Response:
+    """From the plotly package, so that no page asks another host for anything."""
+    return flask.send_file(str(files("plotly") / "package_data" / "plotly.min.js"), max_age=86400)
+
+
+app.layout = html.Div(
+    [
+        dcc.Location(id="location", refresh="callback-nav"),
+        html.Header(id="header", className="top-bar"),
+        html.Main(ui.loading(), id="page", className="page"),
+        html.Div(id="toast", role="alert"),
+    ]
+)
+
+
+def _show_broken_page(error: Exception) -> tuple[Any, Component]:
+    logger.error("A page failed.", exc_info=error)
+    return no_update, ui.empty("This page did not load", SERVER_ERROR, html.A("Try again", href="", className="button"))
+
+
+@callback(
+    Output("header", "children"),
+    Output("page", "children"),
+    Input("location", "pathname"),
+    Input("location", "search"),
+    on_error=_show_broken_page,
+)
+def show_page(path: str | None, search: str | None) -> tuple[Any, Component]:
+    path = (path or "").rstrip("/") or "/"
+    # The key makes React build each page afresh, so no widget or input carries over from the last.
+    return _header(path), html.Div(_page(path, dict(parse_qsl((search or "").lstrip("?")))), key=f"{path}{search}")
+
+
+def _page(path: str, query: dict[str, str]) -> Component:
+    back = ui.link_button("See the runs", "/")
+    for pattern, layout in ROUTES.items():
+        if match := re.fullmatch(pattern, path):
+            try:
+                return layout(query, *map(int, match.groups()))
+            except ObjectDoesNotExist:
+                break
+            except (PermissionDenied, InputError) as error:
+                return ui.empty("This page cannot be shown", str(error), back)
+    return ui.empty("Nothing here", "Check the address.", back)
+
+
+def _header(path: str) -> Component:
+    user, on_datasets = current_user(), path.startswith("/datasets")
+    tabs = [("Runs", "/", not on_datasets), ("Datasets", "/datasets", on_datasets)]
+    return html.Div(
+        [
+            dcc.Link([html.Img(src="/assets/logo.svg", alt=""), html.Span("Rollhouse")], href="/", className="brand"),
+            html.Nav([dcc.Link(name, href=href, className="current" if here else "") for name, href, here in tabs]),
+            html.Span(user.username, title=f"Role: {user.role}", className="muted who"),
+            html.Button("Theme", className="button quiet", title="Light or dark", **ui.data(action="theme")),
+            html.Button("Sign out", className="button quiet", **ui.data(action="sign-out")),
+        ],
+        className="top-bar-inner",
+    )

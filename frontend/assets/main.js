@@ -1,0 +1,65 @@
+// Brings to life the elements that `components.widget` makes, and handles the buttons that need no callback.
+
+import { csrfToken, oneAtATime } from "./api.js";
+import { mountCharts } from "./charts.js";
+import { el } from "./dom.js";
+import { follow, followChanges } from "./feed.js";
+import { mountRunLog } from "./run-log.js";
+import { mountRunStatus } from "./run-status.js";
+import { mountUpload } from "./upload.js";
+
+// Each is called with an element to fill, the widget's options, and a signal that aborts when the page is left.
+const WIDGETS = {
+  "run-status": mountRunStatus,
+  "run-log": mountRunLog,
+  upload: mountUpload,
+  "run-charts"(root, { run }, signal) {
+    followChanges(run, signal, (news) => [news.cursors.metrics, news.run.step], mountCharts(root, `/api/v1/runs/${run}/`, signal));
+  },
+  "list-news"(root, { store }, signal) {
+    root.parentElement.hidden = true;
+    const redraw = oneAtATime(async () => dash_clientside.set_props(store, { data: Date.now() }), signal, { rest: 2000 });
+    follow("/ws/runs/", signal, (_, connected) => connected && redraw());
+  },
+};
+
+const mounted = new Map();
+new MutationObserver(() => {
+  for (const [host, controller] of mounted) {
+    if (host.isConnected) continue;
+    controller.abort();
+    mounted.delete(host);
+  }
+  for (const host of document.querySelectorAll("[data-widget]")) {
+    if (mounted.has(host)) continue;
+    mounted.set(host, new AbortController());
+    WIDGETS[host.dataset.widget](host.appendChild(el("div")), { ...host.dataset }, mounted.get(host).signal);
+  }
+  const heading = document.querySelector("h1")?.firstChild?.textContent;
+  const title = heading ? `${heading} · Rollhouse` : "Rollhouse";
+  if (document.title !== title) document.title = title;
+}).observe(document.body, { childList: true, subtree: true });
+
+const ACTIONS = {
+  theme() {
+    const { dataset } = document.documentElement;
+    dataset.theme = dataset.theme === "dark" ? "light" : "dark";
+    localStorage.setItem("rollhouse-theme", dataset.theme);
+    document.dispatchEvent(new Event("themechange"));
+  },
+  async "sign-out"() {
+    await fetch("/sign-out/", { method: "POST", headers: { "X-CSRFToken": csrfToken() } });
+    location.assign("/sign-in/");
+  },
+};
+
+// On the way down, so that a declined question keeps the click from Dash.
+document.addEventListener(
+  "click",
+  (event) => {
+    const { action, confirm: question } = event.target.closest("[data-action], [data-confirm]")?.dataset ?? {};
+    if (question && !confirm(question)) event.stopPropagation();
+    else ACTIONS[action]?.();
+  },
+  { capture: true },
+);

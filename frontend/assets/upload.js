@@ -1,0 +1,45 @@
+// Sends a file straight to the REST API. Dash's own upload would hold all of it in memory, as base64.
+
+import { csrfToken } from "./api.js";
+import { el } from "./dom.js";
+
+export function mountUpload(root, { accept }, signal) {
+  const input = el("input", { type: "file", accept });
+  const bar = el("progress", { hidden: true });
+  const hint = el("span", { className: "muted" }, "JSONL, JSON, CSV or Parquet. You choose the columns next.");
+  const zone = el("label", { className: "drop-zone" }, input, el("strong", {}, "Drop a file here, or click to choose one"), hint, bar);
+  const problem = el("div", { className: "banner error", role: "alert", hidden: true });
+  root.className = "stack";
+  root.append(zone, problem);
+
+  function fail(message) {
+    [bar.hidden, problem.hidden, problem.textContent, input.value] = [true, false, message, ""];
+  }
+
+  function send(file) {
+    if (!file) return;
+    [bar.hidden, bar.value, problem.hidden] = [false, 0, true];
+    const body = new FormData();
+    body.append("file", file);
+    // Not fetch, which reports no upload progress.
+    const request = new XMLHttpRequest();
+    request.open("POST", "/api/v1/uploads/");
+    request.responseType = "json";
+    request.setRequestHeader("X-CSRFToken", csrfToken());
+    request.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / total);
+    request.onerror = () => fail("The upload did not reach the server. Try again.");
+    request.onload = () => {
+      if (request.status === 201) dash_clientside.set_props("location", { href: `/datasets/import/${request.response.id}` });
+      else fail(request.response?.detail ?? `The server answered ${request.status}.`);
+    };
+    signal.addEventListener("abort", () => request.abort());
+    request.send(body);
+  }
+
+  input.onchange = () => send(input.files[0]);
+  zone.ondragover = zone.ondragleave = zone.ondrop = (event) => {
+    event.preventDefault();
+    zone.classList.toggle("over", event.type === "dragover");
+    if (event.type === "drop") send(event.dataTransfer.files[0]);
+  };
+}

@@ -1,0 +1,130 @@
+"""The pieces that every page is built from. Their styles are in assets/base.css and assets/forms.css."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+from uuid import uuid4
+
+from dash import dcc, html
+from dash.development.base_component import Component
+from django.utils import timezone
+from django.utils.timesince import timesince
+
+from runtime.tasks.task import Task
+
+PREVIEW_CHARACTERS = 600
+
+
+def data(**attributes: object) -> dict[str, Any]:
+    return {f"data-{name}": str(value) for name, value in attributes.items()}
+
+
+def widget(name: str, **options: object) -> Component:
+    """An element that the client-side module of that name fills and keeps up to date."""
+    return html.Div(**data(widget=name, **options))
+
+
+def page_header(title: Any, subtitle: Any = None, actions: Sequence[Any] = ()) -> Component:
+    heading = html.Div([html.H1(title), html.P(subtitle, className="muted") if subtitle else None])
+    return html.Div([heading, html.Div(list(actions), className="actions")], className="page-header")
+
+
+def card(title: str | None, *children: Any, note: str | None = None) -> Component:
+    head = html.Div([html.H2(title), html.P(note, className="muted") if note else None]) if title else None
+    return html.Section([head, *children], className="card stack")
+
+
+def fold(title: str, *children: Any, note: str = "", is_open: bool = False, card: bool = True) -> Component:
+    summary = html.Summary([html.Span(title, className="fold-title"), html.Span(note, className="muted")])
+    body = html.Div(list(children), className="stack")
+    return html.Details([summary, body], open=is_open, className="fold card" if card else "fold")
+
+
+def stack(*children: Any) -> Component:
+    return html.Div([child for child in children if child is not None], className="stack")
+
+
+def button(label: str, id: str | dict[str, Any], look: str = "", **options: Any) -> Component:
+    return html.Button(label, id=id, className=f"button {look}", **options)
+
+
+def link_button(label: str, href: str, look: str = "") -> Component:
+    return dcc.Link(label, href=href, className=f"button {look}")
+
+
+def badge(status: str) -> Component:
+    return html.Span(status, className=f"badge {status}")
+
+
+def banner(text: Any, tone: str = "info") -> Component:
+    return html.Div(text, className=f"banner {tone}", role="alert" if tone == "error" else "status")
+
+
+def toast(text: str) -> Component:
+    # A new key restarts its fading, even for the same text.
+    return html.Div(text, className="toast", key=uuid4().hex)
+
+
+def empty(title: str, text: str, action: Component | None = None) -> Component:
+    return html.Div([html.H2(title), html.P(text, className="muted"), action], className="empty")
+
+
+def loading(text: str = "Loading") -> Component:
+    return html.Div([html.Span(className="spinner"), text], className="loading", role="status")
+
+
+def field(label: str, control: Component, help: str = "", wide: bool = False, labels: str | None = None) -> Component:
+    """`labels` is the control's id in the page, if that is not its Dash id."""
+    target = labels or getattr(control, "id", None)
+    return html.Div(
+        [html.Label(label, htmlFor=target), control, html.Small(with_code(help)) if help else None],
+        className="field wide" if wide else "field",
+    )
+
+
+def fields(*children: Any) -> Component:
+    return html.Div(list(children), className="fields")
+
+
+def with_code(text: str) -> list[Any]:
+    return [html.Code(part) if index % 2 else part for index, part in enumerate(text.split("`"))]
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> Component:
+    head = html.Thead(html.Tr([html.Th(title) for title in header]))
+    body = html.Tbody([html.Tr([html.Td(cell) for cell in row]) for row in rows])
+    return html.Div(html.Table([head, body]), className="table")
+
+
+def facts(pairs: dict[str, Any]) -> Component:
+    return html.Dl([html.Div([html.Dt(name), html.Dd(value)]) for name, value in pairs.items()], className="facts")
+
+
+def task_table(tasks: list[Task]) -> Component:
+    def prompt(task: Task) -> list[Component]:
+        named = len(task.messages) > 1
+        return [
+            html.P([html.B(f"{m['role']}: ") if named else None, _cut(m["content"])], className="verbatim")
+            for m in task.messages
+        ]
+
+    rows = [[html.Code(t.id), prompt(t), "none" if t.answer is None else _cut(str(t.answer))] for t in tasks]
+    return table(["Id", "Prompt", "Answer"], rows)
+
+
+def ago(moment: datetime) -> Component:
+    recent = (timezone.now() - moment).total_seconds() < 60
+    text = "just now" if recent else f"{timesince(moment, depth=1)} ago"
+    return html.Time(text, title=f"{moment:%Y-%m-%d %H:%M:%S} UTC", className="muted nowrap")
+
+
+def size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} TB"
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= PREVIEW_CHARACTERS else f"{text[:PREVIEW_CHARACTERS]} …"

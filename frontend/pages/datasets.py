@@ -1,0 +1,29 @@
+from dash import dcc, html
+from dash.development.base_component import Component
+
+from apps.datasets.models import Dataset
+from frontend import components as ui
+from frontend.callbacks import can_operate
+from runtime.tasks.readers import READERS
+
+
+def layout(query: dict[str, str]) -> Component:
+    rows = [
+        [
+            dcc.Link(dataset.name, href=f"/datasets/{dataset.pk}", className="row-link"),
+            dataset.version,
+            ui.badge(dataset.status),
+            f"{dataset.train_tasks:,}",
+            f"{dataset.held_out_tasks:,}",
+            html.Code(dataset.upload.file_name),
+            ui.ago(dataset.created),
+        ]
+        for dataset in Dataset.objects.select_related("upload").order_by("-id")
+    ]
+    header = ["Dataset", "Version", "Status", "Training tasks", "Held out", "File", "Imported"]
+    nothing = ui.empty("No datasets yet", "A dataset is a file with a prompt and its answer in each row.")
+    return ui.stack(
+        ui.page_header("Datasets", "A version never changes. Importing under the same name makes the next one."),
+        ui.widget("upload", accept=",".join(READERS)) if can_operate() else None,
+        ui.card(None, ui.table(header, rows) if rows else nothing),
+    )
