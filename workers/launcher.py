@@ -16,6 +16,7 @@ from runtime.artifacts import write_atomically
 from runtime.launch import TOKEN_VARIABLE, Launch
 from runtime.spec import parse_spec
 
+DRIVER_COMMAND = [sys.executable, "-m", "runtime.attempt"]
 # A driver needs none of the control plane's credentials.
 PRIVATE_VARIABLES = ("DATABASE_URL", "PGPASSWORD", "ROLLHOUSE_BROKER_URL", "ROLLHOUSE_SECRET_KEY", "ROLLHOUSE_TOKEN")
 # Start times are worked out from the boot time, which moves a little when the clock is set.
@@ -54,7 +55,7 @@ class LocalDriver:
         with self.output.open("ab") as output:
             # Its own session: it outlives the worker, and its descendants can be found without going by name.
             process = subprocess.Popen(
-                [sys.executable, "-m", "runtime.attempt", launch_file],
+                [*DRIVER_COMMAND, str(launch_file)],
                 cwd=self.folder,
                 env=environment | {TOKEN_VARIABLE: token},
                 stdin=subprocess.DEVNULL,

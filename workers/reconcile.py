@@ -24,7 +24,7 @@ def reconcile() -> None:
             return
         for driver in _open_drivers():
             if not driver.is_alive() or _overdue(driver.attempt):
-                _close_if_gone(driver, expected=not driver.was_started)
+                _close_if_gone(driver, expected=not driver.was_started or driver.attempt.run.status == Status.STOPPING)
         while claim := claim_next_run():
             attempt, token = claim
             try:

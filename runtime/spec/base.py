@@ -1,12 +1,23 @@
+import re
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from runtime.errors import InputError, suggest
 from runtime.plugins import Registry
 
 # Names become parts of metric tags and of paths.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Section(BaseModel):
@@ -17,11 +28,28 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
-        if isinstance(values, dict):
-            unknown = [str(key) for key in values if key not in cls.model_fields]
-            if unknown:
-                raise ValueError(" ".join(f"unknown key '{key}'. {suggest(key, cls.model_fields)}" for key in unknown))
+        if isinstance(values, dict) and (unknown := [str(key) for key in values if key not in cls.model_fields]):
+            raise ValueError(" ".join(f"unknown key '{key}'. {cls._nearest(key)}" for key in unknown))
         return values
+
+    @classmethod
+    def _nearest(cls, key: str) -> str:
+        """Someone who writes `learning_rate` wants the setting of that title, which is `lr`."""
+        titled = (
+            name for name, field in cls.model_fields.items() if (field.title or "").lower() == key.replace("_", " ")
+        )
+        return suggest(next(titled, key), cls.model_fields)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_odd_values(cls, value: Any, info: ValidationInfo) -> Any:
+        # Pydantic would read `true` as 1.
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+            raise ValueError(f"expected a number or text, got {value}.")
+        for text in value if isinstance(value, list) else [value]:
+            if isinstance(text, str) and UNSTORABLE.search(text):
+                raise ValueError(f"{text!r:.80} has a character that cannot be stored.")
+        return value
 
 
 class NamedIn(AfterValidator):

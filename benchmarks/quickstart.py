@@ -1,0 +1,53 @@
+"""Runs the quickstart through the whole product, once for each seed, and prints a line of JSON for each."""
+
+import json
+import time
+from contextlib import suppress
+
+import click
+import psutil
+
+from tests.e2e.stack import Stack
+
+TAG = "eval/word-problems/avg@n"
+SAMPLE_SECONDS = 2
+
+
+def memory(stack: Stack) -> int:
+    """Proportional set size, so that pages which processes share are counted once."""
+    total = 0
+    for process in stack.processes():
+        with suppress(psutil.Error):
+            total += process.memory_full_info().pss
+    return total
+
+
+def measure(seed: int) -> dict[str, object]:
+    started, peak = time.monotonic(), 0
+    with Stack() as stack:
+        run = stack.post("runs/", name="quickstart", preset="quickstart", overrides={"seed": seed})
+        while run["status"] in ("queued", "starting", "running"):
+            time.sleep(SAMPLE_SECONDS)
+            peak = max(peak, memory(stack))
+            run = stack.get(f"runs/{run['id']}/")
+        minutes = (time.monotonic() - started) / 60
+        scores = stack.get(f"runs/{run['id']}/series/", tag=TAG)["series"][TAG]
+    return {
+        "seed": seed,
+        "status": run["status"],
+        "steps": run["step"],
+        "held_out": {step: round(score, 3) for step, score in zip(scores["steps"], scores["values"], strict=True)},
+        "minutes": round(minutes, 1),
+        "peak_gb": round(peak / 1e9, 2),
+    }
+
+
+@click.command()
+@click.argument("seeds", nargs=-1, type=int)
+def main(seeds: tuple[int, ...]) -> None:
+    for seed in seeds or (0, 1, 2):
+        click.echo(json.dumps(measure(seed)))
+
+
+if __name__ == "__main__":
+    main()

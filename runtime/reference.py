@@ -1,0 +1,79 @@
+"""Writes the pages of the docs that are made from the code.
+
+python -m runtime.reference FOLDER
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from runtime.spec import RunSpec
+from runtime.spec.fields import Setting, sections_of, settings_of
+from runtime.telemetry.catalogue import CATALOGUE
+
+NOTE = "<!-- Made by `make docs` from {source}. Edit that, not this. -->"
+SPEC_INTRODUCTION = """\
+A spec is YAML or JSON. The file, the API, the form and this page all come from one schema. Only `model` and `sources`
+are required, and an unknown key is refused.
+
+```yaml
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+sources:
+  - data: {path: problems.csv}
+```
+
+Relative paths start from the spec's folder. `--set` and the API's `overrides` take dotted paths, such as
+`optimizer.lr=1e-5` or `sources.0.harness.max_turns=3`."""
+METRICS_INTRODUCTION = """\
+Tags keep the names of the published MiMo-V2.6 run log where it has one. `<source>` stands for the name of a source.
+A rollout passes when its reward is at least 0.5. Invalid rollouts are left out of every pass rate and reward."""
+
+
+def spec_page() -> str:
+    parts = [NOTE.format(source="runtime/spec"), "# Run spec", SPEC_INTRODUCTION, *_sections(RunSpec, "")]
+    return "\n\n".join(parts) + "\n"
+
+
+def metrics_page() -> str:
+    rows = [[f"`{entry.tag}`", entry.title, entry.unit, entry.meaning] for entry in CATALOGUE]
+    note = NOTE.format(source="runtime/telemetry/catalogue.py")
+    return (
+        "\n\n".join([note, "# Metrics", METRICS_INTRODUCTION, _table(["Tag", "Name", "Unit", "Meaning"], rows)]) + "\n"
+    )
+
+
+PAGES = {"spec.md": spec_page, "metrics.md": metrics_page}
+
+
+def _sections(section: type[BaseModel], path: str) -> Iterator[str]:
+    yield f"## `{path}`" if path else "## Top level"
+    if section.__doc__:
+        yield section.__doc__.strip()
+    rows = [[f"`{s.key}`", _values(s), _default(s), s.help] for s in settings_of(section)]
+    yield _table(["Key", "Values", "Default", "Meaning"], rows)
+    for key, inner in sections_of(section).items():
+        yield from _sections(inner, f"{path}.{key}".lstrip(".") + (".N" if key == "sources" else ""))
+
+
+def _values(setting: Setting) -> str:
+    choices = ", ".join(f"`{choice}`" for choice in setting.choices)
+    names = {"choice": choices, "choices": f"any of {choices}", "long text": "text", "words": "list", "blocks": "list"}
+    return " ".join([names.get(setting.kind, setting.kind), ", ".join(setting.bounds)]).strip()
+
+
+def _default(setting: Setting) -> str:
+    if setting.required:
+        return "required"
+    return "none" if setting.default is None else f"`{json.dumps(setting.default).strip(chr(34))}`"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
+
+
+if __name__ == "__main__":
+    for name, page in PAGES.items():
+        Path(sys.argv[1], name).write_text(page())

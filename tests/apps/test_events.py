@@ -1,0 +1,155 @@
+"""The events route, and the series that come of it."""
+
+import json
+from random import Random
+
+import numpy as np
+import pytest
+
+from apps.ingest.models import HeldEvent, SetAsideEvent
+from apps.metrics.models import MetricRow
+from apps.metrics.thinning import thin
+from apps.runs.services.attempts import claim_next_run
+from tests.helpers import metrics, numbered
+
+
+@pytest.fixture
+def url(api):
+    return f"/api/v1/runs/{api.post('/api/v1/runs/', {'name': 'theirs', 'external': True}).json()['id']}/"
+
+
+@pytest.fixture
+def post(api, url):
+    def send(events, attempt=1):
+        response = api.post(
+            f"{url}events/", json.dumps({"attempt": attempt, "events": events}), content_type="application/json"
+        )
+        assert response.status_code == 200, response.content
+        return response.json()
+
+    return send
+
+
+@pytest.fixture
+def series(api, url):
+    return lambda tag="x", **query: api.get(f"{url}series/", {"tag": tag, **query}).json()["series"][tag]
+
+
+def test_events_are_acknowledged_with_the_desired_state(post, series, api, url):
+    reply = post(numbered(metrics(1, x=0.5), {"kind": "notice", "text": "Hello"}, metrics(2, x=0.25)))
+    assert (reply["acked"], reply["desired"]["state"]) == (3, "running")
+    assert series() == {"steps": [1, 2], "values": [0.5, 0.25]}
+    assert [api.get(url).json()[key] for key in ("status", "step", "health")] == ["running", 2, "ok"]
+    assert [(n["text"], n["step"]) for n in api.get(f"{url}notices/").json()["results"]] == [("Hello", 1)]
+    api.post(f"{url}stop/")
+    assert post([]) == {"acked": 3, "desired": {"revision": 2, "state": "stopped", "controls": None}}
+
+
+def test_the_acknowledgement_stops_at_a_gap(post):
+    one, two, three, four = numbered(*(metrics(step, x=step) for step in range(1, 5)))
+    assert [post(batch)["acked"] for batch in ([one, three], [four], [two])] == [1, 1, 4]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_order_and_any_repeats_store_each_event_once(post, series, seed):
+    random, events = Random(seed), numbered(*(metrics(step, x=step) for step in range(1, 21)))
+    deliveries = random.sample(events * 2, 40)
+    for start in range(0, 40, 5):
+        acked = post(deliveries[start : start + 5])["acked"]
+    assert (acked, MetricRow.objects.count(), HeldEvent.objects.count()) == (20, 20, 0)
+    assert series()["values"] == list(range(1, 21))
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"kind": "dance"},
+        {"kind": "metrics", "step": "soon", "values": {}},
+        {"kind": "metrics", "step": 2**40, "values": {"x": 1}},
+        metrics(1, x="high"),
+        metrics(1, x=None),
+        metrics(1, x=10**400),
+        {**metrics(1, x=1), "time": 1e30},
+        {"kind": "notice"},
+        {"kind": ["\0"]},
+    ],
+    ids=range(9),
+)
+def test_a_malformed_event_is_set_aside_and_blocks_nothing(post, series, api, url, bad):
+    assert post(numbered(bad, metrics(2, x=2)))["acked"] == 2
+    assert (series()["steps"], SetAsideEvent.objects.count()) == ([2], 1)
+    assert "set aside" in api.get(f"{url}log/").json()["results"][0]["text"]
+
+
+def test_an_event_with_no_number_is_set_aside(post):
+    assert post([None, "text", {"seq": 0}, {"seq": "1"}, *numbered(metrics(1, x=1))])["acked"] == 1
+    assert SetAsideEvent.objects.count() == 4
+
+
+def test_any_text_and_any_tag_can_be_stored(post, series, api, url):
+    tags = ["a/b@n", "F(tau=1.5)", "0", "it's %s", "é"]
+    post(numbered({"kind": "log", "text": "a\0b\ud800"}, metrics(1, **dict.fromkeys(tags, 1.5))))
+    assert api.get(f"{url}log/").json()["results"][0]["text"] == "a\ufffdb?"
+    assert [series(tag)["values"] for tag in [*tags, "never logged"]] == [[1.5]] * 5 + [[]]
+
+
+def test_numbers_that_json_lacks_come_back_as_strings(post, series):
+    values = [0.4, "NaN", "Infinity", "-Infinity", float("nan"), 1e-300]
+    post(numbered(*(metrics(step, x=value) for step, value in enumerate(values))))
+    assert series()["values"] == [0.4, "NaN", "Infinity", "-Infinity", "NaN", 1e-300]
+
+
+def test_after_a_rollback_the_newest_attempt_is_the_curve_and_the_tail_is_kept(post, series, api, url):
+    post(numbered(*(metrics(step, x=1) for step in range(1, 10))))
+    for _ in range(2):
+        post(numbered(*(metrics(step, x=2) for step in (6, 7, 8))), attempt=2)
+    assert post(numbered(metrics(10, x=1), start=10))["desired"]["state"] == "exit"
+    assert series() == {"steps": list(range(1, 9)), "values": [1] * 5 + [2] * 3}
+    assert api.get(f"{url}series/?tag=x").json()["abandoned"]["x"] == [
+        {"attempt": 1, "steps": [6, 7, 8, 9, 10], "values": [1] * 5}
+    ]
+    assert api.get(url).json()["step"] == 8
+
+
+def test_an_external_run_ends_when_its_trainer_says_so(post, api, url):
+    post(numbered({"kind": "ended", "outcome": "failed", "reason": "Out of memory."}))
+    assert [api.get(url).json()[key] for key in ("status", "reason")] == ["failed", "Out of memory."]
+    post(numbered(metrics(1, x=1)), attempt=2)
+    assert api.get(url).json()["status"] == "running"
+
+
+def test_only_the_right_token_may_log_to_a_run(api, api_as, make_user, run, url):
+    driver, ours = api_as(claim_next_run()[1]), f"/api/v1/runs/{run.pk}/"
+
+    def status(client, run_url, attempt=1):
+        return client.post(f"{run_url}events/", {"attempt": attempt, "events": []}).status_code
+
+    assert (status(driver, ours), status(api, url)) == (200, 200)
+    assert [
+        status(driver, ours, 2),
+        status(driver, url),
+        status(api, ours),
+        status(api_as(make_user("admin")), url),
+    ] == [403] * 4
+
+
+def test_tags_are_listed_with_their_definitions(post, api, url):
+    post(numbered(metrics(1, **{"mine": 1, "eval/test/avg@n": 1}), metrics(2, mine=2)))
+    listed = api.get(f"{url}tags/").json()["results"]
+    assert [(entry["tag"], entry.get("unit")) for entry in listed] == [("eval/test/avg@n", "share"), ("mine", None)]
+
+
+def test_a_series_is_thinned_on_request(post, series):
+    post(numbered(*(metrics(step, x=9 if step == 123 else 1) for step in range(300))))
+    thinned = series(max_points=10)
+    assert len(thinned["steps"]) <= 10
+    assert thinned["values"][thinned["steps"].index(123)] == 9
+
+
+@pytest.mark.parametrize("limit", [2, 3, 5, 8, 100, 1000])
+def test_thinning_keeps_extremes_and_gaps_within_the_limit(limit):
+    values = np.random.default_rng(limit).normal(size=20_000)
+    values[[777, 12_345, 12_346]] = -50, 50, np.nan
+    kept = set(thin(values, limit).tolist())
+    assert len(kept) <= limit
+    assert {777, 12_345} | ({12_346} if limit >= 3 else set()) | ({0, 19_999} if limit >= 5 else set()) <= kept

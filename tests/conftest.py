@@ -1,0 +1,86 @@
+import os
+import shutil
+from pathlib import Path
+from tempfile import mkdtemp
+
+import dj_database_url
+import pytest
+
+# Before any library reads it. Tests talk only to servers that they started.
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+from controlplane.local.postgres import PrivatePostgres
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    from django.conf import settings
+
+    import controlplane.celery  # noqa: F401
+
+    folder = Path(mkdtemp(prefix="rollhouse-test-"))
+    postgres = PrivatePostgres(folder)
+    postgres.start()
+    settings.DATABASES["default"]["HOST"] = dj_database_url.parse(postgres.url)["HOST"]
+    yield
+    postgres.stop()
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path, settings, monkeypatch):
+    settings.HOME = tmp_path / "home"
+    settings.ARTIFACTS_URL = str(settings.HOME / "artifacts")
+    monkeypatch.setenv("ROLLHOUSE_HOME", str(settings.HOME))
+    for name in ("DATABASE_URL", "ROLLHOUSE_URL", "ROLLHOUSE_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def tiny_moe(tmp_path_factory):
+    from runtime.models.tiny import make_tiny_moe
+
+    folder = tmp_path_factory.mktemp("models") / "tiny-moe"
+    make_tiny_moe(folder)
+    return folder
+
+
+@pytest.fixture
+def make_user(db):
+    from apps.accounts.models import User
+
+    return lambda role, name=None: User.objects.create_user(name or f"the-{role}", password="a long phrase", role=role)
+
+
+@pytest.fixture
+def operator(make_user):
+    return make_user("operator")
+
+
+@pytest.fixture
+def api_as():
+    """A REST client with a user's token, or with the token given."""
+    from rest_framework.test import APIClient
+
+    from apps.accounts.services import create_token
+
+    def connect(who):
+        token = who if isinstance(who, str) else create_token(who, "test")[1]
+        client = APIClient(headers={"Authorization": f"Bearer {token}"})
+        client.default_format = "json"
+        return client
+
+    return connect
+
+
+@pytest.fixture
+def api(api_as, operator):
+    return api_as(operator)
+
+
+@pytest.fixture
+def run(operator):
+    from apps.runs.services.creation import start_run
+    from runtime.spec import load_preset
+
+    return start_run(operator, "a run", load_preset("smoke"))

@@ -1,0 +1,57 @@
+"""Chromium, watched for errors and for requests that leave the server."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=120_000)
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+def find_chromium():
+    found = os.environ.get("CHROMIUM") or next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    assert found, "Install Chromium, or set CHROMIUM to its path."
+    return found
+
+
+@contextmanager
+def signed_in_page(stack, expected_errors=()):
+    problems = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=OFFLINE)
+        # With no animations: drawn in software, they take a core from the run.
+        page = browser.new_page(base_url=stack.url, viewport={"width": 1280, "height": 900}, reduced_motion="reduce")
+        page.set_default_timeout(120_000)
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("request", lambda request: stack.url in request.url or problems.append(f"Asked for {request.url}"))
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.goto(stack.link)
+        yield page
+        browser.close()
+    assert [problem for problem in problems if not any(text in problem for text in expected_errors)] == []
+
+
+def choose(page, label, *options):
+    page.get_by_label(label, exact=True).first.click()
+    for option in options:
+        page.get_by_role("option", name=option).click()
+    page.keyboard.press("Escape")
+
+
+def expect_status(page, status):
+    expect(page.locator("h1 .badge").first).to_have_text(status)
+
+
+def points_drawn(page, tag="dynsam/avg@n"):
+    return page.evaluate("tag => document.querySelector(`[data-tag='${tag}'] .plot`)?.data?.at(-1).x.length ?? 0", tag)
+
+
+def wait_for_points(page, count):
+    while points_drawn(page) < count:
+        expect(page.locator("h1 .badge").first).not_to_have_text("failed", timeout=1000)
+        page.wait_for_timeout(200)

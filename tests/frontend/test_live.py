@@ -1,0 +1,82 @@
+import json
+from contextlib import asynccontextmanager
+
+import pytest
+from asgiref.testing import ApplicationCommunicator
+from channels.db import database_sync_to_async
+
+from apps.ingest.services import ingest_events
+from apps.runs.news import announce
+from apps.runs.services.creation import create_external_run
+from controlplane.asgi import application
+from tests.helpers import metrics, numbered
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture
+def run(operator):
+    return create_external_run(operator, "theirs")
+
+
+@pytest.fixture
+def cookie(client, make_user):
+    client.force_login(make_user("viewer"))
+    return f"rollhouse_session={client.cookies['rollhouse_session'].value}"
+
+
+@asynccontextmanager
+async def socket(run_id, cookie, origin="http://localhost:8000", host="localhost:8000"):
+    headers = [(b"cookie", cookie.encode()), (b"origin", origin.encode()), (b"host", host.encode())]
+    link = ApplicationCommunicator(
+        application, {"type": "websocket", "path": f"/ws/runs/{run_id}/", "headers": headers}
+    )
+    await link.send_input({"type": "websocket.connect"})
+    try:
+        yield lambda: link.receive_output(20)
+    finally:
+        await link.send_input({"type": "websocket.disconnect", "code": 1000})
+        await link.wait(5)
+
+
+async def test_news_follows_the_database_and_a_burst_is_merged(run, cookie):
+    async with socket(run.pk, cookie) as receive:
+        assert (await receive())["type"] == "websocket.accept"
+        frames = [json.loads((await receive())["text"])]
+        for event in numbered(*(metrics(step, x=1) for step in range(1, 41))):
+            await database_sync_to_async(ingest_events)(run.pk, 1, [event])
+        while frames[-1]["run"]["step"] < 40:
+            frames.append(json.loads((await receive())["text"]))
+    assert len(frames) < 40
+    assert frames[-1]["cursors"]["metrics"] > frames[0]["cursors"]["metrics"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"cookie": ""},
+        {"origin": "http://localhost:9999"},
+        {"origin": ""},
+        {"origin": "http://x.invalid", "host": "x.invalid"},
+    ],
+    ids=["nobody", "another port", "no origin", "another host"],
+)
+async def test_a_socket_from_elsewhere_is_refused(run, cookie, change):
+    async with socket(run.pk, **({"cookie": cookie} | change)) as receive:
+        assert (await receive())["type"] == "websocket.close"
+
+
+async def test_signing_out_closes_an_open_socket(run, cookie, client):
+    async with socket(run.pk, cookie) as receive:
+        await receive(), await receive()
+        await database_sync_to_async(client.logout)()
+        await database_sync_to_async(announce)(run.pk)
+        while (message := await receive())["type"] != "websocket.close":
+            pass
+    assert message["code"] == 4403
+
+
+async def test_a_missing_run_closes_the_socket(cookie):
+    async with socket(999999, cookie) as receive:
+        await receive()
+        assert (await receive())["code"] == 4404

@@ -1,0 +1,107 @@
+"""The gate in front of Dash, and the pages behind it."""
+
+import json
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import Client
+
+from apps.datasets.services import create_dataset, import_dataset
+from apps.runs.services.creation import create_external_run
+
+CALLBACKS = "/_dash-update-component"
+
+
+@pytest.fixture
+def browser():
+    def sign_in(user):
+        client = Client(enforce_csrf_checks=True)
+        client.force_login(user)
+        client.get("/")
+        client.defaults["HTTP_X_CSRFTOKEN"] = client.cookies["rollhouse_csrf"].value
+        return client
+
+    return sign_in
+
+
+def open_page(client, path):
+    body = {
+        "output": "..header.children...page.children..",
+        "outputs": [{"id": "header", "property": "children"}, {"id": "page", "property": "children"}],
+        "inputs": [{"id": "location", "property": "pathname", "value": path}, {"id": "location", "property": "search"}],
+    }
+    return json.dumps(client.post(CALLBACKS, body, content_type="application/json").json())
+
+
+def click_stop(client, run, clicks=1, **headers):
+    button = {"run-action": "stop"}
+    body = {
+        "output": "run-news.data",
+        "outputs": {"id": "run-news", "property": "data"},
+        "inputs": [[{"id": button, "property": "n_clicks", "value": clicks}]],
+        "state": [{"id": "run-id", "property": "data", "value": run.pk}],
+        "changedPropIds": ['{"run-action":"stop"}.n_clicks'],
+    }
+    status = client.post(CALLBACKS, body, content_type="application/json", headers=headers).status_code
+    run.refresh_from_db()
+    return status, run.status
+
+
+def test_nobody_gets_only_the_sign_in_page_and_its_assets(run, client):
+    assert client.get("/runs/1").url == "/sign-in/?next=/runs/1"
+    assert [client.get(path).status_code for path in ("/_dash-layout", "/_dash-dependencies")] == [403, 403]
+    assert click_stop(client, run) == (403, "queued")
+    assert [client.get(path).status_code for path in ("/sign-in/", "/assets/base.css")] == [200, 200]
+    assert client.get("/assets/../_dash-layout").status_code == 404
+
+
+def test_a_password_signs_in(operator, client):
+    assert b"Wrong user name" in client.post("/sign-in/", {"username": "the-operator", "password": "no"}).content
+    assert client.post("/sign-in/", {"username": "the-operator", "password": "a long phrase"}).url == "/"
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [({"X-CSRFToken": ""}, 403), ({"Origin": "http://testserver:9999"}, 403), ({"Host": "rebound.invalid"}, 400)],
+    ids=["no CSRF token", "another origin", "another host"],
+)
+def test_a_callback_from_elsewhere_is_refused(run, operator, browser, headers, status):
+    assert click_stop(browser(operator), run, **headers) == (status, "queued")
+
+
+def test_a_callback_checks_the_role(run, operator, make_user, browser):
+    assert click_stop(browser(make_user("viewer")), run) == (403, "queued")
+    assert click_stop(browser(operator), run, Origin="http://testserver") == (200, "stopped")
+
+
+def test_drawing_a_button_does_not_press_it(run, operator, browser):
+    assert click_stop(browser(operator), run, clicks=None) == (204, "queued")
+
+
+def test_a_viewer_is_shown_no_controls(run, make_user, browser):
+    viewer = browser(make_user("viewer"))
+    assert "run-action" not in open_page(viewer, f"/runs/{run.pk}")
+    assert "needs the operator role" in open_page(viewer, "/runs/new")
+
+
+def test_every_page_is_drawn(run, operator, browser):
+    client, external = browser(operator), create_external_run(operator, "theirs")
+    assert "No datasets yet" in open_page(client, "/datasets")
+    good, bad = (
+        create_dataset(operator, "d", SimpleUploadedFile("t.csv", b), {}) for b in (b"prompt\nHi\n", b"x\n1\n")
+    )
+    assert "Reading and checking" in open_page(client, f"/datasets/{good.pk}")
+    import_dataset(good.pk), import_dataset(bad.pk)
+    expected = {
+        "/": "external trainer",
+        "/runs/new": "d v1 (1 tasks)",
+        f"/runs/{run.pk}": "prompts_per_step",
+        f"/runs/{external.pk}": "External trainer",
+        "/datasets": "t.csv",
+        f"/datasets/{good.pk}": "Train on it",
+        f"/datasets/{bad.pk}": "Nothing was imported",
+        f"/datasets/import/{good.upload_id}": "Import t.csv",
+        "/runs/999999": "Nothing here",
+        "/nowhere": "Nothing here",
+    }
+    assert [path for path, text in expected.items() if text not in open_page(client, path)] == []

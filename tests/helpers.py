@@ -1,0 +1,33 @@
+import json
+
+from runtime.porter.store import LocalRef
+from runtime.spec import apply_overrides, load_preset, parse_spec
+from runtime.trajectory import Context, Group, Reward, Segment, Sequence, SequenceSummary, StopReason, VersionSpan
+
+
+def smoke_spec(overrides=None):
+    return parse_spec(apply_overrides(load_preset("smoke"), {"model.device": "cpu", **(overrides or {})}))
+
+
+def make_sequence(reward, prompt=(1, 2), reply=(3,), logprob=-1.0, version=0):
+    turn = Segment("assistant", "", list(reply), True, [logprob] * len(reply), [VersionSpan(version, len(reply))])
+    graded = Reward.invalid("the grader broke") if reward is None else Reward(reward)
+    sequence = Sequence([Context([Segment("user", "", list(prompt)), turn])], StopReason.ANSWERED, graded)
+    return SequenceSummary.of(sequence, LocalRef(sequence))
+
+
+def make_group(sample, rewards, version=0):
+    return Group(sample, [make_sequence(reward, version=version) for reward in rewards])
+
+
+def read_events(path, kind=None):
+    events = [json.loads(line) for line in path.read_text().splitlines()]
+    return [event for event in events if kind in (None, event["kind"])]
+
+
+def numbered(*events, start=1):
+    return [{"seq": seq, "time": 1.7e9 + seq, **event} for seq, event in enumerate(events, start)]
+
+
+def metrics(step, **values):
+    return {"kind": "metrics", "step": step, "values": values}

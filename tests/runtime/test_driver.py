@@ -1,0 +1,205 @@
+"""The training loop with real engines in one process. tests/e2e runs it on Ray."""
+
+import asyncio
+import json
+import logging
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from runtime.control import Control
+from runtime.driver import Driver
+from runtime.errors import InputError
+from runtime.evaluation import wilson_interval
+from runtime.inference.torch.engine import TorchEngine
+from runtime.porter.store import LocalStore
+from runtime.preflight import load_sources
+from runtime.rollout.host import RolloutHost
+from runtime.telemetry.catalogue import define
+from runtime.telemetry.desired import Controls, DesiredState
+from runtime.telemetry.events import Metrics, Outcome, Phase
+from runtime.telemetry.log import EventLog
+from runtime.training.checkpoints import CheckpointStore
+from runtime.training.torch.trainer import TorchTrainer
+from runtime.workers import Workers
+from tests.helpers import read_events, smoke_spec
+
+
+class Rig:
+    """A run's folder, in which attempts can be made."""
+
+    def __init__(self, folder, model):
+        folder.mkdir(exist_ok=True)
+        self.folder, self.model, self.store = folder, model, CheckpointStore(str(folder / "checkpoints"))
+
+    async def attempt(self, overrides, react=lambda event, control: None, tamper=lambda workers: None):
+        spec = smoke_spec({"sampling.prompts_per_step": 2, "evaluation.max_tasks": 4, **overrides})
+        control, payloads = Control(DesiredState(revision=1, state="running", controls=Controls.of(spec))), LocalStore()
+        engine = TorchEngine(spec, self.model)
+        workers = Workers(
+            RolloutHost(spec, self.model, engine, payloads), engine, TorchTrainer(spec, self.model, payloads)
+        )
+        tamper(workers)
+        log = EventLog(self.folder / "events.jsonl", lambda event: react(event, control))
+        try:
+            return await Driver(spec, load_sources(spec, {}), workers, self.store, control, log).run()
+        finally:
+            await engine.pause()
+            log.close()
+
+    def events(self, kind):
+        return read_events(self.folder / "events.jsonl", kind)
+
+    def series(self, tag):
+        return [(event["step"], event["values"][tag]) for event in self.events("metrics") if tag in event["values"]]
+
+    def steps(self, tag="dynsam/avg@n"):
+        return [step for step, _ in self.series(tag)]
+
+    def weights(self, step):
+        return load_file(f"{self.store.url(step)}/model/model.safetensors")
+
+    def tasks(self, answer, count=20):
+        lines = (json.dumps({"prompt": f"q{number}", "answer": answer}) for number in range(count))
+        (self.folder / "tasks.jsonl").write_text("\n".join(lines))
+        return {"sources.0.data": {"path": str(self.folder / "tasks.jsonl"), "held_out": 0.2}}
+
+
+@pytest.fixture
+def rig(tmp_path, tiny_moe):
+    return Rig(tmp_path, tiny_moe)
+
+
+def want(control, state="running", **changes):
+    revision, controls = control.current()
+    control.update(DesiredState(revision=revision + 1, state=state, controls=controls.model_copy(update=changes)))
+
+
+def at_phase(name, step, action):
+    def react(event, control):
+        if isinstance(event, Phase) and (event.name, event.detail, event.done) == (name, f"step {step}", 0):
+            action(control)
+
+    return react
+
+
+async def test_a_run_trains_evaluates_and_keeps_its_newest_checkpoints(rig):
+    ending = await rig.attempt({"steps": 5, "evaluation.every": 2, "checkpoint": {"every": 1, "keep": 2}})
+    assert (ending.outcome, rig.steps(), rig.store.steps()) == (Outcome.FINISHED, [1, 2, 3, 4, 5], [4, 5])
+    assert rig.steps("eval/sums/avg@n") == [0, 2, 4, 5]
+    assert [event["step"] for event in rig.events("checkpoint_removed")] == [1, 2, 3]
+    assert max(value for _, value in rig.series("train_infer_diff/new_infer/diff_abs_mean")) < 1e-4
+    assert {value for _, value in rig.series("partial/avg_staleness")} == {0}
+    assert [tag for event in rig.events("metrics") for tag in event["values"] if not define(tag)] == []
+    assert set(rig.store.read(5).components) == {"model", "optimizer", "mixer", "driver"}
+
+
+async def test_the_policy_learns_and_the_run_ends_at_its_target(rig):
+    overrides = {"steps": 40, "optimizer.lr": 2e-3, "evaluation": {"every": 3, "rollouts": 8, "target": 0.8}}
+    ending = await rig.attempt(rig.tasks(answer=3) | overrides)
+    scores = [score for _, score in rig.series("eval/sums/avg@n")]
+    assert scores[0] < 0.4
+    assert scores[-1] >= 0.8
+    assert (ending.outcome, "target" in ending.reason) == (Outcome.FINISHED, True)
+
+
+@pytest.mark.parametrize(("phase", "paused_at"), [("Sampling", 1), ("Training", 2), ("Evaluating", 2)])
+async def test_a_paused_and_resumed_run_equals_an_unbroken_one(rig, tmp_path, tiny_moe, phase, paused_at):
+    overrides, unbroken = {"steps": 3, "evaluation.every": 2}, Rig(tmp_path / "unbroken", tiny_moe)
+    await unbroken.attempt(overrides)
+    ending = await rig.attempt(overrides, at_phase(phase, 2, lambda control: want(control, "paused")))
+    assert (ending.outcome, ending.reason, rig.store.steps()) == (Outcome.PAUSED, "", [paused_at])
+    await rig.attempt(overrides)
+    for tag in ("dynsam/avg@n", "ctx_total_length/mean", "eval/sums/avg@n"):
+        assert rig.series(tag) == unbroken.series(tag)
+    torch.testing.assert_close(rig.weights(3), unbroken.weights(3), rtol=0, atol=1e-5)
+
+
+async def test_a_finished_run_does_nothing_more_until_it_is_given_more_steps(rig):
+    for steps in (1, 1, 2):
+        assert (await rig.attempt({"steps": steps})).outcome is Outcome.FINISHED
+    assert (rig.steps(), [event["step"] for event in rig.events("started")]) == ([1, 2], [0, 1, 1])
+
+
+async def test_a_revision_takes_effect_at_the_next_batch(rig):
+    await rig.attempt({"steps": 3, "optimizer.lr": 1e-4}, at_phase("Sampling", 2, lambda c: want(c, lr=1e-6)))
+    assert rig.series("actor/lr") == [(1, 1e-4), (2, 1e-4), (3, 1e-6)]
+    assert [(event["revision"], event["step"]) for event in rig.events("revision_applied")] == [(1, 1), (2, 3)]
+
+
+async def test_a_superseded_attempt_writes_no_checkpoint(rig):
+    ending = await rig.attempt({"steps": 3}, at_phase("Sampling", 2, lambda control: want(control, "exit")))
+    assert (ending.outcome, rig.store.steps()) == (Outcome.INTERRUPTED, [])
+
+
+async def test_empty_budgets_in_a_row_pause_the_run_and_name_the_source(rig):
+    ending = await rig.attempt(rig.tasks(answer=987654) | {"sampling.budget": 1, "sampling.max_empty_budgets": 2})
+    assert (ending.outcome, rig.steps()) == (Outcome.PAUSED, [])
+    assert "2 sampling budgets in a row" in ending.reason
+    assert "Source 'sums' gave 0 of 2 groups from 2 sampled: 2 all-fail" in ending.reason
+    assert rig.store.latest().components["mixer"].state["sums"]["position"] == 4
+
+
+async def test_a_short_batch_is_trained_on_and_reported(rig, caplog):
+    sources = [smoke_spec().sources[0].model_dump(), {"name": "hard", "data": rig.tasks(987654)["sources.0.data"]}]
+    with caplog.at_level(logging.WARNING):
+        await rig.attempt({"steps": 1, "sources": sources, "sampling.prompts_per_step": 4})
+    assert (rig.series("dynsam/shortfall"), rig.series("dynsam/hard/avg@n")) == ([(1, 2)], [(1, 0)])
+    assert "short batch. Source 'hard' gave 0 of 2" in caplog.text
+
+
+async def test_gradients_that_stay_non_finite_pause_the_run_with_its_weights_intact(rig):
+    def poison(workers):
+        workers.trainer.policy.model.lm_head.weight.register_hook(lambda gradient: gradient * torch.nan)
+
+    ending = await rig.attempt({}, tamper=poison)
+    assert (ending.outcome, rig.series("actor/grad_norm")) == (Outcome.PAUSED, [(1, "NaN"), (2, "NaN"), (3, "NaN")])
+    torch.testing.assert_close(rig.weights(3), load_file(rig.model / "model.safetensors"), rtol=0, atol=0)
+
+
+async def test_a_crash_while_saving_leaves_the_checkpoint_before(rig):
+    def crash_on_second_save(workers):
+        save = workers.trainer.save
+
+        async def half_save(url):
+            await save(url)
+            if url.endswith("2"):
+                raise OSError("No space left on device")
+            return ["model", "optimizer"]
+
+        workers.trainer.save = half_save
+
+    with pytest.raises(OSError, match="No space"):
+        await rig.attempt({"steps": 3, "checkpoint.every": 1}, tamper=crash_on_second_save)
+    assert rig.store.steps() == [1]
+    await rig.attempt({"steps": 3, "checkpoint.every": 1})
+    assert (rig.steps(), rig.store.steps()) == ([1, 2, 2, 3], [1, 2, 3])
+
+
+async def test_a_damaged_checkpoint_gives_way_to_the_one_before_but_never_to_a_fresh_start(rig):
+    await rig.attempt({"steps": 2, "checkpoint.every": 1})
+    (rig.folder / "checkpoints/step-000002/model/model.safetensors").write_bytes(b"torn")
+    assert rig.store.latest().step == 1
+    (rig.folder / "checkpoints/step-000001/manifest.json").write_text("{")
+    with pytest.raises(InputError, match="damaged"):
+        rig.store.latest()
+
+
+async def test_a_halt_does_not_wait_for_a_rollout_that_hangs(rig):
+    def hang(workers):
+        workers.rollouts.roll_out = lambda sample: asyncio.Event().wait()
+
+    def react(event, control):
+        assert not isinstance(event, Metrics)
+        if isinstance(event, Phase) and event.name == "Evaluating":
+            want(control, "stopped")
+
+    assert (await rig.attempt({}, react, hang)).outcome is Outcome.STOPPED
+
+
+@pytest.mark.parametrize(
+    ("mean", "tasks", "interval"), [(0.5, 100, (0.4038, 0.5962)), (0, 10, (0, 0.2775)), (1, 10, (0.7225, 1))]
+)
+def test_wilson_intervals(mean, tasks, interval):
+    assert wilson_interval(mean, tasks) == pytest.approx(interval, abs=1e-4)

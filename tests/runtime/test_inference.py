@@ -1,0 +1,144 @@
+"""The contract that every inference engine keeps, and what is particular to the built-in one."""
+
+import asyncio
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from runtime import plugins
+from runtime.inference.protocol import Finish, GenerationRequest
+from runtime.inference.torch.prefix_cache import PrefixCache
+from runtime.inference.torch.stream import Stream, sample_next
+from runtime.porter.store import LocalRef
+from tests.helpers import smoke_spec
+
+PROMPT = list(range(10, 50))
+HEAD = "lm_head.weight"
+
+
+def request(prompt=PROMPT, tokens=6, temperature=1.0, stop=(), seed=0):
+    return GenerationRequest(prompt, tokens, temperature, frozenset(stop), seed)
+
+
+@pytest.fixture(params=plugins.INFERENCE_ENGINES.built_in)
+def make_engine(request, tiny_moe):
+    return lambda overrides=None: plugins.INFERENCE_ENGINES.load(request.param)(smoke_spec(overrides), tiny_moe)
+
+
+@pytest.fixture
+def engine(make_engine):
+    return make_engine()
+
+
+async def update(engine, weights, version):
+    await engine.pause()
+    await engine.load_weights(LocalRef(weights))
+    await engine.resume(version)
+
+
+async def test_it_ends_at_the_limit_or_with_the_stop_token(engine):
+    full = await engine.generate(request())
+    assert (len(full.tokens), len(full.logprobs), full.finish) == (6, 6, Finish.LENGTH)
+    stopped = await engine.generate(request(stop=[full.tokens[0]]))
+    assert (stopped.tokens, stopped.finish) == (full.tokens[:1], Finish.STOP)
+
+
+async def test_a_seed_gives_the_same_tokens_alone_and_in_a_batch(engine):
+    alone = await engine.generate(request(temperature=3, seed=3))
+    together = await asyncio.gather(*(engine.generate(request(temperature=3, seed=seed)) for seed in range(8)))
+    assert together[3].tokens == alone.tokens
+    assert len({tuple(reply.tokens) for reply in together}) > 1
+
+
+async def test_temperature_zero_is_greedy(engine, tiny_moe):
+    model = AutoModelForCausalLM.from_pretrained(tiny_moe)
+    expected = model.generate(torch.tensor([PROMPT]), max_new_tokens=4, do_sample=False)[0, len(PROMPT) :].tolist()
+    assert (await engine.generate(request(tokens=len(expected), temperature=0))).tokens == expected
+
+
+async def test_a_group_and_its_next_turn_compute_the_prompt_once(engine):
+    group = await asyncio.gather(*(engine.generate(request(seed=seed)) for seed in range(8)))
+    assert sum(len(PROMPT) - reply.cached_tokens for reply in group) <= len(PROMPT) + 1
+    turn = await engine.generate(request([*PROMPT, *group[5].tokens, 1, 2, 3]))
+    assert turn.cached_tokens == len(PROMPT) + 5
+
+
+async def test_a_short_request_overtakes_a_long_one(engine):
+    long = asyncio.create_task(engine.generate(request(tokens=400)))
+    await asyncio.sleep(0.02)
+    await engine.generate(request(tokens=2, seed=1))
+    assert not long.done()
+    long.cancel()
+
+
+async def test_an_update_aborts_with_partial_tokens_and_leaves_no_stale_cache(engine, make_engine, tiny_moe):
+    weights = AutoModelForCausalLM.from_pretrained(tiny_moe).named_parameters()
+    changed = {name: (1.1 * weight).detach().numpy() for name, weight in weights}
+    running = asyncio.create_task(engine.generate(request(tokens=400)))
+    await engine.generate(request(tokens=3, seed=1))
+    await update(engine, changed, version=7)
+    partial = await running
+    assert (partial.finish, partial.version) == (Finish.ABORTED, 0)
+    assert 0 < len(partial.tokens) == len(partial.logprobs) < 400
+
+    cold = make_engine()
+    await update(cold, changed, version=7)
+    after, expected = await engine.generate(request()), await cold.generate(request())
+    assert (after.version, after.cached_tokens, after.tokens) == (7, 0, expected.tokens)
+    assert after.logprobs == pytest.approx(expected.logprobs, abs=1e-5)
+    assert after.logprobs != pytest.approx(partial.logprobs[:6], abs=1e-3)
+
+
+async def test_requests_wait_while_it_is_paused(engine):
+    await engine.pause()
+    waiting = asyncio.create_task(engine.generate(request()))
+    await asyncio.sleep(0.05)
+    assert not waiting.done()
+    await engine.resume(2)
+    assert (await waiting).version == 2
+
+
+async def test_a_cancelled_request_frees_its_place(make_engine):
+    engine = make_engine({"inference.max_batch": 1})
+    abandoned = [asyncio.create_task(engine.generate(request(tokens=30000))) for _ in range(2)]
+    await asyncio.sleep(0.02)
+    for task in abandoned:
+        task.cancel()
+    assert (await asyncio.wait_for(engine.generate(request()), 30)).finish is Finish.LENGTH
+
+
+async def test_broken_weights_raise_and_do_not_hang(engine, tiny_moe):
+    head = AutoModelForCausalLM.from_pretrained(tiny_moe).get_parameter(HEAD).detach().numpy()
+    await update(engine, {HEAD: np.full_like(head, np.nan)}, version=1)
+    with pytest.raises(FloatingPointError):
+        await engine.generate(request())
+    await update(engine, {HEAD: head}, version=2)
+    assert (await engine.generate(request())).version == 2
+
+
+async def test_a_request_that_could_never_fit_is_refused(engine):
+    with pytest.raises(ValueError, match="cache_tokens"):
+        await engine.generate(request(tokens=10**6))
+
+
+def test_tokens_are_drawn_as_often_as_their_probabilities_say():
+    probabilities = torch.tensor([0.1, 0.0, 0.6, 0.3])
+    streams = [Stream(request(seed=seed)) for seed in range(4000)]
+    sample_next(streams, probabilities.log().expand(len(streams), -1))
+    counts = Counter(stream.tokens[-1] for stream in streams)
+    assert [counts[token] / len(streams) for token in range(4)] == pytest.approx(probabilities.tolist(), abs=0.03)
+    assert counts[1] == 0
+
+
+def test_eviction_takes_the_oldest_branch_and_spares_what_is_in_use():
+    cache, paths = PrefixCache(7), {}
+    for branch in ([1, 2, 3], [1, 4, 5], [1, 6, 7]):
+        path = paths[branch[1]] = []
+        for token in branch:
+            path.append(cache.child(path, token) or cache.add(path, token))
+        cache.touch([path])
+    cache.make_room(2, in_use=[paths[2]])
+    assert [cache.child(paths[2][:1], token) is not None for token in (2, 4, 6)] == [True, False, True]

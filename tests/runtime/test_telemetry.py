@@ -1,0 +1,77 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from runtime.telemetry import shipper
+from runtime.telemetry.events import Log, Metrics
+from runtime.telemetry.log import EventLog, LogReader
+from tests.e2e.stack import wait_for
+from tests.helpers import read_events
+
+
+@pytest.fixture
+def log(tmp_path):
+    log = EventLog(tmp_path / "events.jsonl")
+    yield log
+    log.close()
+
+
+def test_a_log_opened_after_a_crash_drops_its_torn_line_and_goes_on_counting(log):
+    log.emit(Log(text="one"))
+    with log.path.open("a") as file:
+        file.write('{"seq": 2, "ki')
+    assert [event["seq"] for event in LogReader(log.path).after(0)] == [1]
+    reopened = EventLog(log.path)
+    reopened.emit(Log(text="two"))
+    reopened.close()
+    assert [(event["seq"], event["text"]) for event in read_events(log.path)] == [(1, "one"), (2, "two")]
+
+
+def test_numbers_that_json_lacks_are_written_as_strings(log):
+    log.emit(Metrics(step=1, values={"a": float("nan"), "b": float("inf"), "c": float("-inf"), "d": 1}))
+    assert read_events(log.path)[0]["values"] == {"a": "NaN", "b": "Infinity", "c": "-Infinity", "d": 1}
+
+
+def test_a_reader_can_go_forward_and_back(log):
+    for number in range(1, 6):
+        log.emit(Log(text=str(number)))
+    reader = LogReader(log.path)
+    assert [[e["seq"] for e in reader.after(seq, limit=2)] for seq in (0, 0, 3, 5, 1)] == [
+        [1, 2],
+        [1, 2],
+        [4, 5],
+        [],
+        [2, 3],
+    ]
+
+
+def test_the_shipper_repeats_until_acknowledged_and_passes_on_the_desired_state(log, monkeypatch):
+    monkeypatch.setattr(shipper, "POLL_SECONDS", 0.005)
+    stored, replies, desired = [], iter([503, 200, 500, 401]), []
+
+    class FlakyServer(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            assert (body["attempt"], self.headers["Authorization"]) == (2, "Bearer secret")
+            # It takes two at a time, and sometimes fails after storing them.
+            stored.extend([event["seq"] for event in body["events"] if event["seq"] > len(stored)][:2])
+            self.send_response(next(replies, 200))
+            self.end_headers()
+            self.wfile.write(json.dumps({"acked": len(stored), "desired": {"revision": 3, "state": "paused"}}).encode())
+
+        def log_message(self, *args):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), FlakyServer) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for _ in range(11):
+            log.emit(Log(text="line"))
+        sender = shipper.Shipper(log, f"http://127.0.0.1:{server.server_port}/", "secret", 2, desired.append)
+        sender.start()
+        wait_for(lambda: sender.acked == 11, "the last acknowledgement", seconds=30)
+        sender.close()
+        server.shutdown()
+    assert stored == list(range(1, 12))
+    assert (desired[0].revision, desired[0].state) == (3, "paused")
