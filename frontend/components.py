@@ -76,9 +76,12 @@ def loading(text: str = "Loading") -> Component:
 def field(label: str, control: Component, help: str = "", wide: bool = False, labels: str | None = None) -> Component:
     """`labels` is the control's id in the page, if that is not its Dash id."""
     target = labels or getattr(control, "id", None)
+    # A dropdown names itself after its value, and a checklist has no one input, so a label alone would not be read out.
+    grouped: dict[str, Any] = {"role": "group", "aria-label": label}
     return html.Div(
         [html.Label(label, htmlFor=target), control, html.Small(with_code(help)) if help else None],
         className="field wide" if wide else "field",
+        **(grouped if isinstance(control, dcc.Dropdown | dcc.Checklist) else {}),
     )
 
 

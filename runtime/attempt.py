@@ -135,7 +135,6 @@ def _summarise(error: Exception) -> str:
 
 
 if __name__ == "__main__":
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     run_attempt(Launch.model_validate_json(Path(sys.argv[1]).read_bytes()))
     # The Hub client's download threads cannot be cancelled, and a normal exit would wait for them.
     os._exit(0)

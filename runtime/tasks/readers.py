@@ -105,7 +105,9 @@ def _delimited(file: IO[bytes]) -> Records:
         if line.strip():
             break
     delimiter = max(",;\t", key="".join(head).count)
-    records = csv.reader(chain(head, text), delimiter=delimiter, strict=True)
+    # A file typed as "a, b" shows it in its header. In any other, a leading space is part of the value.
+    spaced = f"{delimiter} " in "".join(head)
+    records = csv.reader(chain(head, text), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     header: list[str] = []
     start = 1
     try:

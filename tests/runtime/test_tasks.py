@@ -52,6 +52,11 @@ def test_other_delimiters(tmp_path, delimiter):
     assert read(write(tmp_path / "t.csv", ROWS, delimiter=delimiter)) == TASKS
 
 
+def test_a_space_typed_after_each_comma_is_not_part_of_the_value(tmp_path):
+    (tmp_path / "t.csv").write_text('answer, question\n7, "3, 4"\n')
+    assert read(tmp_path / "t.csv")[0].messages[0]["content"] == "3, 4"
+
+
 def test_json_lines_in_a_file_named_json(tmp_path):
     assert read(write(tmp_path / "t.jsonl", ROWS).rename(tmp_path / "t.json")) == TASKS
 

@@ -27,3 +27,7 @@ evaluation:
   every: 5
   max_tasks: 96
   target: 0.9
+inference:
+  cache_tokens: 12288
+trainer:
+  micro_batch_tokens: 512
