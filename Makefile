@@ -22,7 +22,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-# Writes the two pages that are made from the code.
+# Writes the pages that are made from the code.
 docs: .venv/installed
 	$(BIN)/python -m runtime.reference docs
 

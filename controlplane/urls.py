@@ -7,9 +7,12 @@ from rest_framework.routers import SimpleRouter
 
 from apps.accounts.api import ChangeViewSet, TokenViewSet, UserViewSet
 from apps.datasets.api import DatasetViewSet, UploadViewSet
+from apps.infrastructure.api import JudgeViewSet
 from apps.ingest.api import EventsView
 from apps.metrics.api import SeriesView, TagsView
-from apps.runs.api import RunViewSet
+from apps.penalties import api as penalties
+from apps.runs.api import JobViewSet, RunViewSet
+from apps.trajectories.api import TrajectoriesView, TrajectoryView
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
@@ -33,12 +36,22 @@ router.register("changes", ChangeViewSet)
 router.register("uploads", UploadViewSet)
 router.register("datasets", DatasetViewSet)
 router.register("runs", RunViewSet)
+router.register("jobs", JobViewSet)
+router.register("judges", JudgeViewSet)
+router.register("rules", penalties.RuleViewSet, "rule")
+router.register("strategies", penalties.StrategyViewSet, "strategy")
 
 api = [
     *router.urls,
     path("runs/<int:pk>/events/", EventsView.as_view()),
     path("runs/<int:pk>/series/", SeriesView.as_view()),
     path("runs/<int:pk>/tags/", TagsView.as_view()),
+    path("runs/<int:pk>/penalties/", penalties.PenaltiesView.as_view()),
+    path("runs/<int:pk>/penalties/<str:name>/", penalties.PenaltyView.as_view()),
+    path("runs/<int:pk>/penalties/<str:name>/preview/", penalties.PreviewView.as_view()),
+    path("runs/<int:pk>/penalties/<str:name>/backtest/", penalties.BacktestView.as_view()),
+    path("runs/<int:pk>/trajectories/", TrajectoriesView.as_view()),
+    path("runs/<int:pk>/trajectories/<int:sequence_id>/", TrajectoryView.as_view()),
     path("schema/", SpectacularJSONAPIView.as_view()),
 ]
 

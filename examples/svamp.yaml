@@ -5,7 +5,7 @@
 #   rollhouse runs start examples/svamp.yaml
 #
 # Or upload it on the Datasets page, and paste this file into the YAML box of the new-run form.
-steps: 30
+steps: 20
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
 sources:
@@ -26,8 +26,9 @@ sampling:
   group_size: 8
   max_new_tokens: 24
   max_context: 512
+  budget: 3
 optimizer:
-  lr: 1e-5
+  lr: 2e-5
 evaluation:
-  every: 15
+  every: 20
   max_tasks: 200

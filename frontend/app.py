@@ -12,10 +12,11 @@ from dash import Dash, Input, Output, callback, dcc, html, no_update, set_props
 from dash.development.base_component import Component
 from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
+from django.http import Http404
 
 from frontend import components as ui
 from frontend.callbacks import current_user
-from frontend.pages import dataset, dataset_import, datasets, new_run, run, runs
+from frontend.pages import dataset, dataset_import, datasets, group, new_run, penalties, rules, run, runs, trajectories
 from runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -26,6 +27,11 @@ ROUTES: dict[str, Callable[..., Component]] = {
     r"/(?:runs)?": runs.layout,
     r"/runs/new": new_run.layout,
     r"/runs/(\d{1,18})": run.layout,
+    r"/runs/(\d{1,18})/penalties": penalties.layout,
+    r"/runs/(\d{1,18})/trajectories": trajectories.layout,
+    r"/runs/(\d{1,18})/steps/(\d{1,9})/groups/(\d{1,9})": group.layout,
+    r"/rules": rules.layout,
+    r"/rules/new": rules.new_layout,
     r"/datasets": datasets.layout,
     r"/datasets/import/(\d{1,18})": dataset_import.layout,
     r"/datasets/(\d{1,18})": dataset.layout,
@@ -51,7 +57,7 @@ def _show_failure(error: Exception) -> None:
         flask.abort(403, str(error))
     if isinstance(error, InputError):
         message = str(error)
-    elif isinstance(error, ObjectDoesNotExist):
+    elif isinstance(error, ObjectDoesNotExist | Http404):
         message = "That no longer exists."
     else:
         logger.error("A callback failed.", exc_info=error)
@@ -124,8 +130,9 @@ def _page(path: str, query: dict[str, str]) -> Component:
 
 
 def _header(path: str) -> Component:
-    user, on_datasets = current_user(), path.startswith("/datasets")
-    tabs = [("Runs", "/", not on_datasets), ("Datasets", "/datasets", on_datasets)]
+    user, sections = current_user(), {"Datasets": "/datasets", "Rules": "/rules"}
+    tabs = [(name, href, path.startswith(href)) for name, href in sections.items()]
+    tabs.insert(0, ("Runs", "/", not any(here for _, _, here in tabs)))
     return html.Div(
         [
             dcc.Link([html.Img(src="/assets/logo.svg", alt=""), html.Span("Rollhouse")], href="/", className="brand"),

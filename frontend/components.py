@@ -115,6 +115,24 @@ def task_table(tasks: list[Task]) -> Component:
     return table(["Id", "Prompt", "Answer"], rows)
 
 
+def tiles(*entries: tuple[str, str, str]) -> Component:
+    """Each is a label, a figure and a note."""
+    made = [
+        html.Div([html.Small(label), html.Strong(figure), html.Small(note, className="verbatim")], className="tile")
+        for label, figure, note in entries
+    ]
+    return html.Div(made, className="tiles")
+
+
+def number(value: float | None, if_none: str) -> Any:
+    return html.Span(if_none, className="muted nowrap") if value is None else f"{value + 0:.4g}"
+
+
+def visible(text: str) -> str:
+    """Shows control characters, direction overrides and broken surrogates as escapes, where a browser would hide or obey them."""
+    return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
+
+
 def ago(moment: datetime) -> Component:
     recent = (timezone.now() - moment).total_seconds() < 60
     text = "just now" if recent else f"{timesince(moment, depth=1)} ago"

@@ -8,16 +8,14 @@ import logging
 import os
 import signal
 import sys
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
+from runtime.archive import StepArchive
 from runtime.control import Control, Halt
 from runtime.driver import Driver
 from runtime.errors import InputError
@@ -28,11 +26,11 @@ from runtime.telemetry.events import Ended, Event, Outcome
 from runtime.telemetry.log import EventLog
 from runtime.telemetry.reporting import EventLogHandler, PhaseReporter
 from runtime.telemetry.shipper import Shipper
+from runtime.threads import in_daemon_thread
 from runtime.training.checkpoints import CheckpointStore
 
 # Not __name__, which is __main__ when a launcher runs this file.
 logger = logging.getLogger("runtime")
-T = TypeVar("T")
 
 
 def run_attempt(launch: Launch, echo: Callable[[Event], None] | None = None) -> Ended:
@@ -82,7 +80,7 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
             return Path(spec.model.name)
         if spec.model.name != hub.TINY_MOE:
             phase("Downloading", spec.model.name)
-            return await _in_daemon_thread(
+            return await in_daemon_thread(
                 lambda: hub.download_model(spec.model, partial(phase, "Downloading", spec.model.name, unit="bytes"))
             )
         folder = launch.model_cache / "tiny-moe-1"
@@ -99,7 +97,8 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
                 spec, folder, lambda done, total: phase("Starting", "loading the model", done, total, "workers")
             )
         )
-        ending = await Driver(spec, tasks, workers, CheckpointStore(launch.checkpoints_url), control, log).run()
+        stores = CheckpointStore(launch.checkpoints_url), StepArchive(launch.steps_url)
+        ending = await Driver(spec, tasks, workers, *stores, control, log).run()
         await workers.rollouts.close()
         return ending
 
@@ -111,21 +110,6 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
 def _halt_on_signals(control: Control) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: control.interrupt())
-
-
-async def _in_daemon_thread(work: Callable[[], T]) -> T:
-    """Unlike asyncio.to_thread, this lets the event loop end while the work is still going."""
-    result: Future[T] = Future()
-
-    def run() -> None:
-        result.set_running_or_notify_cancel()
-        try:
-            result.set_result(work())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(result)
 
 
 def _summarise(error: Exception) -> str:

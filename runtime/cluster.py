@@ -20,6 +20,8 @@ os.environ |= {
     "RAY_AUTH_MODE": "token",
     # The engines choose their device themselves, and share it.
     "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
+    # At Ray's default of 15, a busy browser on the same machine would starve the engines.
+    "RAY_worker_niceness": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))

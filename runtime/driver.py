@@ -6,17 +6,18 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from time import perf_counter
 
+from runtime.archive import StepArchive, choose_for_keeping, index_of
 from runtime.checkpointer import Checkpointer
 from runtime.control import Control, Halt
-from runtime.credit.batch import Credit, assign_credit
+from runtime.credit.batch import Assignment, Credit
 from runtime.evaluation import evaluation_samples, score
 from runtime.mixer.mixer import Batch, SampleMixer
 from runtime.provenance import package_versions
 from runtime.spec import RunSpec
-from runtime.step_metrics import batch_metrics, sampling_metrics
+from runtime.step_metrics import batch_metrics, penalty_metrics, rule_errors, sampling_metrics
 from runtime.tasks.task import TaskSet
 from runtime.telemetry.desired import Controls
-from runtime.telemetry.events import Ended, Metrics, Outcome, RevisionApplied, Started
+from runtime.telemetry.events import Ended, Metrics, Outcome, RevisionApplied, Started, StepStored
 from runtime.telemetry.log import EventLog
 from runtime.telemetry.reporting import PROGRESS_SECONDS, PhaseReporter
 from runtime.training.checkpoints import CheckpointStore
@@ -43,6 +44,7 @@ class Driver:
         tasks: Mapping[str, TaskSet],
         workers: Workers,
         store: CheckpointStore,
+        archive: StepArchive,
         control: Control,
         log: EventLog,
     ) -> None:
@@ -50,6 +52,7 @@ class Driver:
         self._mixer = SampleMixer(spec, {name: task_set.train for name, task_set in tasks.items()})
         self._held_out = evaluation_samples(spec, tasks)
         self._checkpointer = Checkpointer(spec, store, workers.trainer, log)
+        self._archive = archive
         self._phase = PhaseReporter(log)
         self._progress = Progress()
         self._applied_revision: int | None = None
@@ -81,9 +84,9 @@ class Driver:
         started = perf_counter()
         batch, revision, controls = await self._gather()
         sampled = perf_counter()
-        credits = assign_credit(batch.groups)
-        metrics = sampling_metrics(batch) | batch_metrics(batch, credits, self._progress.step)
-        metrics |= await self._update(credits, controls)
+        assignment = Assignment(batch.judged, controls.penalties)
+        metrics = sampling_metrics(batch) | batch_metrics(batch, assignment, self._progress.step)
+        metrics |= penalty_metrics(assignment) | await self._update(assignment.credits, controls)
         trained = perf_counter()
         self._progress.step += 1
         await self._workers.publish_weights(self._progress.step)
@@ -94,7 +97,10 @@ class Driver:
             "timing_s/update_weights": published - trained,
             "timing_s/step": published - started,
         }
+        await self._store(assignment)
         self._report(batch, revision, metrics)
+        for problem in rule_errors(assignment):
+            logger.warning(problem)
         self._skipped_updates = self._skipped_updates + 1 if metrics["actor/update_skipped"] else 0
         if self._skipped_updates >= MAX_SKIPPED_UPDATES:
             reason = (
@@ -123,7 +129,7 @@ class Driver:
 
     async def _sample(self, controls: Controls) -> Batch:
         mixer, step, wanted = self._mixer, self._progress.step, self._spec.sampling.prompts_per_step
-        mixer.begin(controls.source_weights, version=step)
+        mixer.begin(controls.source_weights, step, controls.penalties)
         in_flight: set[asyncio.Task[Group]] = set()
         try:
             while in_flight := in_flight | {
@@ -149,6 +155,16 @@ class Driver:
             self._phase("Training", f"step {self._progress.step + 1}", done, total or None, "micro-batches")
             await asyncio.wait([update], timeout=PROGRESS_SECONDS)
         return update.result()
+
+    async def _store(self, assignment: Assignment) -> None:
+        step, archive, retention = self._progress.step, self._archive, self._spec.retention
+        kept = list(choose_for_keeping(assignment, retention))
+        payloads = [(assignment.sequences[entry["row"]].payload, account) for entry, account in kept]
+        assignment.inputs.write(archive.inputs_url(step))
+        places = await self._workers.rollouts.write_trajectories(archive.trajectories_url(step), payloads)
+        oldest = max(step - retention.steps + 1, 0)
+        archive.keep_only(oldest, step)
+        self._log.emit(StepStored(step=step, oldest_kept=oldest, sequences=index_of([e for e, _ in kept], places)))
 
     def _report(self, batch: Batch, revision: int, metrics: dict[str, float]) -> None:
         step = self._progress.step

@@ -17,6 +17,7 @@ class Launch(BaseModel):
     # The stored dataset version of each source that names one.
     dataset_urls: dict[str, str] = {}
     checkpoints_url: str
+    steps_url: str
     event_log: Path
     # Held for the attempt's whole life, so that a run never has two drivers.
     lock_file: Path

@@ -39,6 +39,21 @@ TOOL_FORMATS = Registry(
 ENVIRONMENTS = Registry(
     "rollhouse.environments", "environment", {"answer": "runtime.environments.answer:AnswerEnvironment"}
 )
+RULES = Registry(
+    "rollhouse.rules",
+    "rule",
+    {
+        "tool_call_error": "runtime.credit.rules:ToolCallError",
+        "malformed_call": "runtime.credit.rules:MalformedCall",
+        "unknown_tool": "runtime.credit.rules:UnknownTool",
+        "repetition": "runtime.credit.rules:Repetition",
+        "garbled": "runtime.credit.rules:Garbled",
+        "overlong": "runtime.credit.rules:Overlong",
+        "infrastructure_failure": "runtime.credit.rules:InfrastructureFailure",
+        "regex": "runtime.credit.rules:Regex",
+        "judge": "runtime.credit.rules:ModelJudge",
+    },
+)
 INFERENCE_ENGINES = Registry(
     "rollhouse.inference_engines", "inference engine", {"torch": "runtime.inference.torch.engine:TorchEngine"}
 )

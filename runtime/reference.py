@@ -10,8 +10,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from runtime import plugins
 from runtime.spec import RunSpec
 from runtime.spec.fields import Setting, sections_of, settings_of
+from runtime.spec.penalties import STRATEGIES, Binding
 from runtime.telemetry.catalogue import CATALOGUE
 
 NOTE = "<!-- Made by `make docs` from {source}. Edit that, not this. -->"
@@ -28,7 +30,7 @@ sources:
 Relative paths start from the spec's folder. `--set` and the API's `overrides` take dotted paths, such as
 `optimizer.lr=1e-5` or `sources.0.harness.max_turns=3`."""
 METRICS_INTRODUCTION = """\
-Tags keep the names of the published MiMo-V2.6 run log where it has one. `<source>` stands for the name of a source.
+Tags keep the names of the published MiMo-V2.6 run log where it has one. `<source>` and `<penalty>` stand for names.
 A rollout passes when its reward is at least 0.5. Invalid rollouts are left out of every pass rate and reward."""
 
 
@@ -45,22 +47,37 @@ def metrics_page() -> str:
     )
 
 
-PAGES = {"spec.md": spec_page, "metrics.md": metrics_page}
+def rules_page() -> str:
+    parts = [NOTE.format(source="runtime/credit/rules.py and runtime/spec/penalties.py"), "# Rules and strategies"]
+    parts += ["[Penalties](penalties.md) says how these work together.", "## A binding", _settings_table(Binding)]
+    rules = {kind: plugins.RULES.load(kind) for kind in plugins.RULES.built_in}
+    for title, key, schemas in (("Rules", "kind", rules), ("Strategies", "action", STRATEGIES)):
+        parts.append(f"## {title}")
+        for name, schema in schemas.items():
+            parts += [f"### `{key}: {name}`", " ".join(str(schema.__doc__).split()), _settings_table(schema, skip=key)]
+    return "\n\n".join(part for part in parts if part) + "\n"
+
+
+PAGES = {"spec.md": spec_page, "rules.md": rules_page, "metrics.md": metrics_page}
 
 
 def _sections(section: type[BaseModel], path: str) -> Iterator[str]:
     yield f"## `{path}`" if path else "## Top level"
     if section.__doc__:
         yield section.__doc__.strip()
-    rows = [[f"`{s.key}`", _values(s), _default(s), s.help] for s in settings_of(section)]
-    yield _table(["Key", "Values", "Default", "Meaning"], rows)
+    yield _settings_table(section)
     for key, inner in sections_of(section).items():
         yield from _sections(inner, f"{path}.{key}".lstrip(".") + (".N" if key == "sources" else ""))
 
 
+def _settings_table(section: type[BaseModel], skip: str = "") -> str:
+    rows = [[f"`{s.key}`", _values(s), _default(s), s.help] for s in settings_of(section) if s.key != skip]
+    return _table(["Key", "Values", "Default", "Meaning"], rows) if rows else ""
+
+
 def _values(setting: Setting) -> str:
     choices = ", ".join(f"`{choice}`" for choice in setting.choices)
-    names = {"choice": choices, "choices": f"any of {choices}", "long text": "text", "words": "list", "blocks": "list"}
+    names = {"choice": choices, "choices": f"any of {choices}", "long text": "text", "words": "list", "blocks": "YAML"}
     return " ".join([names.get(setting.kind, setting.kind), ", ".join(setting.bounds)]).strip()
 
 

@@ -1,9 +1,15 @@
 """The metrics of a step that the driver can work out from summaries alone."""
 
+from collections.abc import Iterator
 from statistics import fmean
 
-from runtime.credit.batch import Credit
-from runtime.credit.verdicts import pass_rate
+import numpy as np
+
+from runtime.credit.batch import Assignment
+from runtime.credit.preview import masses
+from runtime.credit.shaping import sequences_hit
+from runtime.credit.strategies import tokens_touched
+from runtime.credit.verdicts import Verdict, pass_rate
 from runtime.mixer.mixer import Batch
 from runtime.trajectory import Group, SequenceSummary, StopReason
 
@@ -42,17 +48,57 @@ def sampling_metrics(batch: Batch) -> dict[str, float]:
     return metrics
 
 
-def batch_metrics(batch: Batch, credits: list[Credit], version: int) -> dict[str, float]:
+def batch_metrics(batch: Batch, assignment: Assignment, version: int) -> dict[str, float]:
     """Over what was trained on."""
-    sequences = [credit.sequence for credit in credits]
-    lengths = [sequence.input_tokens + sequence.output_tokens for sequence in sequences]
+    shaped = assignment.shaped
+    trained = shaped.trained_tokens > 0
+    inputs, outputs = (assignment.inputs.lengths(metric)[trained] for metric in ("input_tokens", "output_tokens"))
     return {
-        "critic/rewards/mean": fmean(sequence.reward.value or 0.0 for sequence in sequences),
-        "critic/advantages/max": max(credit.advantage for credit in credits),
-        "critic/advantages/min": min(credit.advantage for credit in credits),
-        "ctx_response_length/mean": fmean(sequence.output_tokens for sequence in sequences),
-        "ctx_prompt_length/mean": fmean(sequence.input_tokens for sequence in sequences),
-        "ctx_total_length/mean": fmean(lengths),
-        "perf/total_num_tokens": sum(lengths),
+        "critic/rewards/mean": float(shaped.after_length[trained].mean()),
+        "critic/advantages/max": float(shaped.advantage[trained].max()),
+        "critic/advantages/min": float(shaped.advantage[trained].min()),
+        "ctx_response_length/mean": float(outputs.mean()),
+        "ctx_prompt_length/mean": float(inputs.mean()),
+        "ctx_total_length/mean": float((inputs + outputs).mean()),
+        "perf/total_num_tokens": float((inputs + outputs).sum()),
         "partial/avg_staleness": fmean(group.staleness(version) for group in batch.groups),
     }
+
+
+def penalty_metrics(assignment: Assignment) -> dict[str, float]:
+    inputs, shaped, metrics = assignment.inputs, assignment.shaped, {}
+    for binding in assignment.bindings:
+        if binding.mode == "off" or not (scope := inputs.scope(binding)).any():
+            continue
+        hit = sequences_hit(inputs, binding, shaped)
+        judged = scope & inputs.checked(binding.rule.key) if binding.rule else scope
+        if judged.any():
+            metrics[f"penalty/{binding.name}/hit_rate"] = float(hit[judged].mean())
+        metrics[f"penalty/{binding.name}/hit_tokens"] = tokens_touched(inputs, binding, hit)
+        metrics[f"penalty/{binding.name}/error_rate"] = float(1 - judged[scope].mean())
+    in_batch = inputs.lengths("output_tokens").astype(np.int64) * shaped.accepted[inputs.group]
+    final = shaped.final
+    for stage, sums in (("pre", masses(shaped.advantage, in_batch)), ("post", masses(final.advantage, final.length))):
+        metrics[f"train/adv_pos_sum_{stage}_penalty"], metrics[f"train/adv_neg_sum_{stage}_penalty"] = sums
+    metrics["train/verdicts/masked_sequences"] = int(
+        ((in_batch > 0) & inputs.valid & (shaped.trained_tokens == 0)).sum()
+    )
+    metrics["train/verdicts/all_masked"] = int((shaped.verdicts == Verdict.ALL_MASKED).sum())
+    metrics["train/verdicts/dropped_zero_adv"] = int((shaped.verdicts == Verdict.ZERO_ADVANTAGE).sum())
+    edited = shaped.edited
+    for side, sign, direction, moved in zip(
+        shaped.sides or (), ("pos", "neg"), (1, -1), ("removed", "added"), strict=False
+    ):
+        hit_tokens = edited.length[(edited.kappa > 0) & (direction * edited.advantage > 0)].sum()
+        metrics[f"penalty/signed/{sign}_hit_tokens"] = int(hit_tokens)
+        metrics[f"penalty/signed/{sign}_mass_{moved}"] = side.mass_moved
+        metrics[f"penalty/signed/{sign}_scale"] = side.scale
+        metrics[f"penalty/signed/{sign}_scale_clamped"] = float(side.clamped)
+    return metrics
+
+
+def rule_errors(assignment: Assignment) -> Iterator[str]:
+    for binding in assignment.bindings:
+        key = binding.rule.key if binding.rule else ""
+        if errors := [sequence.rule_errors[key] for sequence in assignment.sequences if key in sequence.rule_errors]:
+            yield f"The rule of '{binding.name}' gave no verdict on {len(errors)} rollouts. The first: {errors[0]}"

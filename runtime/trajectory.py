@@ -1,10 +1,12 @@
 """Sample > Sequence > Context > Segment, and the light summaries that the driver schedules with."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from enum import StrEnum
 from math import isfinite
 from typing import Protocol, TypeVar
 
+from runtime.spec.penalties import Binding
 from runtime.tasks.task import Task
 
 T_co = TypeVar("T_co", covariant=True)
@@ -21,6 +23,7 @@ class StopReason(StrEnum):
     TOKEN_LIMIT = "token_limit"  # A turn with no tool call, cut off at `max_new_tokens`.
     TURN_LIMIT = "turn_limit"
     CONTEXT_LIMIT = "context_limit"
+    EARLY_STOP = "early_stop"  # A penalty halted it.
     TIMEOUT = "timeout"
     ERROR = "error"  # A tool or the environment failed; the model is not to blame.
 
@@ -50,6 +53,20 @@ class Segment:
     versions: list[VersionSpan] = field(default_factory=list)
     tool_calls: int = 0
     faults: list[CallFault] = field(default_factory=list)
+    # For each sampled token, where in `text` it ends. A token that completes no character ends where the last did.
+    token_ends: list[int] = field(default_factory=list)
+
+    def offset_of(self, token: int) -> int:
+        return self.token_ends[token - 1] if token else 0
+
+    def tokens_of(self, start: int, end: int) -> tuple[int, int]:
+        """The run of tokens that wrote these characters."""
+        ends, last = self.token_ends, len(self.tokens) - 1
+        first = bisect_left(ends, start)
+        if start and first <= last and ends[first] == start:
+            first += 1  # That token ends just before them.
+        first = min(first, last)
+        return first, max(first, min(bisect_left(ends, end), last)) + 1
 
 
 @dataclass(slots=True)
@@ -79,6 +96,26 @@ class Reward:
         return cls(None, cause)
 
 
+@dataclass(frozen=True, slots=True)
+class Hit:
+    """Where a rule saw something. The less that is given, the wider it is: with nothing, the whole Sequence."""
+
+    context: int | None = None
+    segment: int | None = None
+    characters: tuple[int, int] | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What one rule made of one Sequence."""
+
+    hits: list[Hit] = field(default_factory=list)
+    # For each hit, the run of the Sequence's sampled tokens that answers for it.
+    spans: list[tuple[int, int]] = field(default_factory=list)
+    error: str | None = None
+
+
 @dataclass(slots=True)
 class Sequence:
     """One run of the Agent Loop."""
@@ -86,6 +123,8 @@ class Sequence:
     contexts: list[Context]
     stop_reason: StopReason
     reward: Reward
+    # By each rule's key.
+    findings: dict[str, Finding] = field(default_factory=dict)
 
     @property
     def segments(self) -> list[Segment]:
@@ -102,6 +141,9 @@ class Sample:
     group_size: int
     temperature: float
     seed: int
+    harness: str = "default"
+    # Those of its batch's revision that are on, and that cover its source and harness.
+    bindings: tuple[Binding, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,12 +151,24 @@ class SequenceSummary:
     payload: Ref[Sequence]
     reward: Reward
     stop_reason: StopReason
-    turns: int
+    # For each model turn, its length and the Context that it is in.
+    turn_tokens: list[int]
+    turn_contexts: list[int]
     input_tokens: int
-    output_tokens: int
     tool_calls: int
     faulty_calls: int
     oldest_version: int | None
+    # By each rule's key: its spans if it gave a verdict, and its error if not.
+    hits: dict[str, list[tuple[int, int]]]
+    rule_errors: dict[str, str]
+
+    @property
+    def turns(self) -> int:
+        return len(self.turn_tokens)
+
+    @property
+    def output_tokens(self) -> int:
+        return sum(self.turn_tokens)
 
     @classmethod
     def of(cls, sequence: Sequence, payload: Ref[Sequence]) -> "SequenceSummary":
@@ -123,12 +177,14 @@ class SequenceSummary:
             payload=payload,
             reward=sequence.reward,
             stop_reason=sequence.stop_reason,
-            turns=len(turns),
+            turn_tokens=[len(turn.tokens) for turn in turns],
+            turn_contexts=[index for index, c in enumerate(sequence.contexts) for s in c.segments if s.sampled],
             input_tokens=sum(len(segment.tokens) for segment in sequence.segments if not segment.sampled),
-            output_tokens=sum(len(turn.tokens) for turn in turns),
             tool_calls=sum(turn.tool_calls for turn in turns),
             faulty_calls=sum(len(turn.faults) for turn in turns),
             oldest_version=min((span.version for turn in turns for span in turn.versions), default=None),
+            hits={key: found.spans for key, found in sequence.findings.items() if not found.error},
+            rule_errors={key: found.error for key, found in sequence.findings.items() if found.error},
         )
 
 

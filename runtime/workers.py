@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from runtime.archive import Account
 from runtime.inference.protocol import InferenceEngine
 from runtime.training.protocol import Trainer
-from runtime.trajectory import Group, Sample
+from runtime.trajectory import Group, Ref, Sample, Sequence
 
 
 class Rollouts(Protocol):
     async def roll_out(self, sample: Sample) -> Group: ...
+
+    async def write_trajectories(self, url: str, entries: list[tuple[Ref[Sequence], Account]]) -> list[tuple[int, int]]:
+        """Here, and not in the driver, because it reads the payloads."""
 
     async def close(self) -> None: ...
 

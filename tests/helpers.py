@@ -1,8 +1,28 @@
 import json
 
+from runtime.credit.batch import Assignment
 from runtime.porter.store import LocalRef
 from runtime.spec import apply_overrides, load_preset, parse_spec
-from runtime.trajectory import Context, Group, Reward, Segment, Sequence, SequenceSummary, StopReason, VersionSpan
+from runtime.tasks.task import Task
+from runtime.trajectory import (
+    Context,
+    Group,
+    Reward,
+    Sample,
+    Segment,
+    Sequence,
+    SequenceSummary,
+    StopReason,
+    VersionSpan,
+)
+
+
+def sample(bindings=(), source="main", seed=0):
+    return Sample(source, 0, Task("t", []), 2, 1.0, seed, bindings=tuple(bindings))
+
+
+def credits_of(sequences):
+    return Assignment([Group(sample(), sequences)]).credits
 
 
 def smoke_spec(overrides=None):

@@ -11,8 +11,10 @@ from pathlib import Path
 import psutil
 from django.conf import settings
 
+from apps.infrastructure.services import endpoints
 from apps.runs.models import Attempt
 from runtime.artifacts import write_atomically
+from runtime.grading.judges import JUDGES_VARIABLE, encode_judges
 from runtime.launch import TOKEN_VARIABLE, Launch
 from runtime.spec import parse_spec
 
@@ -57,7 +59,7 @@ class LocalDriver:
             process = subprocess.Popen(
                 [*DRIVER_COMMAND, str(launch_file)],
                 cwd=self.folder,
-                env=environment | {TOKEN_VARIABLE: token},
+                env=environment | {TOKEN_VARIABLE: token, JUDGES_VARIABLE: encode_judges(endpoints())},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -113,6 +115,7 @@ class LocalDriver:
             desired=run.revision.desired,
             dataset_urls={use.source: use.dataset.url for use in run.dataset_uses.all()},
             checkpoints_url=run.checkpoints_url,
+            steps_url=run.steps_url,
             event_log=self.event_log,
             lock_file=self.folder.parent / ".lock",
             model_cache=settings.HOME / "models",

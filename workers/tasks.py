@@ -1,6 +1,8 @@
 from celery import shared_task
 
 from apps.datasets import services as datasets
+from apps.penalties.services import backtests
+from apps.runs.services import jobs
 from workers import reconcile as scheduler
 
 
@@ -17,3 +19,9 @@ def import_dataset(dataset_id: int) -> None:
 @shared_task(name="tidy_up")
 def tidy_up() -> None:
     datasets.tidy_up()
+    jobs.nudge_jobs()
+
+
+@shared_task(name=backtests.KIND)
+def backtest(job_id: int) -> None:
+    backtests.advance_backtest(job_id)

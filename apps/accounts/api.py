@@ -2,7 +2,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
-from rest_framework import mixins, serializers, status, viewsets
+from rest_framework import mixins, permissions, serializers, status, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -68,6 +68,7 @@ class TokenViewSet(mixins.ListModelMixin, mixins.DestroyModelMixin, viewsets.Gen
 
     queryset = ApiToken.objects.none()
     serializer_class = TokenSerializer
+    permission_classes = [permissions.IsAuthenticated]
     lookup_value_converter = "int"
 
     def get_queryset(self) -> QuerySet[ApiToken]:

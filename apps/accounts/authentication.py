@@ -1,11 +1,11 @@
 from typing import Any
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
-from rest_framework import authentication, exceptions
+from rest_framework import authentication, exceptions, permissions
 from rest_framework.request import Request
 
 from apps.accounts import services
-from apps.accounts.models import User
+from apps.accounts.models import Role, User
 
 
 class BearerAuthentication(authentication.TokenAuthentication):
@@ -26,6 +26,14 @@ class BearerScheme(OpenApiAuthenticationExtension):
 
     def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
         return {"type": "http", "scheme": "bearer"}
+
+
+class ViewersOnlyRead(permissions.BasePermission):
+    """The services check roles too. This refuses a viewer before the body is even looked at."""
+
+    def has_permission(self, request: Request, view: Any) -> bool:
+        services.require(caller(request), Role.VIEWER if request.method in permissions.SAFE_METHODS else Role.OPERATOR)
+        return True
 
 
 def caller(request: Request) -> User:

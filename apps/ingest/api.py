@@ -10,8 +10,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from apps.accounts.authentication import BearerAuthentication, BearerScheme, caller
-from apps.accounts.models import Role
-from apps.accounts.services import digest_of, require
+from apps.accounts.services import digest_of
 from apps.ingest.services import ingest_events
 from apps.rest import checked
 from apps.runs.models import Attempt, Run
@@ -61,7 +60,7 @@ class EventsView(APIView):
 
     def check_permissions(self, request: Request) -> None:
         if not isinstance(request.auth, Attempt):
-            require(caller(request), Role.OPERATOR)
+            super().check_permissions(request)
 
     @extend_schema(request=EventBatchSerializer, responses=AcknowledgementSerializer)
     def post(self, request: Request, pk: int) -> Response:

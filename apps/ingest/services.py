@@ -11,6 +11,7 @@ from apps.metrics.services import record_metrics
 from apps.runs.models import OVER, Revision, Run, Status
 from apps.runs.news import announce
 from apps.runs.services.reports import Reports
+from apps.trajectories import services as trajectories
 from runtime.spec.base import describe
 from runtime.telemetry.desired import DesiredState
 from runtime.telemetry.events import EVENT, Log, Metrics, storable
@@ -75,6 +76,8 @@ def _record(reports: Reports, bodies: list[Any]) -> None:
             _set_aside(reports, body, describe(error))
             continue
         reports.record(event, time)
+        if reports.is_current and not reports.run.external:
+            trajectories.record_event(reports.run, event)
         if isinstance(event, Metrics):
             metrics.append((event, time))
     record_metrics(reports.attempt, metrics)

@@ -10,6 +10,7 @@ from rest_framework.views import APIView
 
 from apps.metrics import services
 from apps.rest import checked
+from apps.runs import history
 from apps.runs.models import Run
 from runtime.telemetry.catalogue import define
 from runtime.telemetry.events import NON_FINITE
@@ -37,6 +38,7 @@ class TailSerializer(PointsSerializer):
 class SeriesSerializer(serializers.Serializer[Any]):
     series = serializers.DictField(child=PointsSerializer())
     abandoned = serializers.DictField(child=TailSerializer(many=True), help_text="Steps that were later done again.")
+    marks = serializers.ListField(child=serializers.DictField(), help_text="Each change of controls, with its `step`.")
 
 
 class TagSerializer(serializers.Serializer[Any]):
@@ -64,6 +66,7 @@ class SeriesView(APIView):
                     tag: [{"attempt": n, **services.as_json(tail, limit)} for n, tail in series.abandoned.items()]
                     for tag, series in found.items()
                 },
+                "marks": history.marks(run),
             }
         )
 

@@ -16,9 +16,9 @@ from apps.accounts.authentication import caller
 from apps.rest import checked
 from apps.runs import serializers
 from apps.runs.downloads import model_archive
-from apps.runs.models import Run
+from apps.runs.models import Job, Run
 from apps.runs.serializers import ReasonSerializer, RunSerializer, RunSummarySerializer
-from apps.runs.services import creation, steering
+from apps.runs.services import creation, jobs, steering
 
 
 @extend_schema_view(list=extend_schema(responses=RunSummarySerializer(many=True)))
@@ -77,6 +77,14 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
         revision = steering.change_controls(caller(request), self.get_object(), **values)
         return Response(serializers.RevisionSerializer(revision).data, status.HTTP_201_CREATED)
 
+    @extend_schema(request=serializers.RevisingSerializer, responses={201: serializers.RevisionSerializer})
+    @action(detail=True, methods=["post"], url_path="revisions/<int:number>/revert")
+    def revert(self, request: Request, pk: int, number: int) -> Response:
+        """Makes a revision that undoes what this one did to the controls, and leaves later changes alone."""
+        values = checked(serializers.RevisingSerializer, request.data)
+        revision = steering.revert_revision(caller(request), self.get_object(), number, **values)
+        return Response(serializers.RevisionSerializer(revision).data, status.HTTP_201_CREATED)
+
     @extend_schema(responses=serializers.AttemptSerializer(many=True))
     @action(detail=True)
     def attempts(self, request: Request, pk: int) -> Response:
@@ -110,3 +118,15 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
 
     def _page(self, rows: QuerySet[Any], serializer: type[Serializer[Any]]) -> Response:
         return self.get_paginated_response(serializer(self.paginate_queryset(rows), many=True).data)
+
+
+class JobViewSet(viewsets.ReadOnlyModelViewSet[Job]):
+    queryset = Job.objects.select_related("owner").defer("result")
+    serializer_class = serializers.JobSerializer
+    lookup_value_converter = "int"
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: int) -> Response:
+        """Ends it after the part that it is on. What it has found so far is kept."""
+        return Response(serializers.JobSerializer(jobs.cancel_job(caller(request), self.get_object())).data)

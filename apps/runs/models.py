@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.datasets.models import Dataset
+from runtime.archive import StepArchive
 from runtime.telemetry.desired import DesiredState
 from runtime.training.checkpoints import CheckpointStore
 
@@ -67,6 +68,14 @@ class Run(models.Model):
     @property
     def checkpoints_url(self) -> str:
         return f"{settings.ARTIFACTS_URL}/runs/{self.pk}/checkpoints"
+
+    @property
+    def archive(self) -> StepArchive:
+        return StepArchive(self.steps_url)
+
+    @property
+    def steps_url(self) -> str:
+        return f"{settings.ARTIFACTS_URL}/runs/{self.pk}/steps"
 
     @property
     def health(self) -> Health:
@@ -178,3 +187,27 @@ class Notice(models.Model):
 
     def __str__(self) -> str:
         return self.text
+
+
+class Job(models.Model):
+    """Long work on a run other than training."""
+
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        FINISHED = "finished"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="jobs")
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    kind = models.CharField()
+    input = models.JSONField()
+    status = models.CharField(choices=Status, default=Status.RUNNING)
+    done = models.PositiveIntegerField(default=0)
+    total = models.PositiveIntegerField()
+    result = models.JSONField(default=dict)
+    error = models.TextField(blank=True)
+    created = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.pk} of run {self.run_id}"

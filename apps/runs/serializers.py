@@ -3,7 +3,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from apps.runs.models import Attempt, Checkpoint, DatasetUse, Health, LogLine, Notice, Revision, Run
+from apps.runs.models import Attempt, Checkpoint, DatasetUse, Health, Job, LogLine, Notice, Revision, Run
 from runtime.spec import apply_overrides, load_preset
 
 
@@ -77,9 +77,12 @@ class ReasonSerializer(serializers.Serializer[Any]):
     reason = serializers.CharField(default="", allow_blank=True, max_length=2000)
 
 
-class ControlsChangeSerializer(ReasonSerializer):
-    changes = serializers.DictField(allow_empty=False, help_text="Any of `lr`, `clip` and `source_weights`.")
+class RevisingSerializer(ReasonSerializer):
     revision = serializers.IntegerField(required=False, help_text="The one last seen; 409 if there is a newer one.")
+
+
+class ControlsChangeSerializer(RevisingSerializer):
+    changes = serializers.DictField(allow_empty=False, help_text="Any of `lr`, `clip` and `source_weights`.")
 
 
 class ForkSerializer(serializers.Serializer[Any]):
@@ -114,3 +117,11 @@ class NoticeSerializer(serializers.ModelSerializer[Notice]):
     class Meta:
         model = Notice
         exclude = ["run"]
+
+
+class JobSerializer(serializers.ModelSerializer[Job]):
+    owner = serializers.CharField()
+
+    class Meta:
+        model = Job
+        exclude = ["result"]

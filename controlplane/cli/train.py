@@ -21,9 +21,10 @@ EXIT_CODES = {Outcome.FINISHED: 0, Outcome.PAUSED: 3, Outcome.INTERRUPTED: 130}
 def train(spec_name: str, out: Path, steps: int | None, assignments: tuple[str, ...]) -> None:
     """Train with no control plane, from a YAML or JSON file or a preset. Run it again to resume."""
     from runtime.attempt import run_attempt
+    from runtime.grading.judges import configured_judges
     from runtime.launch import Launch
     from runtime.models.hub import pin_model
-    from runtime.preflight import load_sources
+    from runtime.preflight import check_judges, load_sources
     from runtime.training.checkpoints import CheckpointStore
 
     spec = load_spec(spec_name, parse_assignments(assignments) | ({} if steps is None else {"steps": steps}))
@@ -33,6 +34,7 @@ def train(spec_name: str, out: Path, steps: int | None, assignments: tuple[str, 
         spec.check_can_continue(earlier)
         spec = spec.model_copy(update={"model": spec.model.model_copy(update={"revision": earlier.model.revision})})
     load_sources(spec, {})
+    check_judges(spec.penalties, configured_judges())
     spec = spec.model_copy(update={"model": pin_model(spec.model)})
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -43,6 +45,7 @@ def train(spec_name: str, out: Path, steps: int | None, assignments: tuple[str, 
         spec=spec,
         desired=DesiredState(revision=1, state="running", controls=Controls.of(spec)),
         checkpoints_url=str(out / "checkpoints"),
+        steps_url=str(out / "steps"),
         event_log=out / "events.jsonl",
         lock_file=out / ".lock",
         model_cache=home() / "models",

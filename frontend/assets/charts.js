@@ -16,6 +16,8 @@ const PINNED = [
   "train_infer_diff/new_infer/kl",
   "timing_s/step",
 ];
+// In the order that the penalties page shows them.
+export const PENALTY_TAGS = [/^penalty\/.+\/hit_rate$/, /^penalty\/[^/]+\/hit_tokens$/, /^train\/adv_pos/, /^train\/adv_neg/, /^penalty\/signed\/.*scale/, /^penalty\/.+\/error_rate$/];
 export const HELD_OUT = /^eval\/[^/]+\/avg@n$/;
 export const boundsOf = (tag) => ["low", "high"].map((bound) => tag.replace(/avg@n$/, bound));
 
@@ -38,6 +40,7 @@ export async function fetchSeries(api, tags, maxPoints = MAX_POINTS) {
     const reply = await getJson(`${api}series/`, [...some, ["max_points", maxPoints]]);
     Object.assign(merged.series, reply.series);
     Object.assign(merged.abandoned, reply.abandoned);
+    merged.marks = reply.marks;
   }
   return merged;
 }
@@ -49,25 +52,29 @@ class Chart {
   visible = false;
   stale = true;
 
-  constructor(definition) {
+  constructor(definition, onStep) {
+    this.onStep = onStep;
     this.definition = definition;
     const { tag, title, meaning } = definition;
     this.bounds = HELD_OUT.test(tag) ? boundsOf(tag) : [];
     this.latest = el("output");
     this.plot = el("div", { className: "plot" });
-    const heading = el("h3", { title: meaning ?? "" }, title ?? tag);
+    const penalty = title && tag.match(/^penalty\/(?!signed\/)([^/]+)/)?.[1];
+    const heading = el("h3", { title: meaning ?? "" }, penalty ? `${title}: ${penalty}` : (title ?? tag));
     this.element = el("section", { className: "card chart" }, el("header", {}, heading, this.latest), el("code", {}, tag), this.plot);
     this.element.dataset.tag = tag;
   }
 
-  draw({ series, abandoned }) {
+  async draw({ series, abandoned, marks }) {
     const { tag, unit } = this.definition;
     const curve = series[tag];
     this.latest.textContent = curve.values.length ? formatValue(curve.values.at(-1), unit) : "";
     this.element.dataset.points = curve.steps.length;
     // plotly.js would otherwise offer to upload the chart to its maker's site.
     const config = { displayModeBar: false, showSendToCloud: false, showTips: false, responsive: true };
-    return Plotly.react(this.plot, this.#traces(curve, series, abandoned[tag]), this.#layout(curve), config);
+    await Plotly.react(this.plot, this.#traces(curve, series, abandoned[tag]), this.#layout(curve, marks), config);
+    this.plot.removeAllListeners("plotly_click");
+    this.plot.on("plotly_click", ({ points }) => this.onStep?.(points[0].x));
   }
 
   #traces(curve, series, tails) {
@@ -95,14 +102,14 @@ class Chart {
     return [...band, ...faded, { ...finite(curve), ...hover(curve), mode, line: { width: 2, color: ink }, marker: { size: 5 } }];
   }
 
-  #layout({ steps, values }) {
+  #layout({ steps, values }, marks) {
     const { unit } = this.definition;
     const axis = { gridcolor: colour("line"), linecolor: colour("line"), zeroline: false, automargin: true };
     const gaps = steps.filter((_, index) => typeof values[index] !== "number");
-    const line = { width: 1, dash: "dot", color: colour("bad") };
+    const upright = (x, tone, dash) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { width: 1, dash, color: colour(tone) } });
     return {
       uirevision: "keep the user's zoom",
-      margin: { l: 40, r: 8, t: 12, b: 26 },
+      margin: { l: 40, r: 8, t: 16, b: 26 },
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",
       font: { family: colour("sans"), size: 11, color: colour("muted") },
@@ -112,13 +119,26 @@ class Chart {
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
       xaxis: { ...axis, showgrid: false, showline: true, tickformat: ",d", ...(steps.at(-1) - steps[0] < 6 && { dtick: 1 }) },
       yaxis: { ...axis, nticks: 5, tickformat: unit === "share" ? "~%" : "~g", rangemode: unit === "share" || unit === "seconds" ? "tozero" : "normal" },
-      shapes: gaps.map((step) => ({ type: "line", x0: step, x1: step, yref: "paper", y0: 0, y1: 1, line })),
+      shapes: [...gaps.map((step) => upright(step, "bad", "dot")), ...marks.map(({ step }) => upright(step, "series-1", "dash"))],
+      annotations: marks.map(({ step, revision, text }) => ({
+        x: step,
+        y: 1,
+        yref: "paper",
+        yanchor: "bottom",
+        showarrow: false,
+        text: `r${revision}`,
+        hovertext: `From step ${step}: ${text}`,
+        font: { size: 10, color: colour("series-1") },
+      })),
     };
   }
 }
 
-/** Fills `root` with a chart for each tag, and returns a function to call when there are new points. */
-export function mountCharts(root, api, signal) {
+/**
+ * Fills `root` with a chart for each tag, and returns a function to call when there are new points.
+ * `only` is a list of patterns that picks and orders the tags. `onStep` is called with the step of a clicked point.
+ */
+export function mountCharts(root, api, signal, { only, onStep } = {}) {
   const charts = new Map();
   const problem = el("div", { className: "banner warning", hidden: true });
   const waiting = el("div", { className: "loading" }, el("span", { className: "spinner" }), "Loading the charts");
@@ -140,18 +160,20 @@ export function mountCharts(root, api, signal) {
   );
 
   function addCharts(definitions) {
-    const rank = (tag) => (HELD_OUT.test(tag) ? 0 : PINNED.indexOf(tag) + 1 || Infinity);
+    const usual = (tag) => (HELD_OUT.test(tag) ? 0 : PINNED.indexOf(tag) + 1 || Infinity);
+    const rank = only ? (tag) => only.findIndex((pattern) => pattern.test(tag)) : usual;
+    definitions = definitions.filter(({ tag }) => rank(tag) >= 0);
     const tags = definitions.map(({ tag }) => tag);
     const drawnAsBands = new Set(tags.filter((tag) => HELD_OUT.test(tag)).flatMap(boundsOf));
     // Another trainer may use none of the pinned names.
     const pinAll = tags.every((tag) => rank(tag) === Infinity);
     const added = definitions.filter(({ tag }) => !charts.has(tag) && !drawnAsBands.has(tag));
     for (const definition of added) {
-      charts.set(definition.tag, new Chart(definition));
+      charts.set(definition.tag, new Chart(definition, onStep));
       observer.observe(charts.get(definition.tag).element);
     }
     if (added.length) {
-      for (const tag of tags.filter((tag) => charts.has(tag)).sort((a, b) => rank(a) - rank(b) || 0)) {
+      for (const tag of tags.filter((tag) => charts.has(tag)).sort((a, b) => rank(a) - rank(b) || (only ? b.localeCompare(a) : 0))) {
         (pinAll || rank(tag) < Infinity ? pinned : rest).append(charts.get(tag).element);
       }
     }

@@ -5,6 +5,8 @@ export function el(tag, properties = {}, ...children) {
   return element;
 }
 
+export const navigate = (href) => dash_clientside.set_props("location", { href });
+
 function formatDuration(seconds) {
   if (seconds < 59.5) return `${seconds.toPrecision(seconds < 10 ? 2 : 3)} s`;
   const minutes = Math.floor(Math.round(seconds) / 60);

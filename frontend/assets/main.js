@@ -1,8 +1,8 @@
 // Brings to life the elements that `components.widget` makes, and handles the buttons that need no callback.
 
 import { csrfToken, oneAtATime } from "./api.js";
-import { mountCharts } from "./charts.js";
-import { el } from "./dom.js";
+import { mountCharts, PENALTY_TAGS } from "./charts.js";
+import { el, navigate } from "./dom.js";
 import { follow, followChanges } from "./feed.js";
 import { mountRunLog } from "./run-log.js";
 import { mountRunStatus } from "./run-status.js";
@@ -13,8 +13,17 @@ const WIDGETS = {
   "run-status": mountRunStatus,
   "run-log": mountRunLog,
   upload: mountUpload,
-  "run-charts"(root, { run }, signal) {
-    followChanges(run, signal, (news) => [news.cursors.metrics, news.run.step], mountCharts(root, `/api/v1/runs/${run}/`, signal));
+  "run-charts"(root, { run, view }, signal) {
+    const openStep = (step) => navigate(`/runs/${run}/trajectories?step=${step}`);
+    const options = { only: view === "penalties" ? PENALTY_TAGS : undefined, onStep: view === "external" ? undefined : openStep };
+    const refresh = mountCharts(root, `/api/v1/runs/${run}/`, signal, options);
+    followChanges(run, signal, (news) => [news.cursors.metrics, news.run.step, news.outline], refresh);
+  },
+  // Dash draws the heading, the controls and the tables. It is called only when one of them would change.
+  "run-news"(root, { run, store }, signal) {
+    root.parentElement.hidden = true;
+    const outline = ({ run: { status, health, revision, reason }, outline }) => [status, health, revision, reason, outline];
+    followChanges(run, signal, outline, (news) => dash_clientside.set_props(store, { data: outline(news) }));
   },
   "list-news"(root, { store }, signal) {
     root.parentElement.hidden = true;
@@ -47,6 +56,12 @@ const ACTIONS = {
     localStorage.setItem("rollhouse-theme", dataset.theme);
     document.dispatchEvent(new Event("themechange"));
   },
+  "make-rule"({ run }) {
+    const selection = getSelection();
+    const part = selection.anchorNode?.parentElement?.closest("[data-part]")?.dataset.part;
+    if (!part || !selection.toString().trim()) return alert("First select some text in one turn of a rollout.");
+    navigate(`/rules/new?${new URLSearchParams({ run, part, text: selection.toString().slice(0, 500) })}`);
+  },
   async "sign-out"() {
     await fetch("/sign-out/", { method: "POST", headers: { "X-CSRFToken": csrfToken() } });
     location.assign("/sign-in/");
@@ -57,9 +72,9 @@ const ACTIONS = {
 document.addEventListener(
   "click",
   (event) => {
-    const { action, confirm: question } = event.target.closest("[data-action], [data-confirm]")?.dataset ?? {};
-    if (question && !confirm(question)) event.stopPropagation();
-    else ACTIONS[action]?.();
+    const options = event.target.closest("[data-action], [data-confirm]")?.dataset ?? {};
+    if (options.confirm && !confirm(options.confirm)) event.stopPropagation();
+    else ACTIONS[options.action]?.(options);
   },
   { capture: true },
 );

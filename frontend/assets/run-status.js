@@ -31,7 +31,7 @@ function progressText({ done, total, unit }) {
   return unit === "bytes" ? `${Math.round(done / 1e6)} of ${Math.round(total / 1e6)} MB` : `${done} of ${total} ${unit}`;
 }
 
-export function mountRunStatus(root, { run, store }, signal) {
+export function mountRunStatus(root, { run }, signal) {
   const api = `/api/v1/runs/${run}/`;
   const offline = el("div", { className: "banner warning", hidden: true }, "The connection to the server is lost; trying again. Training is not affected.");
   const [name, detail, count] = [el("strong"), el("span", { className: "muted" }), el("span", { className: "muted" })];
@@ -67,8 +67,4 @@ export function mountRunStatus(root, { run, store }, signal) {
     drawTiles();
   }, signal, { rest: 500 });
   followChanges(run, signal, (news) => [news.cursors.metrics, news.run.step], loadTiles);
-
-  // Dash draws the heading, the controls and the tables. It is called only when one of them would change.
-  const outline = ({ run: { status, health, revision, reason }, outline }) => [status, health, revision, reason, outline];
-  followChanges(run, signal, outline, (news) => dash_clientside.set_props(store, { data: outline(news) }));
 }

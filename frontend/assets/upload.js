@@ -1,7 +1,7 @@
 // Sends a file straight to the REST API. Dash's own upload would hold all of it in memory, as base64.
 
 import { csrfToken } from "./api.js";
-import { el } from "./dom.js";
+import { el, navigate } from "./dom.js";
 
 export function mountUpload(root, { accept }, signal) {
   const input = el("input", { type: "file", accept });
@@ -29,7 +29,7 @@ export function mountUpload(root, { accept }, signal) {
     request.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / total);
     request.onerror = () => fail("The upload did not reach the server. Try again.");
     request.onload = () => {
-      if (request.status === 201) dash_clientside.set_props("location", { href: `/datasets/import/${request.response.id}` });
+      if (request.status === 201) navigate(`/datasets/import/${request.response.id}`);
       else fail(request.response?.detail ?? `The server answered ${request.status}.`);
     };
     signal.addEventListener("abort", () => request.abort());

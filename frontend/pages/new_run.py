@@ -6,32 +6,21 @@ from dash.development.base_component import Component
 from apps.accounts.models import Role
 from apps.accounts.services import require
 from apps.datasets.models import Dataset
-from apps.runs.services.creation import start_run
+from apps.runs.models import Run
+from apps.runs.services.creation import fork_run, spec_at, start_run
 from frontend import components as ui
-from frontend import spec_form
+from frontend import forms, spec_form
 from frontend.callbacks import current_user, navigation, on_click
 from runtime.errors import InputError
 from runtime.spec import dump_yaml, load_preset, load_yaml, parse_spec, preset_names
 
-SETTINGS = State({"setting": ALL}, "value")
-
 
 def layout(query: dict[str, str]) -> Component:
     require(current_user(), Role.OPERATOR)
-    preset = query.get("preset", "quickstart")
-    values, name, keep = load_preset(preset), preset, ""
-    if query.get("dataset", "").isdecimal():
-        dataset = Dataset.objects.get(pk=query["dataset"])
-        values["sources"][0] |= {"name": "main", "data": {"dataset": dataset.name, "version": dataset.version}}
-        name, keep = dataset.name, f"&dataset={dataset.pk}"
-    presets = [
-        dcc.Link(other, href=f"/runs/new?preset={other}{keep}", className="current" if other == preset else "")
-        for other in preset_names()
-    ]
+    heading, name, values, fork = _fork(query) if query.get("fork", "").isdecimal() else _fresh(query)
     return ui.stack(
-        ui.page_header(
-            "New run", actions=[html.Span("Start from", className="muted"), html.Nav(presets, className="segments")]
-        ),
+        heading,
+        dcc.Store(id="fork-of", data=fork),
         ui.card(None, ui.fields(ui.field("Run name", dcc.Input(name, id="run-name", type="text"), wide=True))),
         html.Div(spec_form.render(values), id="spec-form", className="stack"),
         ui.fold(
@@ -47,17 +36,53 @@ def layout(query: dict[str, str]) -> Component:
     )
 
 
-@on_click("start-run", navigation(), Output("form-problem", "children"), State("run-name", "value"), SETTINGS)
-def start(name: str, _: list[Any]) -> tuple[Any, Any]:
+Start = tuple[Component, str, dict[str, Any], list[int] | None]
+
+
+def _fresh(query: dict[str, str]) -> Start:
+    preset = query.get("preset", "quickstart")
+    values, name, keep = load_preset(preset), preset, ""
+    if query.get("dataset", "").isdecimal():
+        dataset = Dataset.objects.get(pk=query["dataset"])
+        values["sources"][0] |= {"name": "main", "data": {"dataset": dataset.name, "version": dataset.version}}
+        name, keep = dataset.name, f"&dataset={dataset.pk}"
+    presets = [
+        dcc.Link(other, href=f"/runs/new?preset={other}{keep}", className="current" if other == preset else "")
+        for other in preset_names()
+    ]
+    chooser = [html.Span("Start from", className="muted"), html.Nav(presets, className="segments")]
+    return ui.page_header("New run", actions=chooser), name, values, None
+
+
+def _fork(query: dict[str, str]) -> Start:
+    parent = Run.objects.get(pk=query["fork"])
+    step = parent.checkpoints.get(step=query["step"] if query.get("step", "").isdecimal() else None).step
+    values = parse_spec(spec_at(parent, step)).model_dump(mode="json", exclude_defaults=True)
+    subtitle = f"It goes on from the checkpoint of step {step}. Anything may change but the model and LoRA."
+    return ui.page_header(f"Fork {parent.name}", subtitle), f"{parent.name[:80]} fork", values, [parent.pk, step]
+
+
+@on_click(
+    "start-run",
+    navigation(),
+    Output("form-problem", "children"),
+    State("run-name", "value"),
+    State("fork-of", "data"),
+    forms.SETTINGS,
+)
+def start(name: str, fork: list[int] | None, _: list[Any]) -> tuple[Any, Any]:
     try:
-        return f"/runs/{start_run(current_user(), name, _form_values()).pk}", None
+        spec = spec_form.read(forms.entries())
+        if fork is None:
+            return f"/runs/{start_run(current_user(), name, spec).pk}", None
+        return f"/runs/{fork_run(current_user(), Run.objects.get(pk=fork[0]), name, fork[1], spec=spec).pk}", None
     except InputError as error:
         return no_update, ui.banner(str(error), "error")
 
 
-@on_click({"source-edit": ALL}, Output("spec-form", "children", allow_duplicate=True), SETTINGS)
+@on_click({"source-edit": ALL}, Output("spec-form", "children", allow_duplicate=True), forms.SETTINGS)
 def edit_sources(_: list[Any]) -> list[Component]:
-    values, edit = _form_values(), ctx.triggered_id["source-edit"]
+    values, edit = spec_form.read(forms.entries()), ctx.triggered_id["source-edit"]
     if edit == "add":
         values["sources"].append({"name": f"source-{len(values['sources']) + 1}"})
     else:
@@ -71,11 +96,6 @@ def fill_form(text: str) -> list[Component]:
     return spec_form.render(spec.model_dump(mode="json", exclude_defaults=True))
 
 
-@on_click("form-to-yaml", Output("spec-yaml", "value"), SETTINGS)
+@on_click("form-to-yaml", Output("spec-yaml", "value"), forms.SETTINGS)
 def show_yaml(_: list[Any]) -> str:
-    return dump_yaml(parse_spec(_form_values()).model_dump(mode="json", exclude_defaults=True))
-
-
-def _form_values() -> dict[str, Any]:
-    """The calling callback has SETTINGS as its last state."""
-    return spec_form.read({entry["id"]["setting"]: entry.get("value") for entry in ctx.states_list[-1]})
+    return dump_yaml(parse_spec(spec_form.read(forms.entries())).model_dump(mode="json", exclude_defaults=True))

@@ -5,15 +5,15 @@ from typing import Any
 from dash import dcc, html
 from dash.development.base_component import Component
 
-from apps.runs.models import OVER, Revision, Run
+from apps.runs.models import Run
 from frontend import components as ui
+from frontend.callbacks import can_operate
+from frontend.pages import revisions
 from runtime.spec import dump_yaml, parse_spec
-
-VERBS: dict[str, str] = {"running": "Resumed", "paused": "Paused", "stopped": "Stopped"}
 
 
 def history(run: Run) -> Component:
-    cards = [*([] if run.external else [_checkpoints(run)]), _revisions(run)]
+    cards = [*([] if run.external else [_checkpoints(run)]), revisions.card(run)]
     return ui.stack(html.Div(cards, className="columns"), _provenance(run))
 
 
@@ -40,6 +40,9 @@ def _checkpoints(run: Run) -> Component:
                 download="",
                 className="button small",
             ),
+            ui.link_button("Fork", f"/runs/new?fork={run.pk}&step={checkpoint.step}", "small")
+            if can_operate()
+            else None,
         ]
         for checkpoint in run.checkpoints.order_by("-step")
     ]
@@ -48,45 +51,7 @@ def _checkpoints(run: Run) -> Component:
         text = f"None yet. One is made every {every} steps, and when the run pauses, stops or finishes."
         return ui.card("Checkpoints", html.P(text, className="muted"))
     note = "A download is a folder for from_pretrained, without the optimizer's state."
-    return ui.card("Checkpoints", ui.table(["Step", "On disk", "Saved", ""], rows), note=note)
-
-
-def _revisions(run: Run) -> Component:
-    revisions = list(run.revisions.select_related("author").order_by("number"))
-    rows = [
-        [
-            revision.number,
-            [_change(before, revision), html.P(revision.reason, className="muted") if revision.reason else None],
-            revision.author.username if revision.author else "the driver",
-            _effect(run, revision),
-            ui.ago(revision.created),
-        ]
-        for before, revision in zip([None, *revisions], revisions, strict=False)
-    ]
-    return ui.card("Revisions", ui.table(["", "Change", "By", "From step", "When"], rows[::-1]))
-
-
-def _change(before: Revision | None, revision: Revision) -> str:
-    if before is None:
-        return "Started"
-    if before.state != revision.state:
-        return VERBS[revision.state]
-    old, new = _flat(before.controls), _flat(revision.controls)
-    return ", ".join(f"{key}: {old[key]:g} → {value:g}" for key, value in new.items() if value != old[key]) or "None"
-
-
-def _flat(controls: Any) -> dict[str, float]:
-    blocks = {key: value for key, value in controls.items() if isinstance(value, dict)}
-    inner = {f"{key}.{name}": value for key, block in blocks.items() for name, value in block.items()}
-    return {key: value for key, value in controls.items() if key not in blocks} | inner
-
-
-def _effect(run: Run, revision: Revision) -> Any:
-    if revision.state != Revision.State.RUNNING or run.external:
-        return ""
-    if revision.applied_step is not None:
-        return revision.applied_step
-    return "" if run.status in OVER else ui.badge("pending")
+    return ui.card("Checkpoints", ui.table(["Step", "On disk", "Saved", "", ""], rows), note=note)
 
 
 def _provenance(run: Run) -> Component:

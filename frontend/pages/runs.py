@@ -7,7 +7,7 @@ from apps.metrics.services import latest_value
 from apps.runs.models import Run
 from frontend import components as ui
 from frontend.callbacks import can_operate
-from frontend.pages.run import status_badges
+from frontend.pages.run_frame import status_badges
 
 PAGE_SIZE = 50
 

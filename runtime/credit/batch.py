@@ -1,9 +1,16 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from runtime.credit.advantages import centre_rewards, prompt_mean_weights, reward_array
+from runtime.credit.inputs import StepInputs
+from runtime.credit.shaping import Shaped, shape
+from runtime.credit.verdicts import Verdict
+from runtime.spec.penalties import Binding
 from runtime.trajectory import Group, SequenceSummary
+
+# A count of consecutive sampled tokens and their advantage, or None if they are out of the loss.
+TokenRun = tuple[int, float | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,14 +18,42 @@ class Credit:
     """What the trainer is to do with one Sequence."""
 
     sequence: SequenceSummary
-    advantage: float
+    runs: list[TokenRun]
     token_weight: float
 
 
-def assign_credit(groups: list[Group]) -> list[Credit]:
-    """Weights are fixed here, for the whole batch, so how the trainer splits it cannot change the gradient."""
-    sequences = [sequence for group in groups for sequence in group.valid]
-    group_of = np.repeat(np.arange(len(groups)), [len(group.valid) for group in groups])
-    advantages = centre_rewards(reward_array([sequence.reward.value for sequence in sequences]), group_of)
-    weights = prompt_mean_weights(np.array([sequence.output_tokens for sequence in sequences]), group_of)
-    return [Credit(*terms) for terms in zip(sequences, advantages.tolist(), weights.tolist(), strict=True)]
+class Assignment:
+    """The credit of every group sampled for a step.
+
+    Weights are fixed here, for the whole batch, so how the trainer splits it cannot change the gradient.
+    """
+
+    def __init__(self, groups: list[Group], bindings: Sequence[Binding] = ()) -> None:
+        self.groups, self.bindings = groups, bindings
+        self.sequences = [sequence for group in groups for sequence in group.sequences]
+        self.inputs = StepInputs.of(groups)
+        self.shaped = shape(self.inputs, bindings)
+
+    @property
+    def credits(self) -> list[Credit]:
+        return [
+            Credit(self.sequences[row], token_runs(self.shaped, row), float(self.shaped.token_weight[row]))
+            for row in np.flatnonzero(self.shaped.trained_tokens).tolist()
+        ]
+
+
+def token_runs(shaped: Shaped, row: int) -> list[TokenRun]:
+    pieces = shaped.final
+    first, end = np.searchsorted(pieces.sequence, [row, row + 1])
+    return [
+        (
+            int(pieces.cuts[piece + 1] - pieces.cuts[piece]),
+            None if pieces.masked[piece] else float(pieces.advantage[piece]),
+        )
+        for piece in range(first, end)
+    ]
+
+
+def judge_group(group: Group) -> Verdict:
+    """A group's verdict does not depend on the rest of its batch, so it is known as soon as the group finishes."""
+    return Verdict(shape(StepInputs.of([group]), group.sample.bindings).verdicts[0])

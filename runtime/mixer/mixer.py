@@ -1,13 +1,15 @@
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
-from runtime.credit.verdicts import Verdict, judge_group
+from runtime.credit.batch import judge_group
+from runtime.credit.verdicts import Verdict
 from runtime.mixer.stream import TaskStream
 from runtime.seeds import derive_seed
 from runtime.spec import RunSpec
+from runtime.spec.penalties import Binding
 from runtime.tasks.task import Task
 from runtime.trajectory import Group, Sample
 
@@ -20,11 +22,8 @@ class SourceRound:
     dispatched: int = 0
     judged: list[Group] = field(default_factory=list)
     taken: list[Group] = field(default_factory=list)
+    verdicts: Counter[Verdict] = field(default_factory=Counter)
     expired: int = 0
-
-    @property
-    def verdicts(self) -> Counter[Verdict]:
-        return Counter(judge_group(group.rewards) for group in self.judged)
 
     def explain(self) -> str:
         verdicts = ", ".join(f"{count} {verdict}" for verdict, count in self.verdicts.most_common())
@@ -57,6 +56,8 @@ class Batch:
 @dataclass
 class _Source:
     stream: TaskStream
+    harness: str
+    bindings: tuple[Binding, ...] = ()
     buffer: list[Group] = field(default_factory=list)
     in_flight: int = 0
     # The fraction of a group that rounding has withheld, so that a small source gets its share over several steps.
@@ -74,7 +75,9 @@ class SampleMixer:
     def __init__(self, spec: RunSpec, tasks: Mapping[str, list[Task]]) -> None:
         self._spec = spec
         self._sources = {
-            source.name: _Source(TaskStream(tasks[source.name], derive_seed(spec.seed, source.name)))
+            source.name: _Source(
+                TaskStream(tasks[source.name], derive_seed(spec.seed, source.name)), source.harness.name
+            )
             for source in spec.sources
         }
         self._settled = self._snapshot()
@@ -83,11 +86,12 @@ class SampleMixer:
     def accepted(self) -> int:
         return sum(min(len(source.buffer), source.round.quota) for source in self._sources.values())
 
-    def begin(self, weights: Mapping[str, float], version: int) -> None:
+    def begin(self, weights: Mapping[str, float], version: int, bindings: Sequence[Binding] = ()) -> None:
         size = self._spec.sampling.prompts_per_step
         for name, source in self._sources.items():
             source.owed += size * weights[name] / sum(weights.values())
             source.round = SourceRound()
+            source.bindings = tuple(b for b in bindings if b.mode != "off" and b.covers(name, source.harness))
             self._expire(source, version)
         wanted = [source for name, source in self._sources.items() if weights[name] > 0]
         for _ in range(size):
@@ -103,7 +107,18 @@ class SampleMixer:
             for _ in range(min(lacking, affordable)):
                 index, task = source.stream.draw()
                 seed = derive_seed(self._spec.seed, name, index)
-                samples.append(Sample(name, index, task, sampling.group_size, sampling.temperature, seed))
+                samples.append(
+                    Sample(
+                        name,
+                        index,
+                        task,
+                        sampling.group_size,
+                        sampling.temperature,
+                        seed,
+                        source.harness,
+                        source.bindings,
+                    )
+                )
                 source.in_flight += 1
                 source.round.dispatched += 1
         return samples
@@ -112,7 +127,9 @@ class SampleMixer:
         source = self._sources[group.sample.source]
         source.in_flight -= 1
         source.round.judged.append(group)
-        if judge_group(group.rewards) is Verdict.ACCEPTED:
+        verdict = judge_group(group)
+        source.round.verdicts[verdict] += 1
+        if verdict is Verdict.ACCEPTED:
             source.buffer.append(group)
 
     def take(self, version: int) -> Batch:

@@ -1,21 +1,48 @@
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from runtime.credit.detection import Detector
 from runtime.environments.protocol import Environment
 from runtime.errors import InputError
 from runtime.harness.agent import Agent
-from runtime.harness.protocol import Tool
+from runtime.harness.protocol import Message, Reply, Tool, ToolSchema
 from runtime.inference.protocol import EngineError, InferenceEngine
 from runtime.rollout.chat import ChatFormat
 from runtime.rollout.gateway import Gateway
+from runtime.spec.penalties import EarlyStop, Rule
 from runtime.spec.schema import SamplingSpec
 from runtime.spec.sources import HarnessSpec
-from runtime.trajectory import Reward, Sample, Sequence, StopReason
+from runtime.trajectory import CallFault, Finding, Reward, Sample, Sequence, StopReason
+
+
+class _Halted(Exception):
+    def __init__(self, findings: dict[str, Finding]) -> None:
+        self.findings = findings
+
+
+@dataclass(frozen=True)
+class _Watched:
+    """A gateway that refuses another turn once a rule bound to early stop has a hit."""
+
+    gateway: Gateway
+    detector: Detector
+    rules: list[Rule]
+
+    async def chat(self, messages: list[Message], tools: list[ToolSchema]) -> Reply:
+        if self.rules and self.gateway.contexts:
+            so_far = Sequence(self.gateway.contexts, StopReason.EARLY_STOP, Reward(0.0))
+            findings = await self.detector.examine(self.rules, so_far)
+            if any(finding.hits for finding in findings.values()):
+                raise _Halted(findings)
+        return await self.gateway.chat(messages, tools)
+
+    def report_fault(self, reply: Reply, fault: CallFault) -> None:
+        self.gateway.report_fault(reply, fault)
 
 
 @dataclass(frozen=True)
 class AgentLoop:
-    """Runs one Sequence of a source, from the environment's set-up to its clean-up."""
+    """Runs one Sequence of a source, from the environment's set-up to its clean-up, and then its rules."""
 
     engine: InferenceEngine
     chat_format: ChatFormat
@@ -23,12 +50,16 @@ class AgentLoop:
     harness: HarnessSpec
     tools: list[Tool]
     environment: Environment
+    detector: Detector = field(default_factory=Detector)
 
     async def run(self, sample: Sample, seed: int) -> Sequence:
         gateway = Gateway(self.engine, self.chat_format, self.limits, sample.temperature, seed)
+        findings: dict[str, Finding] = {}
         try:
             async with asyncio.timeout(self.harness.timeout) as deadline:
                 stop_reason, reward = await self._attempt(sample, gateway)
+        except _Halted as halt:
+            stop_reason, reward, findings = StopReason.EARLY_STOP, Reward(0.0), halt.findings
         except (EngineError, InputError):
             raise  # Every other rollout would meet it too.
         except Exception as error:
@@ -38,11 +69,18 @@ class AgentLoop:
             else:
                 stop_reason, cause = StopReason.ERROR, f"{type(error).__name__}: {error}"[:300]
             reward = Reward.invalid(cause)
-        return Sequence(gateway.contexts, stop_reason, reward)
+        sequence = Sequence(gateway.contexts, stop_reason, reward)
+        rules = [binding.rule for binding in sample.bindings if binding.rule and binding.rule.key not in findings]
+        sequence.findings = findings | await self.detector.examine(rules, sequence)
+        return sequence
 
     async def _attempt(self, sample: Sample, gateway: Gateway) -> tuple[StopReason, Reward]:
+        stoppers = [
+            b.rule for b in sample.bindings if b.rule and b.mode == "active" and isinstance(b.strategy, EarlyStop)
+        ]
+        watched = _Watched(gateway, self.detector, stoppers)
         async with self.environment.episode(sample.task) as episode:
-            outcome = await Agent(self.harness, [*self.tools, *episode.tools], gateway).run(sample.task.messages)
+            outcome = await Agent(self.harness, [*self.tools, *episode.tools], watched).run(sample.task.messages)
             if not any(segment.sampled for context in gateway.contexts for segment in context.segments):
                 return outcome.stop_reason, Reward.invalid("the prompt is longer than sampling.max_context")
             return outcome.stop_reason, await episode.grade(outcome.answer)

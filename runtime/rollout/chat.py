@@ -4,6 +4,7 @@ from bisect import bisect_left
 from typing import Any
 
 from jinja2 import TemplateError
+from tokenizers.decoders import DecodeStream
 
 from runtime.errors import InputError
 from runtime.harness.protocol import Message, ToolSchema
@@ -51,6 +52,14 @@ class ChatFormat:
     def decode(self, tokens: list[int]) -> str:
         # Other special tokens stay: some formats write their calls with them.
         return self._tokenizer.decode(tokens[:-1] if tokens and tokens[-1] in self.stop_tokens else tokens)
+
+    def token_ends(self, tokens: list[int], text: str) -> list[int]:
+        """Where each token ends in `text`, which is what `decode` made of them."""
+        stream, ends, end = DecodeStream(skip_special_tokens=False), [], 0
+        for token in tokens:
+            end += len(stream.step(self._tokenizer.backend_tokenizer, token) or "")
+            ends.append(min(end, len(text)))
+        return [*ends[:-1], len(text)]
 
     def _render(self, messages: list[Message], tools: list[ToolSchema]) -> str:
         try:

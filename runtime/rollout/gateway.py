@@ -90,4 +90,5 @@ class Gateway:
                 turn.versions.append(VersionSpan(generation.version, len(generation.tokens)))
             finish = generation.finish
         turn.text = self._format.decode(turn.tokens)
+        turn.token_ends = self._format.token_ends(turn.tokens, turn.text)
         return turn, finish

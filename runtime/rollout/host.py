@@ -3,6 +3,7 @@ from pathlib import Path
 from textwrap import shorten
 
 from runtime import plugins
+from runtime.archive import Account, write_trajectories
 from runtime.inference.protocol import InferenceEngine
 from runtime.models.tokenizer import load_tokenizer, stop_tokens
 from runtime.porter.store import PayloadStore
@@ -10,7 +11,7 @@ from runtime.rollout.agent_loop import AgentLoop
 from runtime.rollout.chat import ChatFormat
 from runtime.seeds import derive_seed
 from runtime.spec import RunSpec
-from runtime.trajectory import Group, Sample, Sequence, SequenceSummary
+from runtime.trajectory import Group, Ref, Sample, Sequence, SequenceSummary
 
 
 class RolloutHost:
@@ -34,6 +35,9 @@ class RolloutHost:
         sequences = await asyncio.gather(*(loop.run(sample, seed) for seed in seeds))
         summaries = [SequenceSummary.of(sequence, self._store.put(sequence)) for sequence in sequences]
         return Group(sample, summaries, _excerpt(sequences[0]))
+
+    async def write_trajectories(self, url: str, entries: list[tuple[Ref[Sequence], Account]]) -> list[tuple[int, int]]:
+        return await write_trajectories(url, entries)
 
     async def close(self) -> None:
         for loop in self._loops.values():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 from pydantic.fields import FieldInfo
 
 from runtime.spec.base import NamedIn
@@ -38,7 +38,9 @@ def sections_of(section: type[BaseModel]) -> dict[str, type[BaseModel]]:
     found = {}
     for key, field in section.model_fields.items():
         inner = get_args(field.annotation)[0] if key == "sources" else field.annotation
-        if isinstance(inner, type) and issubclass(inner, BaseModel):
+        # With a validator in front, it may be any of several sections, so it has no fixed settings.
+        is_fixed = not any(isinstance(mark, BeforeValidator) for mark in field.metadata)
+        if is_fixed and isinstance(inner, type) and issubclass(inner, BaseModel):
             found[key] = inner
     return found
 
@@ -55,12 +57,14 @@ def _describe(key: str, field: FieldInfo) -> Setting:
     kind: Kind
     if choices:
         kind = "choices" if is_list else "choice"
-    elif is_list:
-        kind = "words" if item is str else "blocks"
+    elif is_list and item is str:
+        kind = "words"
     elif item is str:
         kind = "long text" if field.json_schema_extra == {"multiline": True} else "text"
-    else:
+    elif item in (int, float):
         kind = "integer" if item is int else "number"
+    else:
+        kind = "blocks"
     return Setting(
         key=key,
         title=field.title or key.replace("_", " ").capitalize(),

@@ -3,8 +3,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from runtime import plugins
-from runtime.errors import InputError
+from runtime.errors import InputError, suggest
 from runtime.spec.base import NamedIn, Section
+from runtime.spec.penalties import Binding, Bindings
 from runtime.spec.sources import SourceSpec
 
 LearningRate = Annotated[float, Field(gt=0, le=1)]
@@ -133,6 +134,17 @@ class CheckpointSpec(Section):
     """How many of the newest are kept."""
 
 
+class RetentionSpec(Section):
+    """What is kept for the trajectory viewer, previews and back-tests."""
+
+    steps: int = Field(200, ge=1)
+    """How many of the newest steps are kept."""
+    groups_per_step: int = Field(8, ge=0)
+    """Whole groups, drawn at random from all that were sampled. Back-tests use these alone."""
+    flagged_per_step: int = Field(64, ge=0)
+    """The most other rollouts that are kept because a penalty hit them or they could not be graded."""
+
+
 class RunSpec(Section):
     format: Literal[1] = 1
     """The version of this file format."""
@@ -142,12 +154,15 @@ class RunSpec(Section):
     """Sets the order of tasks, sampling, and the first values of adapters."""
     model: ModelSpec
     sources: list[SourceSpec] = Field(min_length=1)
+    penalties: Bindings = []
+    """The bindings that the run starts with, and names of sets of them, such as `reference`. See docs/penalties.md."""
     sampling: SamplingSpec = SamplingSpec()
     optimizer: OptimizerSpec = OptimizerSpec()
     evaluation: EvaluationSpec = EvaluationSpec()
     lora: LoraSpec = LoraSpec()
     clip: ClipSpec = ClipSpec()
     checkpoint: CheckpointSpec = CheckpointSpec()
+    retention: RetentionSpec = RetentionSpec()
     inference: InferenceSpec = InferenceSpec()
     trainer: TrainerSpec = TrainerSpec()
 
@@ -167,10 +182,18 @@ class RunSpec(Section):
             raise ValueError("one dialogue must fit the cache: raise inference.cache_tokens to sampling.max_context.")
         if self.evaluation.target is not None and self.evaluation.every is None:
             raise ValueError("a target score needs evaluations: set evaluation.every.")
+        if problem := self.misplaced(self.penalties):
+            raise ValueError(problem)
         return self
 
-    def source(self, name: str) -> SourceSpec:
-        return next(source for source in self.sources if source.name == name)
+    def misplaced(self, bindings: list[Binding]) -> str | None:
+        """Says which binding is for a source or a harness that this run lacks, if one is."""
+        sources, harnesses = [s.name for s in self.sources], sorted({s.harness.name for s in self.sources})
+        for binding in bindings:
+            for noun, named, known in (("source", binding.sources, sources), ("harness", binding.harnesses, harnesses)):
+                if unknown := next((name for name in named if name not in known), None):
+                    return f"The penalty '{binding.name}' names no {noun} of this run: '{unknown}'. {suggest(unknown, known)}"
+        return None
 
     def check_can_continue(self, earlier: "RunSpec") -> None:
         """Refuses changes that the weights in `earlier`'s checkpoints do not allow."""

@@ -86,6 +86,8 @@ class Turn(Section):
 class HarnessSpec(Section):
     """The agent: its instructions, its tools and its limits."""
 
+    name: Name = Field("default", title="Harness name")
+    """Penalties and the trajectory viewer pick harnesses by it."""
     system_prompt: str | None = Field(None, json_schema_extra={"multiline": True})
     """Put before each task, and before the task's own system message if it has one."""
     example: list[Turn] = []

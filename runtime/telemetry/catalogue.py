@@ -1,4 +1,4 @@
-"""What each metric means. `<source>` stands for the name of a source."""
+"""What each metric means. `<source>` and `<penalty>` stand for names."""
 
 import re
 from dataclasses import dataclass
@@ -39,9 +39,27 @@ CATALOGUE = (
     Definition("dynsam/agg_turn/mean", "Turns", "number", "Model turns in a sampled rollout."),
     Definition("tools/well_formed_rate", "Well-formed calls", "share", "The share of sampled rollouts that called a tool, with no faulty call."),
     Definition("tools/fault_rate", "Faulty calls", "share", "The share of tool calls that were malformed or named an unknown tool."),
-    Definition("critic/rewards/mean", "Reward", "number", "The mean reward of the rollouts trained on. The filter keeps it away from 0 and 1."),
+    Definition("critic/rewards/mean", "Reward", "number", "The mean reward of the rollouts trained on, after penalties. The filter keeps it away from 0 and 1."),
     Definition("critic/advantages/max", "Largest advantage", "number", "Among the rollouts trained on."),
     Definition("critic/advantages/min", "Smallest advantage", "number", "Among the rollouts trained on."),
+    Definition("penalty/<penalty>/hit_rate", "Hit rate", "share", "The share of sampled rollouts in its scope that it hit, among those that its rule gave a verdict on."),
+    Definition("penalty/<penalty>/hit_tokens", "Tokens touched", "count", "Sampled tokens within reach of its hits, at its strategy's level, in any mode."),
+    Definition("penalty/<penalty>/error_rate", "Rule errors", "share", "The share of rollouts on which its rule raised or timed out. They count as not hit."),
+    Definition("train/adv_pos_sum_pre_penalty", "Positive mass, before", "number", "The sum of the batch's positive token advantages, before segment strategies and Eq. 5."),
+    Definition("train/adv_pos_sum_post_penalty", "Positive mass, after", "number", "The same, as trained."),
+    Definition("train/adv_neg_sum_pre_penalty", "Negative mass, before", "number", "The sum of the batch's negative token advantages, before segment strategies and Eq. 5."),
+    Definition("train/adv_neg_sum_post_penalty", "Negative mass, after", "number", "The same, as trained."),
+    Definition("penalty/signed/pos_scale", "Scale of clean positive tokens", "number", "Eq. 5's alpha. Logged while a signed strategy is active."),
+    Definition("penalty/signed/neg_scale", "Scale of clean negative tokens", "number", "Eq. 5's beta."),
+    Definition("penalty/signed/pos_scale_clamped", "Positive scale clamped", "count", "1 if alpha met its limit or had no clean token to scale, so that positive mass was lost."),
+    Definition("penalty/signed/neg_scale_clamped", "Negative scale clamped", "count", "1 if beta met its limit or had no clean token to scale, so that negative mass was added."),
+    Definition("penalty/signed/pos_hit_tokens", "Hit positive tokens", "count", "Tokens whose positive advantage Eq. 5 took away."),
+    Definition("penalty/signed/neg_hit_tokens", "Hit negative tokens", "count", "Tokens whose negative advantage Eq. 5 multiplied by kappa."),
+    Definition("penalty/signed/pos_mass_removed", "Positive mass moved", "number", "Taken from hit tokens, in the units of the strategy's sums."),
+    Definition("penalty/signed/neg_mass_added", "Negative mass moved", "number", "Added to hit tokens, in the units of the strategy's sums."),
+    Definition("train/verdicts/masked_sequences", "Sequences masked", "count", "Valid rollouts of the batch that had no token left in the loss."),
+    Definition("train/verdicts/all_masked", "Samples rejected as masked", "count", "Groups with no token left in the loss."),
+    Definition("train/verdicts/dropped_zero_adv", "Samples left with no advantage", "count", "Groups whose rewards differed, but whose advantages strategies made all zero."),
     Definition("ctx_response_length/mean", "Response length", "number", "Tokens that the model wrote in a rollout trained on."),
     Definition("ctx_prompt_length/mean", "Input length", "number", "Prompt, template and tool tokens in a rollout trained on."),
     Definition("ctx_total_length/mean", "Total length", "number", "Input and response tokens in a rollout trained on."),
@@ -69,7 +87,7 @@ CATALOGUE = (
 )
 # fmt: on
 
-_PATTERNS = [(re.compile(re.escape(entry.tag).replace("<source>", "[^/]+")), entry) for entry in CATALOGUE]
+_PATTERNS = [(re.compile(re.sub(r"<\w+>", "[^/]+", re.escape(entry.tag))), entry) for entry in CATALOGUE]
 
 
 def define(tag: str) -> Definition | None:

@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from runtime.spec import RunSpec
 from runtime.spec.base import Section
+from runtime.spec.penalties import Bindings
 from runtime.spec.schema import ClipSpec, LearningRate
 
 
@@ -13,6 +14,7 @@ class Controls(Section):
     lr: LearningRate
     clip: ClipSpec
     source_weights: dict[str, Annotated[float, Field(ge=0)]]
+    penalties: Bindings = []
 
     @field_validator("source_weights")
     @classmethod
@@ -24,7 +26,7 @@ class Controls(Section):
     @classmethod
     def of(cls, spec: RunSpec) -> "Controls":
         weights = {source.name: source.weight for source in spec.sources}
-        return cls(lr=spec.optimizer.lr, clip=spec.clip, source_weights=weights)
+        return cls(lr=spec.optimizer.lr, clip=spec.clip, source_weights=weights, penalties=spec.penalties)
 
 
 class DesiredState(BaseModel):

@@ -26,6 +26,7 @@ def storable(value: Any) -> Any:
 
 
 Number = Annotated[float, Field(strict=True), BeforeValidator(_decode_number), PlainSerializer(encode_number)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
 Text = Annotated[str, BeforeValidator(storable)]
 Tag = Annotated[Text, Field(min_length=1, max_length=250)]
 Step = Annotated[int, Field(ge=0, lt=2**31 - 1)]
@@ -98,11 +99,46 @@ class CheckpointRemoved(Event):
     step: Step
 
 
+class StoredSequence(BaseModel):
+    row: Step  # In the step's inputs.
+    group: Step
+    task: Text
+    source: Text
+    harness: Text
+    reward: Finite | None
+    advantage: Finite | None  # The mean over its trained tokens; None if it has none.
+    stop_reason: Text
+    hits: list[Text]  # The names of bindings.
+    in_sample: bool  # Its group was drawn at random.
+    offset: Count
+    size: Count
+
+
+class StepStored(Event):
+    """Steps before `oldest_kept` have been removed."""
+
+    kind: Literal["step_stored"] = "step_stored"
+    step: Step
+    oldest_kept: Step
+    sequences: list[StoredSequence]
+
+
 class Ended(Event):
     kind: Literal["ended"] = "ended"
     outcome: Outcome
     reason: Text = ""
 
 
-AnyEvent = Started | Phase | Metrics | Log | Notice | RevisionApplied | CheckpointSaved | CheckpointRemoved | Ended
+AnyEvent = (
+    Started
+    | Phase
+    | Metrics
+    | Log
+    | Notice
+    | RevisionApplied
+    | CheckpointSaved
+    | CheckpointRemoved
+    | StepStored
+    | Ended
+)
 EVENT: TypeAdapter[AnyEvent] = TypeAdapter(Annotated[AnyEvent, Field(discriminator="kind")])

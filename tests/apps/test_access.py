@@ -12,6 +12,7 @@ from rest_framework.test import APIClient
 from apps.accounts import services
 from apps.accounts.models import ApiToken, Change, User
 from apps.datasets.services import create_dataset
+from apps.runs.models import Job
 from apps.runs.services.attempts import claim_next_run
 
 
@@ -21,7 +22,8 @@ def routes(run, operator):
         return SimpleUploadedFile("t.csv", b"prompt,answer\na,1\n")
 
     dataset = create_dataset(operator, "d", file(), {})
-    ids = {"runs": run.pk, "datasets": dataset.pk, "uploads": dataset.upload_id, "tokens": 10**9}
+    job = Job.objects.create(run=run, owner=operator, kind="backtest", input={}, total=1)
+    ids = {"runs": run.pk, "datasets": dataset.pk, "uploads": dataset.upload_id, "tokens": 10**9, "jobs": job.pk}
     found = []
     for path, methods in APIClient().get("/api/v1/schema/").json()["paths"].items():
         resource = path.split("/")[3]

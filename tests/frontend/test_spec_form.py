@@ -26,6 +26,7 @@ def test_every_kind_of_setting_survives_the_form():
             "sources": [load_preset("quickstart")["sources"][0], second],
             "sources.0.harness.system_prompt": "Two\n  lines ",
             "lora": {"rank": 4, "targets": ["q_proj", "v_proj"]},
+            "penalties": ["reference", {"name": "x", "rule": {"kind": "regex", "pattern": "a"}, "strategy": "fail"}],
             "evaluation.every": None,
             "evaluation.temperature": 0,
         }

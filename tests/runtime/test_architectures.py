@@ -85,7 +85,9 @@ def branching_rows(model, temperature):
             # Off-policy by enough that the bounds remove some tokens.
             logprobs = [next(exact) + random.uniform(-2, 2) for _ in part]
             segments.append(Segment("", "", part, index % 2 == 1, logprobs if index % 2 else []))
-        rows.append(make_row(Context(segments), random.uniform(-1, 1), random.uniform(0.01, 0.1)))
+        advantages = np.array([random.uniform(-1, 1) for part in parts[1::2] for _ in part], dtype=np.float32)
+        advantages[1::3] = np.nan  # Masked by a penalty.
+        rows.append(make_row(Context(segments), advantages, random.uniform(0.01, 0.1)))
     return rows
 
 

@@ -6,12 +6,11 @@ import torch
 
 from runtime.credit import group_advantages
 from runtime.credit.advantages import prompt_mean_weights
-from runtime.credit.batch import assign_credit
-from runtime.credit.verdicts import Verdict, judge_group, pass_rate
+from runtime.credit.batch import judge_group
+from runtime.credit.verdicts import Verdict, pass_rate
 from runtime.spec.schema import ClipSpec
 from runtime.training.loss import policy_loss
-from runtime.trajectory import Group
-from tests.helpers import make_sequence
+from tests.helpers import credits_of, make_group, make_sequence, sample
 
 
 @pytest.mark.parametrize(
@@ -20,16 +19,18 @@ from tests.helpers import make_sequence
         ([1, 0, None, 1, 0, 0], [0.6, -0.4, 0, 0.6, -0.4, -0.4], Verdict.ACCEPTED),
         ([0.31, 0.32], [-0.005, 0.005], Verdict.ACCEPTED),
         ([1, 1, None, 1], [0, 0, 0, 0], Verdict.ALL_PASS),
-        ([1, 1, float("nan"), float("inf")], [0, 0, 0, 0], Verdict.ALL_PASS),
         ([0, 0], [0, 0], Verdict.ALL_FAIL),
         ([1, None, None], [0, 0, 0], Verdict.UNGRADED),
         ([None, None], [0, 0], Verdict.UNGRADED),
-        ([], [], Verdict.UNGRADED),
     ],
 )
 def test_advantages_and_verdicts(rewards, advantages, verdict):
     assert group_advantages(rewards) == pytest.approx(advantages, abs=1e-9)
-    assert judge_group(rewards) is verdict
+    assert judge_group(make_group(sample(), rewards)) is verdict
+
+
+def test_a_reward_that_is_not_finite_is_invalid():
+    assert (group_advantages([1, 1, float("nan"), float("inf")]), group_advantages([])) == ([0, 0, 0, 0], [])
 
 
 def test_invalid_rollouts_never_move_the_others():
@@ -54,8 +55,8 @@ def test_prompts_weigh_the_same_and_an_empty_one_does_not_count():
 
 def test_an_invalid_rollout_is_not_trained_on_and_does_not_dilute_its_group():
     sequences = [make_sequence(1, reply=[1]), make_sequence(None, reply=[1] * 50), make_sequence(0, reply=[1] * 3)]
-    credits = assign_credit([Group(None, sequences)])
-    assert [(credit.advantage, credit.token_weight) for credit in credits] == [(0.5, 0.25), (-0.5, 0.25)]
+    credits = credits_of(sequences)
+    assert [(credit.runs, credit.token_weight) for credit in credits] == [([(1, 0.5)], 0.25), ([(3, -0.5)], 0.25)]
 
 
 def test_eq1_with_four_inclusive_bounds():

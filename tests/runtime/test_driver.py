@@ -1,87 +1,23 @@
 """The training loop with real engines in one process. tests/e2e runs it on Ray."""
 
 import asyncio
-import json
 import logging
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from runtime.control import Control
-from runtime.driver import Driver
 from runtime.errors import InputError
 from runtime.evaluation import wilson_interval
-from runtime.inference.torch.engine import TorchEngine
-from runtime.porter.store import LocalStore
-from runtime.preflight import load_sources
-from runtime.rollout.host import RolloutHost
 from runtime.telemetry.catalogue import define
-from runtime.telemetry.desired import Controls, DesiredState
 from runtime.telemetry.events import Metrics, Outcome, Phase
-from runtime.telemetry.log import EventLog
-from runtime.training.checkpoints import CheckpointStore
-from runtime.training.torch.trainer import TorchTrainer
-from runtime.workers import Workers
-from tests.helpers import read_events, smoke_spec
-
-
-class Rig:
-    """A run's folder, in which attempts can be made."""
-
-    def __init__(self, folder, model):
-        folder.mkdir(exist_ok=True)
-        self.folder, self.model, self.store = folder, model, CheckpointStore(str(folder / "checkpoints"))
-
-    async def attempt(self, overrides, react=lambda event, control: None, tamper=lambda workers: None):
-        spec = smoke_spec({"sampling.prompts_per_step": 2, "evaluation.max_tasks": 4, **overrides})
-        control, payloads = Control(DesiredState(revision=1, state="running", controls=Controls.of(spec))), LocalStore()
-        engine = TorchEngine(spec, self.model)
-        workers = Workers(
-            RolloutHost(spec, self.model, engine, payloads), engine, TorchTrainer(spec, self.model, payloads)
-        )
-        tamper(workers)
-        log = EventLog(self.folder / "events.jsonl", lambda event: react(event, control))
-        try:
-            return await Driver(spec, load_sources(spec, {}), workers, self.store, control, log).run()
-        finally:
-            await engine.pause()
-            log.close()
-
-    def events(self, kind):
-        return read_events(self.folder / "events.jsonl", kind)
-
-    def series(self, tag):
-        return [(event["step"], event["values"][tag]) for event in self.events("metrics") if tag in event["values"]]
-
-    def steps(self, tag="dynsam/avg@n"):
-        return [step for step, _ in self.series(tag)]
-
-    def weights(self, step):
-        return load_file(f"{self.store.url(step)}/model/model.safetensors")
-
-    def tasks(self, answer, count=20):
-        lines = (json.dumps({"prompt": f"q{number}", "answer": answer}) for number in range(count))
-        (self.folder / "tasks.jsonl").write_text("\n".join(lines))
-        return {"sources.0.data": {"path": str(self.folder / "tasks.jsonl"), "held_out": 0.2}}
+from tests.helpers import smoke_spec
+from tests.rig import Rig, at_phase, want
 
 
 @pytest.fixture
 def rig(tmp_path, tiny_moe):
     return Rig(tmp_path, tiny_moe)
-
-
-def want(control, state="running", **changes):
-    revision, controls = control.current()
-    control.update(DesiredState(revision=revision + 1, state=state, controls=controls.model_copy(update=changes)))
-
-
-def at_phase(name, step, action):
-    def react(event, control):
-        if isinstance(event, Phase) and (event.name, event.detail, event.done) == (name, f"step {step}", 0):
-            action(control)
-
-    return react
 
 
 async def test_a_run_trains_evaluates_and_keeps_its_newest_checkpoints(rig):

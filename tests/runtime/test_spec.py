@@ -3,11 +3,13 @@ from pathlib import Path
 
 import pytest
 
+from runtime import plugins
 from runtime.errors import InputError
 from runtime.reference import PAGES
 from runtime.spec import RunSpec, dump_yaml, load_preset, load_yaml, parse_spec, preset_names
 from runtime.spec.fields import sections_of, settings_of
 from runtime.spec.loading import load_spec, parse_assignments
+from runtime.spec.penalties import STRATEGIES, Binding
 from tests.helpers import smoke_spec
 
 ROOT = Path(__file__).parents[2]
@@ -77,7 +79,7 @@ def test_a_mistyped_preset_points_to_the_right_one():
 
 
 def test_every_setting_has_help():
-    sections = [RunSpec]
+    sections = [RunSpec, Binding, *STRATEGIES.values(), *map(plugins.RULES.load, plugins.RULES.built_in)]
     for section in sections:
         sections += sections_of(section).values()
         assert [setting.key for setting in settings_of(section) if not setting.help] == []

@@ -8,7 +8,6 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from runtime import plugins
-from runtime.credit.batch import assign_credit
 from runtime.errors import InputError
 from runtime.inference.protocol import GenerationRequest
 from runtime.inference.torch.engine import TorchEngine
@@ -16,9 +15,9 @@ from runtime.porter.rows import fetch_rows
 from runtime.porter.store import LocalRef, LocalStore
 from runtime.spec.schema import ClipSpec
 from runtime.training.torch.packing import pack_trees
-from runtime.trajectory import Context, Group, Reward, Segment, Sequence, SequenceSummary, StopReason
+from runtime.trajectory import Context, Reward, Segment, Sequence, SequenceSummary, StopReason
 from runtime.workers import Workers
-from tests.helpers import make_sequence, smoke_spec
+from tests.helpers import credits_of, make_sequence, smoke_spec
 
 PROMPT = list(range(10, 40))
 WIDE = ClipSpec(positive_low=0, negative_low=0, positive_high=1e9, negative_high=1e9)
@@ -33,7 +32,7 @@ def make_trainer(request, tiny_moe):
 
 def batch(logprob=-6.0):
     sequences = [make_sequence(1, PROMPT, [50, 51], logprob), make_sequence(0, PROMPT, [60, 61, 62], logprob)]
-    return assign_credit([Group(None, sequences)])
+    return credits_of(sequences)
 
 
 async def weights_of(trainer):
@@ -54,7 +53,7 @@ async def sampled_batch(engine):
         context = Context([Segment("user", "", PROMPT), Segment("assistant", "", reply.tokens, True, reply.logprobs)])
         sequence = Sequence([context], StopReason.ANSWERED, Reward(index % 2))
         summaries.append(SequenceSummary.of(sequence, LocalRef(sequence)))
-    return assign_credit([Group(None, summaries)])
+    return credits_of(summaries)
 
 
 async def test_an_update_favours_the_better_sequence(make_trainer):

@@ -36,11 +36,12 @@ def fork_run(
     name: str | None = None,
     step: int | None = None,
     overrides: Mapping[str, Any] | None = None,
+    spec: Any = None,
 ) -> Run:
-    """A new run that goes on from a checkpoint, under the controls that the checkpoint was trained with."""
+    """A new run that goes on from a checkpoint, with `spec` or else with what the checkpoint was trained under."""
     require(actor, Role.OPERATOR)
     checkpoint = _find_checkpoint(parent, step)
-    resolved = resolve_spec(apply_overrides(_spec_at(parent, checkpoint.step), overrides or {}))
+    resolved = resolve_spec(apply_overrides(spec or spec_at(parent, checkpoint.step), overrides or {}))
     resolved.spec.check_can_continue(parse_spec(parent.spec))
     if resolved.spec.steps <= checkpoint.step:
         raise InputError(f"The fork starts at step {checkpoint.step}. Raise 'steps' above that in its overrides.")
@@ -62,7 +63,7 @@ def _create(actor: User, name: str, resolved: Resolved, **lineage: Any) -> Run:
     DatasetUse.objects.bulk_create(
         DatasetUse(run=run, source=source, dataset=dataset) for source, dataset in resolved.datasets.items()
     )
-    _open_history(run, actor, Controls.of(resolved.spec).model_dump())
+    _open_history(run, actor, Controls.of(resolved.spec).model_dump(mode="json"))
     enqueue("reconcile")
     return run
 
@@ -82,9 +83,11 @@ def _find_checkpoint(run: Run, step: int | None) -> Checkpoint:
     return checkpoints[max(checkpoints) if step is None else step]
 
 
-def _spec_at(run: Run, step: int) -> dict[str, Any]:
+def spec_at(run: Run, step: int) -> dict[str, Any]:
+    """The run's spec, with the controls that `step` was trained under."""
     revisions = run.revisions.order_by("number")
     controls = Controls.model_validate((revisions.filter(applied_step__lte=step).last() or revisions[0]).controls)
     names = [source.name for source in parse_spec(run.spec).sources]
     weights = {f"sources.{index}.weight": controls.source_weights[name] for index, name in enumerate(names)}
-    return apply_overrides(run.spec, {"optimizer.lr": controls.lr, "clip": controls.clip.model_dump(), **weights})
+    steered = controls.model_dump(mode="json", include={"clip", "penalties"})
+    return apply_overrides(run.spec, {"optimizer.lr": controls.lr, **steered, **weights})

@@ -8,9 +8,10 @@ from django.conf import settings
 
 from apps.datasets import services as datasets
 from apps.datasets.models import Dataset
+from apps.infrastructure.services import endpoints
 from runtime.errors import InputError
 from runtime.models import hub
-from runtime.preflight import check_tasks, load_source
+from runtime.preflight import check_judges, check_tasks, load_source
 from runtime.spec import RunSpec, parse_spec
 
 # Enough to catch a wrong column or grader while the user waits. The driver checks them all.
@@ -25,6 +26,7 @@ class Resolved:
 
 def resolve_spec(values: Any) -> Resolved:
     spec = parse_spec(values)
+    check_judges(spec.penalties, endpoints())
     pinned = spec.model_dump(mode="json")
     used = {}
     for source, source_values in zip(spec.sources, pinned["sources"], strict=True):

@@ -1,6 +1,6 @@
 """Changes to a run's desired state. Each makes a revision; a live driver learns of it in the reply to its next post."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from django.db import transaction
@@ -10,11 +10,17 @@ from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
 from apps.background import enqueue
 from apps.errors import Conflict
+from apps.infrastructure.models import Judge
+from apps.runs import history
 from apps.runs.models import LIVE, OVER, Revision, Run, Status
 from apps.runs.news import announce
+from runtime.credit.rules import ModelJudge
 from runtime.errors import InputError, suggest
+from runtime.preflight import check_judges
+from runtime.spec import parse_spec
 from runtime.spec.base import validate
 from runtime.telemetry.desired import Controls
+from runtime.telemetry.events import storable
 
 
 @transaction.atomic
@@ -48,27 +54,77 @@ def stop_run(actor: User, run: Run, reason: str = "") -> Run:
     return _want(actor, run, Revision.State.STOPPED, reason)
 
 
-@transaction.atomic
 def change_controls(
     actor: User, run: Run, changes: Mapping[str, Any], reason: str = "", revision: int | None = None
 ) -> Revision:
-    """`revision` is the one that the caller last saw. Blocks such as `clip` may be given in part."""
+    """Blocks such as `clip` may be given in part."""
+
+    def merge(controls: Controls) -> Controls:
+        values = controls.model_dump()
+        for key, new in changes.items():
+            values[key] = {**old, **new} if isinstance(old := values.get(key), dict) and isinstance(new, dict) else new
+        return validate(Controls, values)
+
+    return revise_controls(actor, run, merge, reason, revision)
+
+
+def revert_revision(actor: User, run: Run, number: int, reason: str = "", revision: int | None = None) -> Revision:
+    """Undoes what one revision did to the controls, and leaves later changes to other settings alone."""
+
+    def undo(controls: Controls) -> Controls:
+        pair = list(run.revisions.filter(number__in=[number - 1, number]).order_by("number"))
+        if len(pair) < 2 or not (changes := history.differences(*pair)):
+            raise InputError(f"Revision {number} changed no setting, so there is nothing to revert.")
+        now = history.flatten(controls.model_dump(mode="json"))
+        if later := [".".join(key) for key, (_, new) in changes.items() if now.get(key) != new]:
+            raise Conflict(f"{', '.join(later)} has changed again since revision {number}. Revert that first.")
+        restored = now | {key: old for key, (old, _) in changes.items()}
+        return validate(Controls, history.unflatten({key: v for key, v in restored.items() if v is not None}))
+
+    return revise_controls(actor, run, undo, reason or f"Reverts revision {number}.", revision)
+
+
+@transaction.atomic
+def revise_controls(
+    actor: User, run: Run, edit: Callable[[Controls], Controls], reason: str, revision: int | None
+) -> Revision:
+    """`revision` is the one that the caller last saw. An edit that changes nothing makes no new one."""
     run = _lock(actor, run)
     current = run.revision
-    if current.controls is None or run.status in (*OVER, Status.STOPPING):
+    before = current.desired.controls
+    if before is None or run.status in (*OVER, Status.STOPPING):
         raise Conflict(f"{run} is {'external' if run.external else run.status}, so it has nothing to steer.")
-    if revision is not None and revision != current.number:
-        raise Conflict(f"{run} is now at revision {current.number}, not {revision}. Look at it again, then retry.")
-    merged = {
-        key: {**old, **new} if isinstance(old := current.controls.get(key), dict) and isinstance(new, dict) else new
-        for key, new in changes.items()
-    }
-    controls = validate(Controls, current.controls | merged)
-    sources = current.controls["source_weights"]
-    for name in controls.source_weights.keys() - sources.keys():
-        raise InputError(f"{run} has no source named '{name}'. {suggest(name, sources)}")
-    record_change(actor, f"changed {', '.join(changes)} of", run)
-    return add_revision(run, actor, current.state, controls.model_dump(), reason)
+    check_revision(current, revision)
+    if (after := edit(before)) == before:
+        return current
+    check_controls(run, before, after)
+    added = add_revision(run, actor, current.state, after.model_dump(mode="json"), storable(reason))
+    record_change(actor, f"changed {history.describe(current, added)} in", run)
+    return added
+
+
+def check_revision(current: Revision, seen: int | None) -> None:
+    if seen is not None and seen != current.number:
+        who = current.author.username if current.author else "the driver"
+        raise Conflict(
+            f"This run is at revision {current.number}, by {who}, and you saw {seen}. Look at it again, then retry."
+        )
+
+
+def check_controls(run: Run, before: Controls, after: Controls) -> None:
+    for name in after.source_weights.keys() - before.source_weights.keys():
+        raise InputError(f"{run} has no source named '{name}'. {suggest(name, before.source_weights)}")
+    if problem := parse_spec(run.spec).misplaced(after.penalties):
+        raise InputError(problem)
+    changed = [binding for binding in after.penalties if binding not in before.penalties and binding.mode != "off"]
+    check_judges(changed, list(Judge.objects.values_list("name", flat=True)))
+    if live := run.attempts.filter(holds_machine=True).first():
+        # A driver is given the judges' keys when it starts, and they never travel in a reply.
+        names = [binding.rule.judge for binding in changed if isinstance(binding.rule, ModelJudge)]
+        if late := Judge.objects.filter(name__in=names, updated__gt=live.created).first():
+            raise Conflict(
+                f"The judge '{late}' was registered after this attempt began. Pause the run, then try again."
+            )
 
 
 def add_revision(run: Run, author: User | None, state: str, controls: Any, reason: str) -> Revision:

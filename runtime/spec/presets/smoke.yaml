@@ -10,6 +10,11 @@ sources:
     harness:
       tools: [calc]
       max_turns: 2
+penalties:
+  - name: tool_call_error
+    mode: monitor
+    rule: {kind: tool_call_error}
+    strategy: {action: signed}
 sampling:
   prompts_per_step: 4
   group_size: 8

@@ -1,0 +1,1 @@
+"""Outside services that an admin has registered, with their secrets."""

@@ -1,0 +1,164 @@
+from dataclasses import asdict
+from typing import Any
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers, status, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from apps.accounts.authentication import caller
+from apps.penalties.models import Registration
+from apps.penalties.services import backtests, bindings, previews, registry
+from apps.rest import checked
+from apps.runs.models import Run
+from apps.runs.serializers import JobSerializer, RevisingSerializer
+
+MODES = ["off", "monitor", "active"]
+
+
+class RegistrationSerializer(serializers.ModelSerializer[Registration]):
+    author = serializers.CharField(read_only=True)
+    config = serializers.DictField(help_text="A rule's `kind` or a strategy's `action`, and its settings.")
+
+    class Meta:
+        model = Registration
+        fields = ["id", "name", "version", "config", "author", "created"]
+        read_only_fields = ["version"]
+
+
+class RuleViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[Registration]):
+    """Every version. Registering under a name that exists makes the next."""
+
+    type = Registration.Type.RULE
+    serializer_class = RegistrationSerializer
+
+    def get_queryset(self) -> QuerySet[Registration]:
+        return Registration.objects.filter(type=self.type).select_related("author")
+
+    def create(self, request: Request) -> Response:
+        registration = registry.register(caller(request), self.type, **checked(RegistrationSerializer, request.data))
+        return Response(RegistrationSerializer(registration).data, status.HTTP_201_CREATED)
+
+
+class StrategyViewSet(RuleViewSet):
+    type = Registration.Type.STRATEGY
+
+
+class BindingFields(serializers.Serializer[Any]):
+    mode = serializers.ChoiceField(MODES, required=False)
+    rule = serializers.JSONField(
+        required=False, allow_null=True, help_text="A registration's name, a kind, or settings."
+    )
+    strategy = serializers.JSONField(required=False, help_text="A registration's name, an action, or settings.")
+    sources = serializers.ListField(child=serializers.CharField(), required=False)
+    harnesses = serializers.ListField(child=serializers.CharField(), required=False)
+
+
+class BindingChangeSerializer(BindingFields, RevisingSerializer):
+    pass
+
+
+class NewBindingSerializer(BindingChangeSerializer):
+    name = serializers.CharField()
+
+
+class StepsSerializer(serializers.Serializer[Any]):
+    steps = serializers.IntegerField(min_value=1, max_value=1000, default=previews.DEFAULT_STEPS)
+
+
+class PreviewRequestSerializer(BindingChangeSerializer, StepsSerializer):
+    pass
+
+
+class BindingSerializer(BindingFields):
+    name = serializers.CharField()
+    origin = serializers.CharField(allow_null=True)
+    revision = serializers.IntegerField(help_text="The run's newest, to send with a change.")
+    applied_step = serializers.IntegerField(
+        allow_null=True, help_text="First trained under its last change; null while pending."
+    )
+
+
+class BindingListSerializer(serializers.Serializer[Any]):
+    results = BindingSerializer(many=True)
+    next = serializers.CharField(allow_null=True)
+
+
+class PreviewSerializer(serializers.Serializer[Any]):
+    revision = serializers.IntegerField()
+    steps = serializers.ListField(child=serializers.IntegerField())
+    unchecked_steps = serializers.ListField(
+        child=serializers.IntegerField(), help_text="Left out; they need a back-test."
+    )
+    exact = serializers.BooleanField()
+    caveats = serializers.ListField(child=serializers.CharField())
+    sequence_share = serializers.FloatField()
+    token_share = serializers.FloatField()
+    totals = serializers.DictField(child=serializers.FloatField())
+    examples = serializers.ListField(child=serializers.DictField())
+
+
+def _listing(run: Run) -> dict[str, dict[str, Any]]:
+    revision = run.revision.number
+    return {
+        state.binding.name: state.binding.model_dump(mode="json")
+        | {"revision": revision, "applied_step": state.changed.applied_step}
+        for state in bindings.states_of(run)
+    }
+
+
+def _split(values: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The binding's own fields, and the rest."""
+    own = {*BindingFields().fields, "name"}
+    return {k: v for k, v in values.items() if k in own}, {k: v for k, v in values.items() if k not in own}
+
+
+class PenaltiesView(APIView):
+    @extend_schema(operation_id="runs_penalties_list", responses=BindingListSerializer)
+    def get(self, request: Request, pk: int) -> Response:
+        return Response({"results": list(_listing(get_object_or_404(Run, pk=pk)).values()), "next": None})
+
+    @extend_schema(request=NewBindingSerializer, responses={201: BindingSerializer})
+    def post(self, request: Request, pk: int) -> Response:
+        """Adds a binding, live or not. With no `mode`, it monitors."""
+        run, (binding, options) = get_object_or_404(Run, pk=pk), _split(checked(NewBindingSerializer, request.data))
+        bindings.add_bindings(caller(request), run, [binding], **options)
+        return Response(_listing(run)[binding["name"]], status.HTTP_201_CREATED)
+
+
+class PenaltyView(APIView):
+    @extend_schema(request=BindingChangeSerializer, responses=BindingSerializer)
+    def patch(self, request: Request, pk: int, name: str) -> Response:
+        """Takes effect at the next batch."""
+        run, (change, options) = get_object_or_404(Run, pk=pk), _split(checked(BindingChangeSerializer, request.data))
+        bindings.change_binding(caller(request), run, name, change, **options)
+        return Response(_listing(run)[name])
+
+
+class PreviewView(APIView):
+    @extend_schema(request=PreviewRequestSerializer, responses=PreviewSerializer)
+    def post(self, request: Request, pk: int, name: str) -> Response:
+        """What the same PATCH would have done to the last `steps` stored steps. It changes nothing."""
+        change, options = _split(checked(PreviewRequestSerializer, request.data))
+        preview = previews.preview_change(
+            get_object_or_404(Run, pk=pk), name, change, options["steps"], options.get("revision")
+        )
+        shares = {
+            "sequence_share": preview.share("sequences_hit", "sequences"),
+            "token_share": preview.share("tokens_hit", "tokens"),
+        }
+        examples = [asdict(example) for example in preview.examples]
+        return Response(vars(preview) | shares | {"exact": not preview.caveats, "examples": examples})
+
+
+class BacktestView(APIView):
+    @extend_schema(request=StepsSerializer, responses={201: JobSerializer})
+    def post(self, request: Request, pk: int, name: str) -> Response:
+        """Starts a job that runs the penalty's rule over stored rollouts. Later previews use what it finds."""
+        job = backtests.start_backtest(
+            caller(request), get_object_or_404(Run, pk=pk), name, **checked(StepsSerializer, request.data)
+        )
+        return Response(JobSerializer(job).data, status.HTTP_201_CREATED)

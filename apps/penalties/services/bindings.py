@@ -1,0 +1,73 @@
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.http import Http404
+
+from apps.accounts.models import User
+from apps.errors import Conflict
+from apps.penalties.services.registry import resolve
+from apps.runs import history
+from apps.runs.models import Revision, Run
+from apps.runs.services.steering import revise_controls
+from runtime.errors import suggest
+from runtime.spec.base import validate
+from runtime.spec.penalties import Binding
+from runtime.telemetry.desired import Controls
+
+
+@dataclass(frozen=True)
+class BindingState:
+    binding: Binding
+    # The revision that last changed it.
+    changed: Revision
+
+
+def bindings_of(run: Run) -> list[Binding]:
+    controls = run.revision.desired.controls
+    return controls.penalties if controls else []
+
+
+def states_of(run: Run) -> list[BindingState]:
+    pairs = history.in_pairs(run)
+    changed = {key: after for before, after in pairs if before for key in history.differences(before, after)}
+    controls = pairs[-1][1].desired.controls
+    return [
+        BindingState(b, changed.get(("penalties", b.name), pairs[0][1]))
+        for b in (controls.penalties if controls else [])
+    ]
+
+
+def find_binding(bindings: list[Binding], name: str) -> Binding:
+    for binding in bindings:
+        if binding.name == name:
+            return binding
+    raise Http404(f"This run has no penalty named '{name}'. {suggest(name, [b.name for b in bindings])}")
+
+
+def with_change(controls: Controls, name: str, change: Mapping[str, Any]) -> Controls:
+    old = find_binding(controls.penalties, name)
+    new = validate(Binding, resolve(old.model_dump() | dict(change)))
+    return _with_penalties(controls, [new if binding is old else binding for binding in controls.penalties])
+
+
+def add_bindings(
+    actor: User, run: Run, bindings: list[dict[str, Any]], reason: str = "", revision: int | None = None
+) -> Revision:
+    def add(controls: Controls) -> Controls:
+        added = [validate(Binding, resolve(values)) for values in bindings]
+        for name in {binding.name for binding in added} & {binding.name for binding in controls.penalties}:
+            raise Conflict(f"This run already has a penalty named '{name}'. Change that one, or choose another name.")
+        return _with_penalties(controls, [*controls.penalties, *added])
+
+    return revise_controls(actor, run, add, reason, revision)
+
+
+def change_binding(
+    actor: User, run: Run, name: str, change: Mapping[str, Any], reason: str = "", revision: int | None = None
+) -> Revision:
+    return revise_controls(actor, run, lambda controls: with_change(controls, name, change), reason, revision)
+
+
+def _with_penalties(controls: Controls, penalties: list[Binding]) -> Controls:
+    return validate(Controls, {**dict(controls), "penalties": penalties})

@@ -1,0 +1,70 @@
+"""What each revision changed."""
+
+from typing import Any
+
+from apps.runs.models import Revision, Run
+
+VERBS = {"running": "Resumed", "paused": "Paused", "stopped": "Stopped"}
+# A setting's place in the controls: ("lr",), ("clip", bound), ("source_weights", source) or ("penalties", name).
+Key = tuple[str, ...]
+
+
+def flatten(controls: dict[str, Any] | None) -> dict[Key, Any]:
+    flat: dict[Key, Any] = {}
+    for name, value in (controls or {}).items():
+        if name == "penalties":
+            flat |= {(name, binding["name"]): binding for binding in value}
+        elif isinstance(value, dict):
+            flat |= {(name, key): inner for key, inner in value.items()}
+        else:
+            flat[name,] = value
+    return flat
+
+
+def unflatten(flat: dict[Key, Any]) -> dict[str, Any]:
+    controls: dict[str, Any] = {"penalties": []}
+    for (name, *inner), value in flat.items():
+        if name == "penalties":
+            controls[name].append(value)
+        else:
+            controls[name] = {**controls.get(name, {}), inner[0]: value} if inner else value
+    return controls
+
+
+def differences(before: Revision, after: Revision) -> dict[Key, tuple[Any, Any]]:
+    """Each changed setting's old and new value. None stands for a penalty that is not there."""
+    old, new = flatten(before.controls), flatten(after.controls)
+    return {key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}
+
+
+def describe(before: Revision | None, after: Revision) -> str:
+    if before is None:
+        return "Started"
+    if before.state != after.state:
+        return VERBS[after.state]
+    return ", ".join(_describe_one(key, old, new) for key, (old, new) in differences(before, after).items())
+
+
+def in_pairs(run: Run) -> list[tuple[Revision | None, Revision]]:
+    """Each revision, from the first, with the one before it."""
+    revisions = list(run.revisions.select_related("author").order_by("number"))
+    return list(zip([None, *revisions], revisions, strict=False))
+
+
+def marks(run: Run) -> list[dict[str, Any]]:
+    """The changes of controls that have taken effect, for drawing on charts."""
+    return [
+        {"step": after.applied_step, "revision": after.number, "text": describe(before, after)}
+        for before, after in in_pairs(run)
+        if before and after.applied_step is not None and differences(before, after)
+    ]
+
+
+def _describe_one(key: Key, old: Any, new: Any) -> str:
+    if key[0] != "penalties":
+        return f"{'.'.join(key)}: {old:g} → {new:g}"
+    if old is None or new is None:
+        return f"{key[1]}: {'removed' if new is None else 'added as ' + new['mode']}"
+    others = [name for name in new if name != "mode" and new[name] != old.get(name)]
+    mode = [f"{old['mode']} → {new['mode']}"] if old["mode"] != new["mode"] else []
+    return f"{key[1]}: {', '.join([*mode, *(f'new {name}' for name in others)])}"

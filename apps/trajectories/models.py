@@ -1,0 +1,34 @@
+from django.db import models
+
+from apps.runs.models import Run
+
+
+class StoredStep(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="stored_steps", db_index=False)
+    number = models.PositiveIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_stored_step_per_number")]
+
+    def __str__(self) -> str:
+        return f"step {self.number} of run {self.run_id}"
+
+
+class StoredSequence(models.Model):
+    step = models.ForeignKey(StoredStep, models.CASCADE, related_name="sequences")
+    row = models.PositiveIntegerField(help_text="Its row in the step's inputs.")
+    group = models.PositiveIntegerField()
+    task = models.CharField()
+    source = models.CharField()
+    harness = models.CharField()
+    reward = models.FloatField(null=True)
+    advantage = models.FloatField(null=True, help_text="The mean over its trained tokens; null if it has none.")
+    stop_reason = models.CharField()
+    hits = models.JSONField(help_text="The names of the penalties that hit it.")
+    in_sample = models.BooleanField(help_text="Its whole group was drawn at random, not kept for being flagged.")
+    # Where it lies in the step's file.
+    offset = models.BigIntegerField()
+    size = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"row {self.row} of {self.step}"

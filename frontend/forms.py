@@ -1,0 +1,77 @@
+"""Inputs made from a pydantic section, and their values read back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dash import ALL, State, ctx, dcc, stringify_id
+from dash.development.base_component import Component
+from pydantic import BaseModel
+
+from frontend import components as ui
+from runtime.spec import dump_yaml, load_yaml
+from runtime.spec.fields import Setting, settings_of
+
+# Give a callback this as its last state, and `entries` reads every generated input on the page.
+SETTINGS = State({"setting": ALL}, "value")
+
+
+def entries() -> dict[str, Any]:
+    """By dotted path."""
+    return {entry["id"]["setting"]: entry.get("value") for entry in ctx.states_list[-1]}
+
+
+def inputs(
+    section: type[BaseModel], prefix: str, values: Mapping[str, Any], skip: tuple[str, ...] = ()
+) -> list[Component]:
+    return [
+        input_for(prefix + setting.key, setting, values.get(setting.key, setting.default))
+        for setting in settings_of(section)
+        # A list with one entry leaves nothing to choose.
+        if setting.key not in skip and not (setting.kind == "choice" and len(setting.choices) == 1)
+    ]
+
+
+def read(section: type[BaseModel], prefix: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The section's own settings that differ from their defaults. Text is left for it to make numbers of, or refuse."""
+    values = {}
+    for setting in settings_of(section):
+        path = prefix + setting.key
+        value = _parse(setting, given[path], path) if path in given else setting.default
+        # An empty input means "none" where that is allowed, and the default elsewhere.
+        if value != setting.default and (value is not None or setting.nullable):
+            values[setting.key] = value
+    return values
+
+
+def input_for(path: str, setting: Setting, value: Any) -> Component:
+    id = {"setting": path}
+    control: Component
+    match setting.kind:
+        case "choice":
+            control = dcc.Dropdown(list(setting.choices), value, id=id, clearable=False, searchable=False)
+        case "choices":
+            control = dcc.Checklist(list(setting.choices), list(value), id=id, inline=True)
+        case "long text":
+            control = dcc.Textarea(value or "", id=id, rows=3)
+        case "blocks":
+            text = dump_yaml(value) if value not in (None, []) else ""
+            control = dcc.Textarea(text, id=id, rows=max(3, text.count("\n") + 1), className="code", spellCheck=False)
+        case _:
+            text = ", ".join(value) if setting.kind == "words" else "" if value is None else str(value)
+            control = dcc.Input(text, id=id, type="text", placeholder="none" if setting.nullable else "")
+    wide = setting.kind in ("long text", "blocks") or (setting.key in ("name", "pattern") and setting.required)
+    return ui.field(setting.title, control, setting.help, wide, labels=stringify_id(id))
+
+
+def _parse(setting: Setting, entry: Any, path: str) -> Any:
+    if not isinstance(entry, str):
+        return entry
+    match setting.kind:
+        case "words":
+            return [word.strip() for word in entry.split(",") if word.strip()]
+        case "blocks":
+            return load_yaml(entry, path)
+        case "long text":
+            return entry if entry.strip() else None
+        case _:
+            return setting.default if entry.strip() == str(setting.default) else entry.strip() or None

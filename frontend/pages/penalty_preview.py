@@ -1,0 +1,185 @@
+"""Between choosing a penalty's mode and confirming it: what that would have done to the last steps."""
+
+from typing import Any
+
+from dash import ALL, Input, Output, State, callback, ctx, dcc, html, no_update
+from dash.development.base_component import Component
+
+from apps.penalties.services import backtests, bindings
+from apps.penalties.services.previews import DEFAULT_STEPS, Preview, preview_change
+from apps.runs.models import OVER, Job, Run
+from apps.runs.services.jobs import cancel_job
+from frontend import components as ui
+from frontend.callbacks import current_user, on_click
+from runtime.errors import InputError
+from runtime.spec.penalties import Binding
+
+STEP_CHOICES = [1, DEFAULT_STEPS, 50, 200]
+PROPOSAL, RUN = State("proposed", "data"), State("run-id", "data")
+
+
+def mode_button(binding: Binding, mode: str, enabled: bool) -> Component:
+    current = mode == binding.mode
+    pressed: dict[str, Any] = {"aria-pressed": str(current).lower()}
+    id = {"penalty": binding.name, "mode": mode}
+    return html.Button(
+        mode, id=id, className=f"current {mode}" if current else "", disabled=current or not enabled, **pressed
+    )
+
+
+@on_click({"penalty": ALL, "mode": ALL}, Output("proposal", "children"), RUN)
+def propose(run_id: int) -> Component:
+    button: Any = ctx.triggered_id
+    run, name, mode = Run.objects.get(pk=run_id), button["penalty"], button["mode"]
+    now = bindings.find_binding(bindings.bindings_of(run), name).mode
+    steps = dcc.Dropdown(STEP_CHOICES, DEFAULT_STEPS, id="preview-steps", clearable=False, searchable=False)
+    confirm = [] if run.status in OVER else [ui.button(f"Set to {mode}", "confirm-mode", "primary")]
+    return ui.card(
+        f"{name}: from {now} to {mode}",
+        html.Div(ui.loading("Working out the preview"), id="preview"),
+        ui.fields(
+            ui.field("Steps to look back", steps),
+            ui.field("Reason", dcc.Input("", id="mode-reason", type="text"), wide=True),
+        ),
+        html.Div(id="mode-problem"),
+        html.Div([*confirm, ui.button("Cancel", "cancel-mode")], className="actions"),
+        # The revision that the operator is looking at. If another comes first, confirming gives a conflict.
+        dcc.Store(id="proposed", data={"name": name, "mode": mode, "revision": run.revision.number}),
+        dcc.Store(id="backtest-news"),
+    )
+
+
+@callback(Output("preview", "children"), Input("preview-steps", "value"), Input("backtest-news", "data"), PROPOSAL, RUN)
+def show_preview(steps: int, _: Any, proposal: dict[str, Any], run_id: int) -> Component:
+    run = Run.objects.get(pk=run_id)
+    job = _latest_backtest(run, proposal["name"])
+    if job and job.status == Job.Status.RUNNING:
+        return ui.stack(
+            html.Div(_progress(job), id="backtest-progress"),
+            html.Div(ui.button("Cancel the back-test", "cancel-backtest", "small")),
+            dcc.Interval(id="backtest-poll", interval=1000),
+        )
+    try:
+        preview = preview_change(run, proposal["name"], {"mode": proposal["mode"]}, min(steps, max(STEP_CHOICES)))
+    except InputError as error:
+        return ui.banner(str(error), "error")
+    failure = ui.banner(f"The back-test failed. {job.error}", "error") if job and job.error else None
+    return ui.stack(failure, _unchecked(preview), *_results(run, preview))
+
+
+@on_click("start-backtest", Output("backtest-news", "data"), State("preview-steps", "value"), PROPOSAL, RUN)
+def start_backtest(steps: int, proposal: dict[str, Any], run_id: int) -> list[Any]:
+    return [backtests.start_backtest(current_user(), Run.objects.get(pk=run_id), proposal["name"], steps).pk, "started"]
+
+
+@on_click("cancel-backtest", Output("backtest-news", "data", allow_duplicate=True), PROPOSAL, RUN)
+def cancel_backtest(proposal: dict[str, Any], run_id: int) -> Any:
+    job = _latest_backtest(Run.objects.get(pk=run_id), proposal["name"])
+    return [job.pk, cancel_job(current_user(), job).status] if job else no_update
+
+
+@callback(
+    Output("backtest-progress", "children"),
+    Output("backtest-news", "data", allow_duplicate=True),
+    Input("backtest-poll", "n_intervals"),
+    PROPOSAL,
+    RUN,
+    # One request at a time, or a slow reply would always be overtaken by the next tick.
+    running=[(Output("backtest-poll", "disabled"), True, False)],
+    prevent_initial_call=True,
+)
+def watch_backtest(_: int, proposal: dict[str, Any], run_id: int) -> tuple[Any, Any]:
+    job = _latest_backtest(Run.objects.get(pk=run_id), proposal["name"])
+    if job and job.status == Job.Status.RUNNING:
+        return _progress(job), no_update
+    return no_update, [job and job.pk, "ended"]
+
+
+@on_click(
+    "confirm-mode",
+    Output("proposal", "children", allow_duplicate=True),
+    Output("mode-problem", "children"),
+    State("mode-reason", "value"),
+    PROPOSAL,
+    RUN,
+)
+def confirm(reason: str, proposal: dict[str, Any], run_id: int) -> tuple[Any, Any]:
+    try:
+        if not reason.strip():
+            raise InputError("Give a reason. It is kept in the run's history.")
+        run, change = Run.objects.get(pk=run_id), {"mode": proposal["mode"]}
+        bindings.change_binding(current_user(), run, proposal["name"], change, reason, proposal["revision"])
+    except InputError as error:
+        return no_update, ui.banner(str(error), "error")
+    return None, no_update
+
+
+@on_click("cancel-mode", Output("proposal", "children", allow_duplicate=True))
+def cancel() -> list[Component]:
+    return []
+
+
+def _latest_backtest(run: Run, name: str) -> Job | None:
+    rule = bindings.find_binding(bindings.bindings_of(run), name).rule
+    return next(reversed(backtests.backtests_of(run, rule)), None) if rule else None
+
+
+def _progress(job: Job) -> Component:
+    return ui.stack(
+        html.P(f"Back-testing: {job.done} of {job.total} steps"), html.Progress(value=str(job.done), max=job.total)
+    )
+
+
+def _unchecked(preview: Preview) -> Component | None:
+    if not preview.unchecked_steps:
+        return None if preview.steps else html.P("The run has no stored step to look at yet.", className="muted")
+    text = f"The rule was not on in {len(preview.unchecked_steps)} of these steps, so they are left out. "
+    return ui.banner([text, ui.button("Back-test it on stored rollouts", "start-backtest", "small")])
+
+
+def _results(run: Run, preview: Preview) -> list[Component | None]:
+    if not preview.steps:
+        return []
+    totals = preview.totals
+    basis = f"{len(preview.steps)} steps between {min(preview.steps)} and {max(preview.steps)}"
+    verdict = (
+        f"An estimate, from {basis}. {' '.join(preview.caveats)}"
+        if preview.caveats
+        else f"Exact, for the rollouts of {basis}."
+    )
+    masses = [
+        f"{totals[f'{sign}_mass_before']:.4g} → {totals[f'{sign}_mass_after']:.4g}" for sign in ("positive", "negative")
+    ]
+    tiles = ui.tiles(
+        (
+            "Sequences hit",
+            f"{preview.share('sequences_hit', 'sequences'):.1%}",
+            f"{totals['sequences_hit']:,} of {totals['sequences']:,}",
+        ),
+        (
+            "Tokens hit",
+            f"{preview.share('tokens_hit', 'tokens'):.1%}",
+            f"{totals['tokens_hit']:,} of {totals['tokens']:,}",
+        ),
+        ("Mass moved", f"{totals['mass_moved']:.4g}", f"positive {masses[0]}\nnegative {masses[1]}"),
+        ("Groups reranked", f"{totals['groups_reranked']:,}", f"of {totals['groups']:,} sampled"),
+        ("Samples rejected", f"{totals['samples_rejected']:,}", f"{totals['samples_admitted']:,} newly admitted"),
+    )
+    clamped = f"A scale of Eq. 5 would be clamped in {totals['steps_clamped']} of these steps, so mass is not conserved there."
+    rows = [
+        [
+            dcc.Link(
+                f"Step {e.step}, task {e.task}", href=f"/runs/{run.pk}/steps/{e.step}/groups/{e.group}?focus={e.id}"
+            ),
+            ui.number(e.reward, "invalid"),
+            ui.number(e.before, "not trained"),
+            ui.number(e.after, "not trained"),
+        ]
+        for e in preview.examples
+    ]
+    return [
+        html.P(verdict, className="muted"),
+        tiles,
+        ui.banner(clamped, "warning") if totals["steps_clamped"] else None,
+        ui.table(["Example", "Reward", "Mean advantage now", "After the change"], rows) if rows else None,
+    ]

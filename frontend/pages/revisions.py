@@ -1,0 +1,57 @@
+"""A run's revisions: who changed what, when and why, and from which step."""
+
+from typing import Any
+
+from dash import ALL, Output, State, ctx, html
+from dash.development.base_component import Component
+
+from apps.runs import history
+from apps.runs.models import OVER, Revision, Run
+from apps.runs.services.steering import revert_revision
+from frontend import components as ui
+from frontend.callbacks import can_operate, current_user, on_click
+
+
+def card(run: Run) -> Component:
+    pairs = history.in_pairs(run)
+    rows = [
+        [
+            revision.number,
+            [
+                history.describe(before, revision),
+                html.P(revision.reason, className="muted") if revision.reason else None,
+            ],
+            [revision.author.username if revision.author else "the driver", html.P(ui.ago(revision.created))],
+            effect(run, revision) if revision.state == Revision.State.RUNNING or _changes(before, revision) else "",
+            _revert_button(run, before, revision, pairs[-1][1]),
+        ]
+        for before, revision in reversed(pairs)
+    ]
+    return ui.card("Revisions", ui.table(["", "Change", "By", "In effect", ""], rows))
+
+
+def effect(run: Run, revision: Revision) -> Any:
+    if revision.applied_step is not None:
+        return html.Span(f"from step {revision.applied_step}", className="nowrap")
+    return "" if run.status in OVER or run.external else ui.badge("pending")
+
+
+@on_click({"revert": ALL, "seen": ALL}, Output("run-news", "data", allow_duplicate=True), State("run-id", "data"))
+def revert(run_id: int) -> list[Any]:
+    button: Any = ctx.triggered_id
+    return [
+        "reverted",
+        revert_revision(current_user(), Run.objects.get(pk=run_id), button["revert"], revision=button["seen"]).number,
+    ]
+
+
+def _changes(before: Revision | None, revision: Revision) -> dict[history.Key, tuple[Any, Any]]:
+    return history.differences(before, revision) if before else {}
+
+
+def _revert_button(run: Run, before: Revision | None, revision: Revision, latest: Revision) -> Component | None:
+    now, changes = history.flatten(latest.controls), _changes(before, revision)
+    still_holds = changes and all(now.get(key) == new for key, (_, new) in changes.items())
+    if not (still_holds and can_operate() and run.status not in OVER):
+        return None
+    return ui.button("Revert", {"revert": revision.number, "seen": latest.number}, "small")

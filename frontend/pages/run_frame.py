@@ -1,0 +1,97 @@
+"""What every page of a run has at its top: the name, the controls and the tabs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dash import ALL, Input, Output, State, callback, ctx, dcc, html
+from dash.development.base_component import Component
+
+from apps.runs.models import LIVE, OVER, Health, Revision, Run, Status
+from apps.runs.services import steering
+from frontend import components as ui
+from frontend.callbacks import can_operate, current_user, on_click
+
+ACTIONS: dict[str, Callable[..., Run]] = {
+    "pause": steering.pause_run,
+    "resume": steering.resume_run,
+    "stop": steering.stop_run,
+}
+HEALTH_WARNINGS = {
+    Health.LOST: "The trainer is not in touch. It may be training still; what it logs will arrive when it reconnects.",
+    Health.STALLED: "The trainer is in touch but has reported no progress for a long time.",
+}
+
+
+TABS = {"Overview": "", "Penalties": "/penalties", "Trajectories": "/trajectories"}
+
+
+def frame(run: Run, tab: str, *body: Component | None) -> Component:
+    """A page's own callbacks can take the `run-news` store as an input, and `run-id` as a state."""
+    tabs = [
+        dcc.Link(name, href=f"/runs/{run.pk}{path}", className="current" if name == tab else "")
+        for name, path in TABS.items()
+    ]
+    return ui.stack(
+        html.Div(_heading(run), id="run-heading"),
+        None if run.external else html.Nav(tabs, className="tabs"),
+        *body,
+        dcc.Store(id="run-id", data=run.pk),
+        dcc.Store(id="run-news"),
+        ui.widget("run-news", run=run.pk, store="run-news"),
+    )
+
+
+@callback(
+    Output("run-heading", "children"), Input("run-news", "data"), State("run-id", "data"), prevent_initial_call=True
+)
+def refresh(_: Any, run_id: int) -> Component:
+    return _heading(Run.objects.get(pk=run_id))
+
+
+@on_click({"run-action": ALL}, Output("run-news", "data"), State("run-id", "data"))
+def act(run_id: int) -> list[Any]:
+    run = ACTIONS[ctx.triggered_id["run-action"]](current_user(), Run.objects.get(pk=run_id))
+    return [run.status, run.revision.number]
+
+
+def status_badges(run: Run) -> list[Component]:
+    pausing = run.status in LIVE and run.revision.state == Revision.State.PAUSED
+    health = run.health
+    return [ui.badge("pausing" if pausing else run.status), *([] if health == Health.OK else [ui.badge(health)])]
+
+
+def _heading(run: Run) -> Component:
+    origin: list[Any] = [html.Code(run.spec["model"]["name"]) if run.spec else "External trainer"]
+    origin += [f" · run {run.pk} · started by {run.owner.username} ", ui.ago(run.created)]
+    if run.parent:
+        origin += [" · forked from ", dcc.Link(run.parent.name, href=f"/runs/{run.parent_id}")]
+        origin += [f" at step {run.parent_step}"]
+    title = [html.Span(run.name), *status_badges(run)]
+    return ui.stack(ui.page_header(title, origin, _controls(run) if can_operate() else []), _explanation(run))
+
+
+def _controls(run: Run) -> list[Component]:
+    if run.status in (*OVER, Status.STOPPING):
+        return []
+    resumable = run.status == Status.FAILED or run.revision.state == Revision.State.PAUSED
+    verb = "resume" if resumable else "pause"
+    question = f"Stop {run.name} for good? Its checkpoints are kept, but it cannot be resumed."
+    return [
+        ui.button(verb.capitalize(), {"run-action": verb}, "primary" if resumable else ""),
+        ui.button("Stop", {"run-action": "stop"}, "danger", **ui.data(confirm=question)),
+    ]
+
+
+def _explanation(run: Run) -> Component | None:
+    if run.health != Health.OK:
+        return ui.banner(HEALTH_WARNINGS[run.health], "warning")
+    if run.status == Status.QUEUED:
+        ahead = Run.objects.filter(status__in=LIVE, external=False).order_by("id").first()
+        if ahead is None:
+            return None
+        link = dcc.Link(ahead.name, href=f"/runs/{ahead.pk}")
+        return ui.banner(["Waiting for the machine, which ", link, " is using. Pause that run to let this one start."])
+    if run.reason:
+        tones: dict[str, str] = {Status.FAILED: "error", Status.FINISHED: "success"}
+        return ui.banner(run.reason, tones.get(run.status, "warning"))
+    return None

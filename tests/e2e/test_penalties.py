@@ -1,0 +1,143 @@
+"""An operator steers a live run's penalties from the browser."""
+
+import json
+from datetime import datetime
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.e2e.browser import choose, expect_status, signed_in_page, wait_for_points
+from tests.e2e.stack import Stack, wait_for
+
+pytestmark = pytest.mark.e2e
+SMALL = {"steps": 5000, "evaluation.every": None, "sampling.prompts_per_step": 2}
+
+
+def penalty(stack, run, name):
+    return next(entry for entry in stack.get(f"runs/{run}/penalties/")["results"] if entry["name"] == name)
+
+
+def takes_effect(stack, run, name, mode):
+    """Waits for the change, checks that the first batch begun after it obeyed it, and returns that batch's step."""
+    step = wait_for(lambda: (found := penalty(stack, run, name))["mode"] == mode and found["applied_step"], mode)
+    events = [
+        json.loads(line) for line in (stack.home / f"runs/{run}/attempt-1/events.jsonl").read_text().splitlines()[:-1]
+    ]
+    made = datetime.fromisoformat(stack.get(f"runs/{run}/revisions/")["results"][0]["created"]).timestamp()
+    # The driver hears of a revision in the reply to its next post, which comes within a second.
+    begun = [e for e in events if e.get("name") == "Sampling" and e["time"] > made + 2]
+    assert all(int(event["detail"].split()[1]) >= step for event in begun)
+    return step
+
+
+def confirm(page, mode, reason):
+    page.get_by_label("Reason").fill(reason)
+    page.get_by_role("button", name=f"Set to {mode}").click()
+
+
+def test_monitor_preview_active_revert_and_fork():
+    with Stack() as stack, signed_in_page(stack) as page:
+        run = stack.post("runs/", name="live", preset="smoke", overrides=SMALL | {"checkpoint.every": 3})["id"]
+        page.goto(f"/runs/{run}")
+        wait_for_points(page, 3)
+        page.get_by_role("link", name="Penalties").click()
+        expect(page.get_by_role("heading", name="Hit rate: tool_call_error")).to_be_visible()
+
+        page.get_by_role("button", name="active").click()
+        expect(page.get_by_text("Exact, for the rollouts of")).to_be_visible()
+        expect(page.get_by_text("Mass moved")).to_be_visible()
+        assert penalty(stack, run, "tool_call_error")["mode"] == "monitor"
+        stack.post(f"runs/{run}/revisions/", changes={"lr": 4e-5})
+        confirm(page, "active", "Too late.")
+        expect(page.get_by_text("This run is at revision 2, by admin, and you saw 1.")).to_be_visible()
+        page.get_by_role("button", name="Cancel").click()
+        page.get_by_role("button", name="active", exact=True).click()
+        expect(page.get_by_text("Exact, for the rollouts of")).to_be_visible()
+        confirm(page, "active", "Broken calls are rewarded.")
+        on = takes_effect(stack, run, "tool_call_error", "active")
+        row = page.get_by_role("row", name="tool_call_error: monitor → active Broken calls are rewarded.")
+        expect(row).to_contain_text(f"from step {on}")
+        expect(page.locator("[data-tag='penalty/tool_call_error/hit_rate'] .annotation").last).to_have_text("r3")
+
+        row.get_by_role("button", name="Revert").click()
+        off = takes_effect(stack, run, "tool_call_error", "monitor")
+        stack.wait_for_run(run, lambda state: state["step"] > off)
+        scales = stack.get(f"runs/{run}/series/", tag="penalty/signed/pos_scale")["series"]["penalty/signed/pos_scale"]
+        assert scales["steps"] == list(range(on, off))
+
+        page.get_by_text("Learning rate, clip bounds and source weights").click()
+        page.get_by_label("Negative high").fill("3")
+        page.get_by_role("button", name="Apply from the next batch").click()
+        expect(page.get_by_text("The form now shows the current values.")).to_be_visible()
+        page.get_by_label("Negative high").fill("3")
+        page.get_by_role("button", name="Apply from the next batch").click()
+        expect(page.get_by_role("cell", name="clip.negative_high: 5 → 3")).to_be_visible()
+
+        page.get_by_role("button", name="Stop").click()
+        expect_status(page, "stopped")
+        page.get_by_role("link", name="Overview").click()
+        page.get_by_role("link", name="Fork").first.click()
+        page.get_by_label("Seed").fill("9")
+        page.get_by_role("button", name="Start run").click()
+        expect(page.get_by_role("heading", name="live fork")).to_be_visible()
+        fork = stack.get(f"runs/{page.url.rpartition('/')[2]}/")
+        assert (fork["parent"], fork["seed"], fork["spec"]["penalties"][0]["name"]) == (run, 9, "tool_call_error")
+
+
+def test_a_group_in_which_every_rollout_passes_still_teaches_against_a_flagged_shortcut():
+    stack = Stack()
+    stack.environment["ROLLHOUSE_FILE_ROOTS"] = str(stack.folder)
+    (stack.folder / "tasks.jsonl").write_text(
+        "\n".join(json.dumps({"prompt": f"q{n}", "answer": 2}) for n in range(50))
+    )
+    # Any number passes, so most groups are all-pass. With no tool to call, "calc(...)" is a shortcut that passes too.
+    source = {"data": {"path": str(stack.folder / "tasks.jsonl")}, "environment": {"tolerance": 1e12}}
+    sampling = {"sampling.group_size": 4, "sampling.max_empty_budgets": 1000, "optimizer.lr": 1e-6}
+    with stack, signed_in_page(stack) as page:
+        run = stack.post(
+            "runs/", name="easy", preset="smoke", overrides=SMALL | sampling | {"sources": [source], "penalties": []}
+        )["id"]
+        page.goto(f"/runs/{run}")
+        wait_for_points(page, 2)
+        page.locator("[data-tag='dynsam/avg@n'] .nsewdrag").hover()
+        point = page.locator("[data-tag='dynsam/avg@n'] .point").first.bounding_box()
+        page.mouse.click(point["x"] + point["width"] / 2, point["y"] + point["height"] / 2, delay=200)
+        expect(page.get_by_label("Step", exact=True)).not_to_have_value("")
+        page.goto(f"/runs/{run}/trajectories")
+        page.get_by_label("Text").fill("calc")
+        page.get_by_role("button", name="Filter").click()
+        page.wait_for_url("**text=calc")
+        page.get_by_role("row", name="calc").first.get_by_role("link").click()
+
+        page.locator(".turn.sampled p", has_text="calc(").first.dblclick(position={"x": 8, "y": 8})
+        page.get_by_role("button", name="Make a rule from the selected text").click()
+        expect(page.get_by_label("Pattern")).to_have_value("calc")
+        page.get_by_label("Name").fill("shortcut")
+        page.get_by_role("button", name="Register").click()
+        choose(page, "Strategy", "fail (defaults)")
+        page.get_by_role("button", name="Add in monitor mode").click()
+        page.get_by_role("button", name="active").click()
+        choose(page, "Steps to look back", "200")
+        page.get_by_role("button", name="Back-test it on stored rollouts").click()
+        expect(page.get_by_text("Back-tested steps count only the groups that were kept at random.")).to_be_visible()
+        confirm(page, "active", "It is a shortcut.")
+        on = takes_effect(stack, run, "shortcut", "active")
+
+        def all_pass_group():
+            groups = {}
+            for entry in stack.get(f"runs/{run}/trajectories/")["results"]:
+                if entry["step"] >= on:
+                    groups.setdefault((entry["step"], entry["group"]), []).append(entry)
+            passed = [g for g in groups.values() if len(g) == 4 and all(entry["reward"] == 1 for entry in g)]
+            return next((group for group in passed if 0 < sum(bool(entry["hits"]) for entry in group) < 4), None)
+
+        group = wait_for(all_pass_group, "an all-pass group with a shortcut")
+        assert all((entry["advantage"] < 0) == bool(entry["hits"]) and entry["advantage"] != 0 for entry in group)
+        cheat = next(entry for entry in group if entry["hits"])
+        page.goto(f"/runs/{run}/steps/{cheat['step']}/groups/{cheat['group']}?focus={cheat['id']}")
+        expect(page.get_by_role("heading", name="Reward 1")).to_have_count(4)
+        card = page.locator(".rollouts .card").first
+        expect(card.locator("mark").first).to_have_text("calc")
+        expect(card.get_by_role("row", name="After fail strategies 0")).to_be_visible()
+        card.get_by_role("link", name="Show each token").click()
+        expect(card.get_by_role("row", name="'a'")).to_contain_text(f"{cheat['advantage']:.4g}")

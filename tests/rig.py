@@ -1,0 +1,74 @@
+"""The real driver and engines in one process, with no Ray."""
+
+import json
+
+from safetensors.torch import load_file
+
+from runtime.archive import StepArchive
+from runtime.control import Control
+from runtime.driver import Driver
+from runtime.inference.torch.engine import TorchEngine
+from runtime.porter.store import LocalStore
+from runtime.preflight import load_sources
+from runtime.rollout.host import RolloutHost
+from runtime.telemetry.desired import Controls, DesiredState
+from runtime.telemetry.events import Phase
+from runtime.telemetry.log import EventLog
+from runtime.training.checkpoints import CheckpointStore
+from runtime.training.torch.trainer import TorchTrainer
+from runtime.workers import Workers
+from tests.helpers import read_events, smoke_spec
+
+
+class Rig:
+    """A run's folder, in which attempts can be made."""
+
+    def __init__(self, folder, model):
+        folder.mkdir(exist_ok=True)
+        self.folder, self.model, self.store = folder, model, CheckpointStore(str(folder / "checkpoints"))
+        self.archive = StepArchive(str(folder / "steps"))
+
+    async def attempt(self, overrides, react=lambda event, control: None, tamper=lambda workers: None):
+        spec = smoke_spec({"sampling.prompts_per_step": 2, "evaluation.max_tasks": 4, **overrides})
+        control, payloads = Control(DesiredState(revision=1, state="running", controls=Controls.of(spec))), LocalStore()
+        engine = TorchEngine(spec, self.model)
+        workers = Workers(
+            RolloutHost(spec, self.model, engine, payloads), engine, TorchTrainer(spec, self.model, payloads)
+        )
+        tamper(workers)
+        log = EventLog(self.folder / "events.jsonl", lambda event: react(event, control))
+        try:
+            return await Driver(spec, load_sources(spec, {}), workers, self.store, self.archive, control, log).run()
+        finally:
+            await engine.pause()
+            log.close()
+
+    def events(self, kind):
+        return read_events(self.folder / "events.jsonl", kind)
+
+    def series(self, tag):
+        return [(event["step"], event["values"][tag]) for event in self.events("metrics") if tag in event["values"]]
+
+    def steps(self, tag="dynsam/avg@n"):
+        return [step for step, _ in self.series(tag)]
+
+    def weights(self, step):
+        return load_file(f"{self.store.url(step)}/model/model.safetensors")
+
+    def tasks(self, answer, count=20):
+        lines = (json.dumps({"prompt": f"q{number}", "answer": answer}) for number in range(count))
+        (self.folder / "tasks.jsonl").write_text("\n".join(lines))
+        return {"sources.0.data": {"path": str(self.folder / "tasks.jsonl"), "held_out": 0.2}}
+
+
+def want(control, state="running", **changes):
+    revision, controls = control.current()
+    control.update(DesiredState(revision=revision + 1, state=state, controls=controls.model_copy(update=changes)))
+
+
+def at_phase(name, step, action):
+    def react(event, control):
+        if isinstance(event, Phase) and (event.name, event.detail, event.done) == (name, f"step {step}", 0):
+            action(control)
+
+    return react
