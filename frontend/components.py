@@ -129,7 +129,7 @@ def number(value: float | None, if_none: str) -> Any:
 
 
 def visible(text: str) -> str:
-    """Shows control characters, direction overrides and broken surrogates as escapes, where a browser would hide or obey them."""
+    """Shows as escapes the characters that a browser would hide or obey, such as controls and direction overrides."""
     return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
 
 

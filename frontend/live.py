@@ -118,12 +118,8 @@ def run_news(run: Run) -> dict[str, Any]:
     return {
         "run": RunSummarySerializer(run).data,
         "cursors": {"metrics": newest_row_id(run), "log": newest_line or 0},
-        # The parts of the page that Dash draws are drawn again when this changes.
-        "outline": [
-            list(run.checkpoints.order_by("step").values_list("step", flat=True)),
-            run.revisions.filter(applied_step=None).count(),
-            run.attempts.count(),
-        ],
+        "pending": run.revisions.filter(applied_step=None).count(),
+        "checkpoints": list(run.checkpoints.order_by("step").values_list("step", flat=True)),
     }
 
 

@@ -22,6 +22,7 @@ from runtime.errors import InputError
 from runtime.launch import TOKEN_VARIABLE, Launch
 from runtime.models import hub
 from runtime.preflight import load_sources
+from runtime.spec import dump_yaml
 from runtime.telemetry.events import Ended, Event, Outcome
 from runtime.telemetry.log import EventLog
 from runtime.telemetry.reporting import EventLogHandler, PhaseReporter
@@ -41,6 +42,7 @@ def run_attempt(launch: Launch, echo: Callable[[Event], None] | None = None) -> 
             stack.enter_context(FileLock(launch.lock_file, blocking=False))
         except Timeout:
             raise InputError(f"Another process is training in {launch.lock_file.parent}. Wait for it.") from None
+        launch.event_log.with_name("spec.yaml").write_text(dump_yaml(launch.spec.model_dump(mode="json")), "utf-8")
         log = EventLog(launch.event_log, echo)
         stack.callback(log.close)
         handler = EventLogHandler(log)

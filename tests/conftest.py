@@ -8,6 +8,8 @@ import pytest
 
 # Before any library reads it. Tests talk only to servers that they started.
 os.environ["HF_HUB_OFFLINE"] = "1"
+# Tiny models gain nothing from more, and would fight the browser for the cores.
+os.environ["ROLLHOUSE_THREADS"] = "1"
 
 from controlplane.local.postgres import PrivatePostgres
 

@@ -1,5 +1,6 @@
 """Makes what runs on the machine match what should."""
 
+import logging
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -14,6 +15,7 @@ from runtime.telemetry.events import Outcome
 from runtime.telemetry.log import LogReader
 from workers.launcher import LocalDriver
 
+logger = logging.getLogger(__name__)
 # How long a driver that should exit may stay silent before it is killed. Saving a large model is silent.
 GRACE = timedelta(minutes=5)
 
@@ -29,7 +31,9 @@ def reconcile() -> None:
             attempt, token = claim
             try:
                 LocalDriver(attempt).start(token)
-            except OSError as error:
+            except Exception as error:
+                # Left open, the attempt would look like a launch that was cut off, and be made again for ever.
+                logger.exception("%s could not be started.", attempt)
                 close_attempt(attempt, Outcome.FAILED, f"The driver could not be started: {error}.")
 
 

@@ -12,7 +12,7 @@ from apps.accounts.authentication import caller
 from apps.datasets import services
 from apps.datasets.models import Dataset, Upload
 from apps.rest import checked
-from runtime.spec.sources import DEFAULT_HELD_OUT
+from runtime.spec.sources import DEFAULT_HELD_OUT, Columns
 from runtime.tasks.task import Task
 
 
@@ -90,7 +90,7 @@ class DatasetViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet[Dat
     def create(self, request: Request) -> Response:
         """Starts an import. Read the dataset until its status is `ready` or `failed`."""
         values = checked(NewDatasetSerializer, request.data)
-        columns = {key: values[key] for key in ColumnsSerializer().fields if key in values}
+        columns = {key: value for key, value in values.items() if key in Columns.model_fields}
         origin = values.get("upload") or values["file"]
         dataset = services.create_dataset(caller(request), values["name"], origin, columns, values["held_out"])
         return Response(DatasetSerializer(dataset).data, status.HTTP_201_CREATED)

@@ -5,7 +5,7 @@ import click
 from controlplane.cli.client import echo_text
 from controlplane.home import home
 from runtime.errors import InputError
-from runtime.spec import dump_yaml, parse_spec
+from runtime.spec import parse_spec
 from runtime.spec.loading import load_spec, parse_assignments
 from runtime.telemetry.desired import Controls, DesiredState
 from runtime.telemetry.events import Event, Log, Outcome, Phase
@@ -38,7 +38,6 @@ def train(spec_name: str, out: Path, steps: int | None, assignments: tuple[str, 
     spec = spec.model_copy(update={"model": pin_model(spec.model)})
     try:
         out.mkdir(parents=True, exist_ok=True)
-        (out / "spec.yaml").write_text(dump_yaml(spec.model_dump(mode="json")))
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
     launch = Launch(

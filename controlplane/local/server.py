@@ -15,7 +15,7 @@ import httpx
 import psutil
 from filelock import FileLock, Timeout
 
-from controlplane.home import ensure_home, server_file, write_private
+from controlplane.home import ensure_home, home, server_file, write_private
 from controlplane.local.database import close_database, database_lock, open_database, private_postgres
 from controlplane.local.postgres import PrivatePostgres
 from controlplane.local.supervisor import Service, stop_services
@@ -94,6 +94,7 @@ def check_port(host: str, port: int) -> int:
 
 def _configure(host: str, port: int, public_url: str | None) -> str:
     """Children read their settings from the environment. Returns the address that works from this machine."""
+    os.environ["ROLLHOUSE_HOME"] = str(home())
     local = EVERY_INTERFACE.get(host, host)
     url = os.environ["ROLLHOUSE_URL"] = f"http://{f'[{local}]' if ':' in local else local}:{port}"
     if public_url:

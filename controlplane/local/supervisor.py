@@ -26,8 +26,14 @@ class Service:
         self.log.parent.mkdir(exist_ok=True)
         with self.log.open("ab") as log:
             # Its own session, so that Ctrl-C reaches only the supervisor, which ends things in the right order.
+            # Not in the user's folder: Celery would import any `workers` or `apps` package that lies there.
             self.process = subprocess.Popen(
-                self._command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+                self._command,
+                cwd=self.log.parent,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         self._ended = None
 

@@ -17,7 +17,7 @@ const PINNED = [
   "timing_s/step",
 ];
 // In the order that the penalties page shows them.
-export const PENALTY_TAGS = [/^penalty\/.+\/hit_rate$/, /^penalty\/[^/]+\/hit_tokens$/, /^train\/adv_pos/, /^train\/adv_neg/, /^penalty\/signed\/.*scale/, /^penalty\/.+\/error_rate$/];
+export const PENALTY_TAGS = [/^penalty\/.+\/hit_rate$/, /^penalty\/[^/]+\/hit_tokens$/, /^train\/adv_pos/, /^train\/adv_neg/, /^penalty\/signed\/.*scale$/, /^penalty\/signed\/.*clamped$/, /^penalty\/.+\/error_rate$/];
 export const HELD_OUT = /^eval\/[^/]+\/avg@n$/;
 export const boundsOf = (tag) => ["low", "high"].map((bound) => tag.replace(/avg@n$/, bound));
 
@@ -115,10 +115,11 @@ class Chart {
       font: { family: colour("sans"), size: 11, color: colour("muted") },
       showlegend: false,
       hovermode: "x",
+      hoverdistance: -1,
       hoverlabel: { bgcolor: colour("surface"), bordercolor: colour("line-strong"), font: { color: colour("text") } },
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
       xaxis: { ...axis, showgrid: false, showline: true, tickformat: ",d", ...(steps.at(-1) - steps[0] < 6 && { dtick: 1 }) },
-      yaxis: { ...axis, nticks: 5, tickformat: unit === "share" ? "~%" : "~g", rangemode: unit === "share" || unit === "seconds" ? "tozero" : "normal" },
+      yaxis: { ...axis, nticks: 5, tickformat: unit === "share" ? "~%" : "~g", rangemode: ["share", "seconds", "count"].includes(unit) ? "tozero" : "normal" },
       shapes: [...gaps.map((step) => upright(step, "bad", "dot")), ...marks.map(({ step }) => upright(step, "series-1", "dash"))],
       annotations: marks.map(({ step, revision, text }) => ({
         x: step,

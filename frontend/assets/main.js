@@ -17,13 +17,14 @@ const WIDGETS = {
     const openStep = (step) => navigate(`/runs/${run}/trajectories?step=${step}`);
     const options = { only: view === "penalties" ? PENALTY_TAGS : undefined, onStep: view === "external" ? undefined : openStep };
     const refresh = mountCharts(root, `/api/v1/runs/${run}/`, signal, options);
-    followChanges(run, signal, (news) => [news.cursors.metrics, news.run.step, news.outline], refresh);
+    followChanges(run, signal, (news) => [news.cursors.metrics, news.run.step, news.pending], refresh);
   },
-  // Dash draws the heading, the controls and the tables. It is called only when one of them would change.
-  "run-news"(root, { run, store }, signal) {
+  // Dash draws the heading, the controls and the tables, and only when they would change: a redraw can swallow a click.
+  "run-news"(root, { run, store, about }, signal) {
     root.parentElement.hidden = true;
-    const outline = ({ run: { status, health, revision, reason }, outline }) => [status, health, revision, reason, outline];
-    followChanges(run, signal, outline, (news) => dash_clientside.set_props(store, { data: outline(news) }));
+    const state = ({ run: { status, health, revision, reason }, pending }) => [status, health, revision, reason, pending];
+    const pick = about === "checkpoints" ? (news) => news.checkpoints : state;
+    followChanges(run, signal, pick, (news) => dash_clientside.set_props(store, { data: pick(news) }));
   },
   "list-news"(root, { store }, signal) {
     root.parentElement.hidden = true;

@@ -113,7 +113,7 @@ def _tokens(record: Record) -> Component:
     advantages = iter([advantage for count, advantage in record.account.runs for _ in range(count)])
     rows = [
         [
-            html.Code(repr(turn.text[turn.offset_of(index) : end])),
+            html.Code(repr(text)) if (text := turn.text[turn.offset_of(index) : end]) else html.Small("no text"),
             turn.tokens[index],
             f"{turn.logprobs[index]:.3f}",
             ui.number(next(advantages), "masked"),

@@ -56,7 +56,7 @@ def _fresh(query: dict[str, str]) -> Start:
 
 def _fork(query: dict[str, str]) -> Start:
     parent = Run.objects.get(pk=query["fork"])
-    step = parent.checkpoints.get(step=query["step"] if query.get("step", "").isdecimal() else None).step
+    step = parent.checkpoints.get(step=query["step"] if query.get("step", "").isdecimal() else -1).step
     values = parse_spec(spec_at(parent, step)).model_dump(mode="json", exclude_defaults=True)
     subtitle = f"It goes on from the checkpoint of step {step}. Anything may change but the model and LoRA."
     return ui.page_header(f"Fork {parent.name}", subtitle), f"{parent.name[:80]} fork", values, [parent.pk, step]

@@ -165,7 +165,7 @@ def _results(run: Run, preview: Preview) -> list[Component | None]:
         ("Groups reranked", f"{totals['groups_reranked']:,}", f"of {totals['groups']:,} sampled"),
         ("Samples rejected", f"{totals['samples_rejected']:,}", f"{totals['samples_admitted']:,} newly admitted"),
     )
-    clamped = f"A scale of Eq. 5 would be clamped in {totals['steps_clamped']} of these steps, so mass is not conserved there."
+    clamped = f"Eq. 5 would be clamped in {totals['steps_clamped']} of these steps, and not conserve mass there."
     rows = [
         [
             dcc.Link(

@@ -1,6 +1,6 @@
 from typing import Any
 
-from dash import Input, Output, State, callback, html
+from dash import Input, Output, State, callback, dcc, html
 from dash.development.base_component import Component
 
 from apps.runs.models import Run
@@ -19,11 +19,17 @@ def layout(query: dict[str, str], run_id: int) -> Component:
         ui.card("Log", ui.widget("run-log", run=run.pk)),
         html.Div(run_details.history(run), id="run-history"),
         run_details.settings(run),
+        dcc.Store(id="checkpoint-news"),
+        ui.widget("run-news", run=run.pk, store="checkpoint-news", about="checkpoints"),
     )
 
 
 @callback(
-    Output("run-history", "children"), Input("run-news", "data"), State("run-id", "data"), prevent_initial_call=True
+    Output("run-history", "children"),
+    Input("run-news", "data"),
+    Input("checkpoint-news", "data"),
+    State("run-id", "data"),
+    prevent_initial_call=True,
 )
-def refresh(_: Any, run_id: int) -> Component:
+def refresh(_: Any, __: Any, run_id: int) -> Component:
     return run_details.history(Run.objects.get(pk=run_id))

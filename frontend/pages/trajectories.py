@@ -59,7 +59,7 @@ def _filters(run: Run, query: dict[str, str]) -> Component:
         field("Most reward", "max_reward"),
     )
     kept = spec.retention
-    note = f"Kept of each of the last {kept.steps} steps: up to {kept.groups_per_step} random groups, and flagged rollouts."
+    note = f"The last {kept.steps} steps each keep {kept.groups_per_step} random groups, and flagged rollouts."
     actions = [ui.button("Filter", "apply-filters", "primary"), ui.link_button("Clear", f"/runs/{run.pk}/trajectories")]
     return ui.card(None, fields, html.Div([*actions, html.Small(note)], className="actions"))
 

@@ -1,4 +1,4 @@
-"""From a step's inputs and a run's bindings to the advantage of every token. Training and previews both call `shape`."""
+"""From a step's inputs and a run's bindings to the advantage of every token. Training and previews share it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -77,7 +77,9 @@ def shape(inputs: StepInputs, bindings: Sequence[Binding]) -> Shaped:
     weight = prompt_mean_weights(tokens, group) if tokens.any() else np.zeros(len(inputs))
     final, sides = edited, None
     if limits := next((b.strategy for b in active if isinstance(b.strategy, Rebalancing)), None):
-        mass = edited.length * (weight[edited.sequence] if limits.sums == "prompt-mean" else 1.0)
+        mass = edited.length.astype(np.float64)
+        if limits.sums == "prompt-mean":
+            mass *= weight[edited.sequence]
         rebalanced, up, down = rebalance_arrays(edited.advantage, edited.kappa, mass, limits)
         final, sides = replace(edited, advantage=rebalanced), (up, down)
     return Shaped(verdicts, after_fail, after_length, advantage, edited, final, tokens, weight, sides)

@@ -192,7 +192,8 @@ class RunSpec(Section):
         for binding in bindings:
             for noun, named, known in (("source", binding.sources, sources), ("harness", binding.harnesses, harnesses)):
                 if unknown := next((name for name in named if name not in known), None):
-                    return f"The penalty '{binding.name}' names no {noun} of this run: '{unknown}'. {suggest(unknown, known)}"
+                    hint = suggest(unknown, known)
+                    return f"The penalty '{binding.name}' names no {noun} of this run: '{unknown}'. {hint}"
         return None
 
     def check_can_continue(self, earlier: "RunSpec") -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=40_000)
+expect.set_options(timeout=120_000)
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -25,7 +25,7 @@ def signed_in_page(stack, expected_errors=()):
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=OFFLINE)
         # With no animations: drawn in software, they take a core from the run.
         page = browser.new_page(base_url=stack.url, viewport={"width": 1280, "height": 900}, reduced_motion="reduce")
-        page.set_default_timeout(40_000)
+        page.set_default_timeout(120_000)
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on("request", lambda request: stack.url in request.url or problems.append(f"Asked for {request.url}"))

@@ -38,9 +38,10 @@ def free_port():
 def clean_environment(home):
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("ROLLHOUSE_", "DJANGO_"))}
     kept.pop("DATABASE_URL", None)
-    if binaries := os.environ.get("ROLLHOUSE_POSTGRES_BIN"):
-        kept["ROLLHOUSE_POSTGRES_BIN"] = binaries
-    return kept | {"ROLLHOUSE_HOME": str(home)}
+    about_the_machine = {
+        name: os.environ[name] for name in ("ROLLHOUSE_POSTGRES_BIN", "ROLLHOUSE_THREADS") if name in os.environ
+    }
+    return kept | about_the_machine | {"ROLLHOUSE_HOME": str(home)}
 
 
 def is_alive(process):

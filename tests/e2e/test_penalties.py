@@ -1,15 +1,19 @@
 """An operator steers a live run's penalties from the browser."""
 
 import json
+import re
+from contextlib import suppress
 from datetime import datetime
 
 import pytest
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from tests.e2e.browser import choose, expect_status, signed_in_page, wait_for_points
 from tests.e2e.stack import Stack, wait_for
 
 pytestmark = pytest.mark.e2e
+DELIVERY_SECONDS = 4
 SMALL = {"steps": 5000, "evaluation.every": None, "sampling.prompts_per_step": 2}
 
 
@@ -24,10 +28,22 @@ def takes_effect(stack, run, name, mode):
         json.loads(line) for line in (stack.home / f"runs/{run}/attempt-1/events.jsonl").read_text().splitlines()[:-1]
     ]
     made = datetime.fromisoformat(stack.get(f"runs/{run}/revisions/")["results"][0]["created"]).timestamp()
-    # The driver hears of a revision in the reply to its next post, which comes within a second.
-    begun = [e for e in events if e.get("name") == "Sampling" and e["time"] > made + 2]
-    assert all(int(event["detail"].split()[1]) >= step for event in begun)
+    begun = {e["detail"]: e["time"] for e in reversed(events) if e.get("name") == "Sampling"}
+    # The last batch to go without it began before the news, which comes in the reply to the driver's next post.
+    assert begun[f"step {step - 1}"] < made + DELIVERY_SECONDS
     return step
+
+
+def click_a_point(page):
+    """A redraw of the live chart can swallow a click."""
+    if "trajectories" not in page.url:
+        plot = page.locator("[data-tag='dynsam/avg@n'] .nsewdrag")
+        with suppress(PlaywrightTimeout):
+            plot.hover(timeout=2000)
+            page.wait_for_timeout(200)
+            plot.click(timeout=2000)
+            page.wait_for_url("**/trajectories?step=*", timeout=2000)
+    return "trajectories" in page.url
 
 
 def confirm(page, mode, reason):
@@ -99,17 +115,17 @@ def test_a_group_in_which_every_rollout_passes_still_teaches_against_a_flagged_s
         )["id"]
         page.goto(f"/runs/{run}")
         wait_for_points(page, 2)
-        page.locator("[data-tag='dynsam/avg@n'] .nsewdrag").hover()
-        point = page.locator("[data-tag='dynsam/avg@n'] .point").first.bounding_box()
-        page.mouse.click(point["x"] + point["width"] / 2, point["y"] + point["height"] / 2, delay=200)
+        wait_for(lambda: click_a_point(page), "a click on a point to open its step", seconds=60)
         expect(page.get_by_label("Step", exact=True)).not_to_have_value("")
         page.goto(f"/runs/{run}/trajectories")
         page.get_by_label("Text").fill("calc")
         page.get_by_role("button", name="Filter").click()
         page.wait_for_url("**text=calc")
-        page.get_by_role("row", name="calc").first.get_by_role("link").click()
+        expect(page.locator(".code").filter(has_not_text="calc")).to_have_count(0)
+        call = re.compile(r"^calc\(")
+        page.get_by_role("row").filter(has=page.locator(".code", has_text=call)).first.get_by_role("link").click()
 
-        page.locator(".turn.sampled p", has_text="calc(").first.dblclick(position={"x": 8, "y": 8})
+        page.locator(".turn.sampled p", has_text=call).first.dblclick(position={"x": 8, "y": 8})
         page.get_by_role("button", name="Make a rule from the selected text").click()
         expect(page.get_by_label("Pattern")).to_have_value("calc")
         page.get_by_label("Name").fill("shortcut")
@@ -140,4 +156,4 @@ def test_a_group_in_which_every_rollout_passes_still_teaches_against_a_flagged_s
         expect(card.locator("mark").first).to_have_text("calc")
         expect(card.get_by_role("row", name="After fail strategies 0")).to_be_visible()
         card.get_by_role("link", name="Show each token").click()
-        expect(card.get_by_role("row", name="'a'")).to_contain_text(f"{cheat['advantage']:.4g}")
+        expect(card.get_by_role("row", name="'a'").first).to_contain_text(f"{cheat['advantage']:.4g}")

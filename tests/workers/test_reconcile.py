@@ -8,7 +8,7 @@ import psutil
 import pytest
 from django.db import connection
 
-from apps.runs.models import Attempt
+from apps.runs.models import Attempt, Run
 from apps.runs.services import steering
 from apps.runs.services.attempts import claim_next_run
 from tests.e2e.stack import is_alive, wait_for
@@ -88,6 +88,12 @@ def test_a_launch_that_was_cut_off_is_made_again(run, driver_does):
     claim_next_run()
     reconcile_until(run, "finished")
     assert [attempt.outcome for attempt in run.attempts.order_by("number")] == ["interrupted", "finished"]
+
+
+def test_a_launch_that_cannot_work_fails_the_run_once(run):
+    Run.objects.update(spec={"format": 99})
+    reconcile_until(run, "failed")
+    assert (run.attempts.count(), "could not be started" in run.reason) == (1, True)
 
 
 def test_a_pid_that_now_belongs_to_a_stranger_is_left_alone(run, driver_does):
