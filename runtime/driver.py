@@ -13,7 +13,7 @@ from runtime.credit.batch import Assignment, Credit
 from runtime.evaluation import evaluation_samples, score
 from runtime.mixer.mixer import Batch, SampleMixer
 from runtime.provenance import package_versions
-from runtime.spec import RunSpec
+from runtime.spec import RunSpec, parse_spec
 from runtime.step_metrics import batch_metrics, penalty_metrics, rule_errors, sampling_metrics
 from runtime.tasks.task import TaskSet
 from runtime.telemetry.desired import Controls
@@ -213,6 +213,9 @@ class Driver:
         if manifest := await self._checkpointer.restore():
             self._mixer.restore(manifest.components["mixer"].state)
             self._progress = Progress(**manifest.components["driver"].state)
+            earlier = parse_spec(manifest.spec)
+            if (earlier.sources, earlier.evaluation) != (self._spec.sources, self._spec.evaluation):
+                self._progress = Progress(manifest.step)  # Its scores were of other tasks, or measured otherwise.
             await self._workers.publish_weights(manifest.step)
             logger.info("Resumed from the checkpoint of step %d.", manifest.step)
         self._log.emit(Started(step=self._progress.step, packages=package_versions()))

@@ -8,6 +8,9 @@ from typing import Any
 
 from runtime.telemetry.events import Event, Phase
 
+# After a long outage, a batch must still be one that the server and any proxy before it accept.
+BATCH_BYTES = 500_000
+
 
 class EventLog:
     """Numbers events and appends them to a file, one JSON object a line. Opened again, it goes on counting."""
@@ -53,15 +56,17 @@ class LogReader:
         if seq < self._lines_passed:
             self._offset = self._lines_passed = 0
         events: list[dict[str, Any]] = []
+        size = 0
         with self._path.open("rb") as lines:
             lines.seek(self._offset)
             for line in lines:
-                if len(events) == limit or not line.endswith(b"\n"):
+                if len(events) == limit or size > BATCH_BYTES or not line.endswith(b"\n"):
                     break
                 if self._lines_passed < seq:
                     self._offset, self._lines_passed = self._offset + len(line), self._lines_passed + 1
                 else:
                     events.append(_parse(line, seq + len(events) + 1))
+                    size += len(line)
         return events
 
 

@@ -58,6 +58,13 @@ async def test_a_finished_run_does_nothing_more_until_it_is_given_more_steps(rig
     assert (rig.steps(), [event["step"] for event in rig.events("started")]) == ([1, 2], [0, 1, 1])
 
 
+async def test_a_score_on_other_tasks_does_not_count_towards_the_target(rig):
+    easy = rig.tasks(answer=2) | {"sources.0.environment.tolerance": 1e9, "evaluation.target": 0.5, "steps": 1}
+    assert "target score of 0.5 at step 0" in (await rig.attempt(easy)).reason
+    await rig.attempt({"evaluation.target": 0.5, "steps": 1})
+    assert rig.steps() == [1]
+
+
 async def test_a_revision_takes_effect_at_the_next_batch(rig):
     await rig.attempt({"steps": 3, "optimizer.lr": 1e-4}, at_phase("Sampling", 2, lambda c: want(c, lr=1e-6)))
     assert rig.series("actor/lr") == [(1, 1e-4), (2, 1e-4), (3, 1e-6)]

@@ -47,6 +47,12 @@ def test_a_reader_can_go_forward_and_back(log):
     ]
 
 
+def test_a_batch_of_large_events_is_cut_short_but_never_empty(log):
+    for _ in range(3):
+        log.emit(Log(text="x" * 10**6))
+    assert [event["seq"] for event in LogReader(log.path).after(1)] == [2]
+
+
 def test_the_shipper_repeats_until_acknowledged_and_passes_on_the_desired_state(log, monkeypatch):
     monkeypatch.setattr(shipper, "POLL_SECONDS", 0.005)
     stored, replies, desired = [], iter([503, 200, 500, 401]), []

@@ -1,5 +1,5 @@
 # A tiny MoE, made on the spot, guesses at small sums. It shows that every part works, in seconds and with no download.
-steps: 40
+steps: 60
 model:
   name: builtin:tiny-moe
 sources:
