@@ -75,7 +75,8 @@ def test_the_web_process_and_the_worker_load_neither_torch_nor_ray(monkeypatch):
     monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "controlplane.settings")
     script = (
         "import sys, controlplane.asgi, controlplane.urls, workers.tasks;"
-        "from apps.runs.services.resolution import resolve_spec; from runtime.spec import load_preset;"
-        "resolve_spec(load_preset('smoke')); print({'torch', 'ray', 'transformers'} & set(sys.modules))"
+        "from runtime.models.hub import pin_model; from runtime.preflight import load_sources;"
+        "from runtime.spec.loading import load_spec; spec = load_spec('smoke', {});"
+        "pin_model(spec.model), load_sources(spec, {}); print({'torch', 'ray', 'transformers'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
