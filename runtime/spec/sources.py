@@ -46,7 +46,7 @@ class DataSpec(Section):
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
         if sum(origin is not None for origin in (self.dataset, self.builtin, self.path)) != 1:
-            raise ValueError("set exactly one of 'dataset', 'builtin' and 'path'.")
+            raise ValueError("choose the tasks: set exactly one of 'dataset', 'builtin' and 'path'.")
         if self.version is not None and self.dataset is None:
             raise ValueError("'version' needs a 'dataset'.")
         if self.columns != Columns() and self.path is None:
