@@ -92,12 +92,10 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
         return folder
 
     async def drive() -> Ended:
-        actors = cluster.Actors()
+        actors = cluster.Actors(spec)
         folder = await control.haltable(fetch_model(actors))
         workers = await control.haltable(
-            actors.load(
-                spec, folder, lambda done, total: phase("Starting", "loading the model", done, total, "workers")
-            )
+            actors.load(folder, lambda done, total: phase("Starting", "loading the model", done, total, "workers"))
         )
         stores = CheckpointStore(launch.checkpoints_url), StepArchive(launch.steps_url)
         ending = await Driver(spec, tasks, workers, *stores, control, log).run()

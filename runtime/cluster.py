@@ -78,6 +78,9 @@ class ObjectStore:
 
 
 class _Actor:
+    async def preload(self, factory: str) -> None:
+        resolve_name(factory)
+
     async def create(self, factory: str, *args: Any) -> None:
         """Not in __init__, whose errors Ray reports only as a dead actor."""
         self._worker = resolve_name(factory)(*args)
@@ -89,12 +92,14 @@ class _Actor:
 class Remote:
     """Has the async methods of the worker that lives in its actor."""
 
-    def __init__(self) -> None:
+    def __init__(self, factory: str) -> None:
+        self._factory = factory
         # Ray's default of 1,000 calls at once would leave `pause` queued behind the requests that it is to abort.
         self._actor: Any = ray.remote(_Actor).options(num_cpus=0, max_concurrency=1_000_000).remote()
+        self._actor.preload.remote(factory)
 
-    def create(self, factory: str, *args: Any) -> Awaitable[None]:
-        return _result(self._actor.create.remote(factory, *args))
+    def create(self, *args: Any, factory: str | None = None) -> Awaitable[None]:
+        return _result(self._actor.create.remote(factory or self._factory, *args))
 
     def __getattr__(self, method: str) -> Callable[..., Awaitable[Any]]:
         if method.startswith("_"):
@@ -121,19 +126,22 @@ async def _result(ref: Any) -> Any:
 class Actors:
     """The processes start at once, and import their libraries while the model is being fetched."""
 
-    def __init__(self) -> None:
-        self._rollouts, self._engine, self._trainer = Remote(), Remote(), Remote()
+    def __init__(self, spec: RunSpec) -> None:
+        self._spec = spec
+        self._rollouts = Remote("runtime.rollout.host:RolloutHost")
+        self._engine = Remote(plugins.INFERENCE_ENGINES.paths[spec.inference.kind])
+        self._trainer = Remote(plugins.TRAINERS.paths[spec.trainer.kind])
 
     async def make_tiny_moe(self, folder: Path) -> None:
         # In the trainer's process, which has to import torch anyway.
-        await self._trainer.create("runtime.models.tiny:make_tiny_moe", folder)
+        await self._trainer.create(folder, factory="runtime.models.tiny:make_tiny_moe")
 
-    async def load(self, spec: RunSpec, folder: Path, on_progress: Callable[[int, int], None]) -> Workers:
-        store = ObjectStore()
+    async def load(self, folder: Path, on_progress: Callable[[int, int], None]) -> Workers:
+        spec, store = self._spec, ObjectStore()
         loads = [
-            self._engine.create(plugins.INFERENCE_ENGINES.paths[spec.inference.kind], spec, folder),
-            self._trainer.create(plugins.TRAINERS.paths[spec.trainer.kind], spec, folder, store),
-            self._rollouts.create("runtime.rollout.host:RolloutHost", spec, folder, self._engine, store),
+            self._engine.create(spec, folder),
+            self._trainer.create(spec, folder, store),
+            self._rollouts.create(spec, folder, self._engine, store),
         ]
         for done, load in enumerate(asyncio.as_completed(loads)):
             on_progress(done, len(loads))
