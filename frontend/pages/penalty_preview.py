@@ -37,6 +37,8 @@ def propose(run_id: int) -> Component:
     return ui.card(
         f"{name}: from {now} to {mode}",
         html.Div(ui.loading("Working out the preview"), id="preview"),
+        # Outside the preview, whose redrawing would swallow a click on it.
+        html.Div(ui.button("Back-test it on stored rollouts", "start-backtest"), id="backtest-offer", hidden=True),
         ui.fields(
             ui.field("Steps to look back", steps),
             ui.field("Reason", dcc.Input("", id="mode-reason", type="text"), wide=True),
@@ -49,22 +51,27 @@ def propose(run_id: int) -> Component:
     )
 
 
-@callback(Output("preview", "children"), Input("preview-steps", "value"), Input("backtest-news", "data"), PROPOSAL, RUN)
-def show_preview(steps: int, _: Any, proposal: dict[str, Any], run_id: int) -> Component:
+@callback(
+    Output("preview", "children"),
+    Output("backtest-offer", "hidden"),
+    Input("preview-steps", "value"),
+    Input("backtest-news", "data"),
+    PROPOSAL,
+    RUN,
+)
+def show_preview(steps: int, _: Any, proposal: dict[str, Any], run_id: int) -> tuple[Component, bool]:
     run = Run.objects.get(pk=run_id)
     job = _latest_backtest(run, proposal["name"])
     if job and job.status == Job.Status.RUNNING:
-        return ui.stack(
-            html.Div(_progress(job), id="backtest-progress"),
-            html.Div(ui.button("Cancel the back-test", "cancel-backtest", "small")),
-            dcc.Interval(id="backtest-poll", interval=1000),
-        )
+        progress = html.Div(_progress(job), id="backtest-progress")
+        cancel = html.Div(ui.button("Cancel the back-test", "cancel-backtest", "small"))
+        return ui.stack(progress, cancel, dcc.Interval(id="backtest-poll", interval=1000)), True
     try:
         preview = preview_change(run, proposal["name"], {"mode": proposal["mode"]}, min(steps, max(STEP_CHOICES)))
     except InputError as error:
-        return ui.banner(str(error), "error")
+        return ui.banner(str(error), "error"), True
     failure = ui.banner(f"The back-test failed. {job.error}", "error") if job and job.error else None
-    return ui.stack(failure, _unchecked(preview), *_results(run, preview))
+    return ui.stack(*_results(run, preview), _unchecked(preview), failure), not preview.unchecked_steps
 
 
 @on_click("start-backtest", Output("backtest-news", "data"), State("preview-steps", "value"), PROPOSAL, RUN)
@@ -133,15 +140,15 @@ def _progress(job: Job) -> Component:
 def _unchecked(preview: Preview) -> Component | None:
     if not preview.unchecked_steps:
         return None if preview.steps else html.P("The run has no stored step to look at yet.", className="muted")
-    text = f"The rule was not on in {len(preview.unchecked_steps)} of these steps, so they are left out. "
-    return ui.banner([text, ui.button("Back-test it on stored rollouts", "start-backtest", "small")])
+    return ui.banner(f"The rule was not on in {len(preview.unchecked_steps)} of these steps, so they are left out.")
 
 
 def _results(run: Run, preview: Preview) -> list[Component | None]:
     if not preview.steps:
         return []
     totals = preview.totals
-    basis = f"{len(preview.steps)} steps between {min(preview.steps)} and {max(preview.steps)}"
+    first, last = min(preview.steps), max(preview.steps)
+    basis = f"step {last}" if first == last else f"{len(preview.steps)} steps between {first} and {last}"
     verdict = (
         f"An estimate, from {basis}. {' '.join(preview.caveats)}"
         if preview.caveats

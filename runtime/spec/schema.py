@@ -137,7 +137,7 @@ class CheckpointSpec(Section):
 class RetentionSpec(Section):
     """What is kept for the trajectory viewer, previews and back-tests."""
 
-    steps: int = Field(200, ge=1)
+    steps: int = Field(200, ge=1, title="Steps kept")
     """How many of the newest steps are kept."""
     groups_per_step: int = Field(8, ge=0)
     """Whole groups, drawn at random from all that were sampled. Back-tests use these alone."""

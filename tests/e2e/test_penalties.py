@@ -133,6 +133,7 @@ def test_a_group_in_which_every_rollout_passes_still_teaches_against_a_flagged_s
         choose(page, "Strategy", "fail (defaults)")
         page.get_by_role("button", name="Add in monitor mode").click()
         page.get_by_role("button", name="active").click()
+        expect(page.get_by_text("so they are left out")).to_be_visible()
         choose(page, "Steps to look back", "200")
         page.get_by_role("button", name="Back-test it on stored rollouts").click()
         expect(page.get_by_text("Back-tested steps count only the groups that were kept at random.")).to_be_visible()
