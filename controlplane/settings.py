@@ -130,4 +130,6 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # It warns that the broker's URL has no host, which is unused: the connection string is a transport option.
+    "loggers": {"kombu.connection": {"level": "ERROR"}},
 }

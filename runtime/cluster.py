@@ -95,7 +95,8 @@ class Remote:
     def __init__(self, factory: str) -> None:
         self._factory = factory
         # Ray's default of 1,000 calls at once would leave `pause` queued behind the requests that it is to abort.
-        self._actor: Any = ray.remote(_Actor).options(num_cpus=0, max_concurrency=1_000_000).remote()
+        actor_class: Any = ray.remote(_Actor)
+        self._actor = actor_class.options(num_cpus=0, max_concurrency=1_000_000).remote()
         self._actor.preload.remote(factory)
 
     def create(self, *args: Any, factory: str | None = None) -> Awaitable[None]:

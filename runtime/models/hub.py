@@ -42,6 +42,8 @@ def pin_model(model: ModelSpec) -> ModelSpec:
 def download_model(model: ModelSpec, on_progress: Callable[[int, int], None]) -> Path:
     """`on_progress` gets the bytes fetched so far, and their total."""
 
+    finished = False
+
     class Progress(tqdm):
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **(options | {"file": StringIO(), "disable": False}))
@@ -49,7 +51,8 @@ def download_model(model: ModelSpec, on_progress: Callable[[int, int], None]) ->
             self.reports = self.unit == "B" and self.desc.startswith("Download")
 
         def display(self, *args: Any, **options: Any) -> None:
-            if getattr(self, "reports", False) and self.total:
+            # A bar is drawn once more when it is garbage-collected, which can be long after.
+            if getattr(self, "reports", False) and self.total and not finished:
                 on_progress(int(self.n), int(self.total))
 
     try:
@@ -58,6 +61,7 @@ def download_model(model: ModelSpec, on_progress: Callable[[int, int], None]) ->
         )
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
         raise _unavailable(model, error) from None
+    finished = True
     return Path(folder)
 
 
