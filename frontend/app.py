@@ -15,7 +15,7 @@ from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
 from django.http import Http404
 
 from frontend import components as ui
-from frontend.callbacks import current_user
+from frontend.callbacks import CLICK_STORES, current_user
 from frontend.pages import dataset, dataset_import, datasets, group, new_run, penalties, rules, run, runs, trajectories
 from runtime.errors import InputError
 
@@ -94,6 +94,7 @@ app.layout = html.Div(
         html.Header(id="header", className="top-bar"),
         html.Main(ui.loading(), id="page", className="page"),
         html.Div(id="toast", role="alert"),
+        *CLICK_STORES,
     ]
 )
 

@@ -1,16 +1,19 @@
-"""What callbacks share: who is calling, and whether they really clicked."""
+"""What callbacks share: who is calling, and what they clicked."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import flask
-from dash import Input, Output, State, callback, ctx
+from dash import Input, Output, State, callback, ctx, dcc
 from dash.exceptions import PreventUpdate
 
 from apps.accounts.models import Role, User
+from frontend.components import ButtonId, click_store
 
 USER_KEY = "rollhouse.user"
+# For the app's frame, which is never redrawn.
+CLICK_STORES: list[dcc.Store] = []
 
 
 def current_user() -> User:
@@ -27,21 +30,28 @@ def navigation() -> Output:
     return Output("location", "href", allow_duplicate=True)
 
 
-def on_click(button: str | dict[str, Any], *dependencies: Output | State) -> Callable[[Callable[..., Any]], Any]:
-    """A callback for a button, which is given the states and not the count of clicks. Use it for every button.
+def clicked() -> dict[str, Any]:
+    """The id of the button, in a callback that serves several."""
+    return ctx.triggered[0]["value"]["button"]
 
-    Dash also fires a callback when its button is first drawn, whatever `prevent_initial_call` says.
+
+def on_click(button: ButtonId, *dependencies: Output | State) -> Callable[[Callable[..., Any]], Any]:
+    """A callback for a button, which is given the states. Use it for every button.
+
+    The click arrives through a store that main.js writes. With the button itself as the input, Dash would call again
+    whenever the button was redrawn, and throw away the reply to a click that was still under way.
     """
     outputs = [dependency for dependency in dependencies if isinstance(dependency, Output)]
     states = [dependency for dependency in dependencies if isinstance(dependency, State)]
+    CLICK_STORES.append(dcc.Store(id=click_store(button)))
     # Disabled while it works, so that a double click does not start two runs.
     busy = [(Output(button, "disabled"), True, False)] if isinstance(button, str) else None
 
     def register(handler: Callable[..., Any]) -> Any:
-        @callback(*outputs, Input(button, "n_clicks"), *states, running=busy, prevent_initial_call=True)
+        @callback(*outputs, Input(click_store(button), "data"), *states, running=busy, prevent_initial_call=True)
         @wraps(handler)
-        def if_clicked(_: Any, *values: Any) -> Any:
-            if not any(trigger["value"] for trigger in ctx.triggered):
+        def if_clicked(click: Any, *values: Any) -> Any:
+            if click is None:
                 raise PreventUpdate
             return handler(*values)
 

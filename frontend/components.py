@@ -1,5 +1,6 @@
 """The pieces that every page is built from. Their styles are in assets/base.css and assets/forms.css."""
 
+import json
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -13,6 +14,8 @@ from django.utils.timesince import timesince
 from runtime.tasks.task import Task
 
 PREVIEW_CHARACTERS = 600
+# Buttons whose ids have the same keys share a callback.
+ButtonId = str | dict[str, Any]
 
 
 def data(**attributes: object) -> dict[str, Any]:
@@ -44,8 +47,22 @@ def stack(*children: Any) -> Component:
     return html.Div([child for child in children if child is not None], className="stack")
 
 
-def button(label: str, id: str | dict[str, Any], look: str = "", **options: Any) -> Component:
-    return html.Button(label, id=id, className=f"button {look}", **options)
+def click_store(id: ButtonId) -> str:
+    return f"click-{id if isinstance(id, str) else '-'.join(sorted(id))}"
+
+
+def clickable(id: ButtonId) -> dict[str, Any]:
+    """The attributes that tie a button to its `callbacks.on_click`."""
+    return {"id": id, **data(action="call", store=click_store(id), button=json.dumps(id))}
+
+
+def button(label: str, id: ButtonId, look: str = "", **options: Any) -> Component:
+    return html.Button(label, className=f"button {look}", **clickable(id), **options)
+
+
+def dismiss_button(label: str, target: str) -> Component:
+    """Empties `target` in the browser. The reply to a callback could come after that to the next click."""
+    return html.Button(label, className="button", **data(action="empty", target=target))
 
 
 def link_button(label: str, href: str, look: str = "") -> Component:

@@ -58,11 +58,13 @@ export function follow(path, signal, listener) {
   if (feed.news) tell();
 }
 
-/** Calls `listener(news)` for a run's first frame, and whenever what `pick` takes from a frame changes. */
+/** Calls `listener(news)` for the first frame of each connection, and whenever what `pick` takes from a frame changes. */
 export function followChanges(run, signal, pick, listener) {
   let last;
-  follow(`/ws/runs/${run}/`, signal, (news) => {
-    if (!news || JSON.stringify(pick(news)) === last) return;
+  follow(`/ws/runs/${run}/`, signal, (news, connected) => {
+    // What the listener asked for may have been lost with the connection.
+    if (!connected) last = undefined;
+    if (!connected || JSON.stringify(pick(news)) === last) return;
     last = JSON.stringify(pick(news));
     listener(news);
   });

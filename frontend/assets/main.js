@@ -19,12 +19,12 @@ const WIDGETS = {
     const refresh = mountCharts(root, `/api/v1/runs/${run}/`, signal, options);
     followChanges(run, signal, (news) => [news.cursors.metrics, news.run.step, news.pending], refresh);
   },
-  // Dash draws the heading, the controls and the tables, and only when they would change: a redraw can swallow a click.
+  // Dash draws the heading, the controls and the tables, and only when they would change.
   "run-news"(root, { run, store, about }, signal) {
     root.parentElement.hidden = true;
     const state = ({ run: { status, health, revision, reason }, pending }) => [status, health, revision, reason, pending];
     const pick = about === "checkpoints" ? (news) => news.checkpoints : state;
-    followChanges(run, signal, pick, (news) => dash_clientside.set_props(store, { data: pick(news) }));
+    followChanges(run, signal, pick, (news) => dash_clientside.set_props(store, { data: Date.now() }));
   },
   "list-news"(root, { store }, signal) {
     root.parentElement.hidden = true;
@@ -51,6 +51,8 @@ new MutationObserver(() => {
 }).observe(document.body, { childList: true, subtree: true });
 
 const ACTIONS = {
+  call: ({ store, button }) => dash_clientside.set_props(store, { data: { button: JSON.parse(button), at: performance.now() } }),
+  empty: ({ target }) => dash_clientside.set_props(target, { children: [] }),
   theme() {
     const { dataset } = document.documentElement;
     dataset.theme = dataset.theme === "dark" ? "light" : "dark";
@@ -69,13 +71,7 @@ const ACTIONS = {
   },
 };
 
-// On the way down, so that a declined question keeps the click from Dash.
-document.addEventListener(
-  "click",
-  (event) => {
-    const options = event.target.closest("[data-action], [data-confirm]")?.dataset ?? {};
-    if (options.confirm && !confirm(options.confirm)) event.stopPropagation();
-    else ACTIONS[options.action]?.(options);
-  },
-  { capture: true },
-);
+document.addEventListener("click", (event) => {
+  const options = event.target.closest("[data-action]")?.dataset;
+  if (options && (!options.confirm || confirm(options.confirm))) ACTIONS[options.action](options);
+});

@@ -1,6 +1,6 @@
 from typing import Any
 
-from dash import ALL, Output, State, ctx, dcc, html, no_update
+from dash import ALL, Output, State, dcc, html, no_update
 from dash.development.base_component import Component
 
 from apps.accounts.models import Role
@@ -10,7 +10,7 @@ from apps.runs.models import Run
 from apps.runs.services.creation import fork_run, spec_at, start_run
 from frontend import components as ui
 from frontend import forms, spec_form
-from frontend.callbacks import current_user, navigation, on_click
+from frontend.callbacks import clicked, current_user, navigation, on_click
 from runtime.errors import InputError
 from runtime.spec import dump_yaml, load_preset, load_yaml, parse_spec, preset_names
 
@@ -82,7 +82,7 @@ def start(name: str, fork: list[int] | None, _: list[Any]) -> tuple[Any, Any]:
 
 @on_click({"source-edit": ALL}, Output("spec-form", "children", allow_duplicate=True), forms.SETTINGS)
 def edit_sources(_: list[Any]) -> list[Component]:
-    values, edit = spec_form.read(forms.entries()), ctx.triggered_id["source-edit"]
+    values, edit = spec_form.read(forms.entries()), clicked()["source-edit"]
     if edit == "add":
         values["sources"].append({"name": f"source-{len(values['sources']) + 1}"})
     else:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dash import ALL, Input, Output, State, callback, ctx, dcc, html, no_update
+from dash import ALL, Input, Output, State, callback, dcc, html, no_update
 from dash.development.base_component import Component
 
 from apps.penalties.services import backtests, bindings
@@ -10,7 +10,7 @@ from apps.penalties.services.previews import DEFAULT_STEPS, Preview, preview_cha
 from apps.runs.models import OVER, Job, Run
 from apps.runs.services.jobs import cancel_job
 from frontend import components as ui
-from frontend.callbacks import current_user, on_click
+from frontend.callbacks import clicked, current_user, on_click
 from runtime.errors import InputError
 from runtime.spec.penalties import Binding
 
@@ -21,15 +21,15 @@ PROPOSAL, RUN = State("proposed", "data"), State("run-id", "data")
 def mode_button(binding: Binding, mode: str, enabled: bool) -> Component:
     current = mode == binding.mode
     pressed: dict[str, Any] = {"aria-pressed": str(current).lower()}
-    id = {"penalty": binding.name, "mode": mode}
+    attributes = ui.clickable({"penalty": binding.name, "mode": mode}) | pressed
     return html.Button(
-        mode, id=id, className=f"current {mode}" if current else "", disabled=current or not enabled, **pressed
+        mode, className=f"current {mode}" if current else "", disabled=current or not enabled, **attributes
     )
 
 
 @on_click({"penalty": ALL, "mode": ALL}, Output("proposal", "children"), RUN)
 def propose(run_id: int) -> Component:
-    button: Any = ctx.triggered_id
+    button = clicked()
     run, name, mode = Run.objects.get(pk=run_id), button["penalty"], button["mode"]
     now = bindings.find_binding(bindings.bindings_of(run), name).mode
     steps = dcc.Dropdown(STEP_CHOICES, DEFAULT_STEPS, id="preview-steps", clearable=False, searchable=False)
@@ -37,14 +37,13 @@ def propose(run_id: int) -> Component:
     return ui.card(
         f"{name}: from {now} to {mode}",
         html.Div(ui.loading("Working out the preview"), id="preview"),
-        # Outside the preview, whose redrawing would swallow a click on it.
         html.Div(ui.button("Back-test it on stored rollouts", "start-backtest"), id="backtest-offer", hidden=True),
         ui.fields(
             ui.field("Steps to look back", steps),
             ui.field("Reason", dcc.Input("", id="mode-reason", type="text"), wide=True),
         ),
         html.Div(id="mode-problem"),
-        html.Div([*confirm, ui.button("Cancel", "cancel-mode")], className="actions"),
+        html.Div([*confirm, ui.dismiss_button("Cancel", "proposal")], className="actions"),
         # The revision that the operator is looking at. If another comes first, confirming gives a conflict.
         dcc.Store(id="proposed", data={"name": name, "mode": mode, "revision": run.revision.number}),
         dcc.Store(id="backtest-news"),
@@ -119,11 +118,6 @@ def confirm(reason: str, proposal: dict[str, Any], run_id: int) -> tuple[Any, An
     except InputError as error:
         return no_update, ui.banner(str(error), "error")
     return None, no_update
-
-
-@on_click("cancel-mode", Output("proposal", "children", allow_duplicate=True))
-def cancel() -> list[Component]:
-    return []
 
 
 def _latest_backtest(run: Run, name: str) -> Job | None:

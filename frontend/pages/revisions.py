@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from dash import ALL, Output, State, ctx, html
+from dash import ALL, Output, State, html
 from dash.development.base_component import Component
 
 from apps.runs import history
 from apps.runs.models import OVER, Revision, Run
 from apps.runs.services.steering import revert_revision
 from frontend import components as ui
-from frontend.callbacks import can_operate, current_user, on_click
+from frontend.callbacks import can_operate, clicked, current_user, on_click
 
 
 def card(run: Run) -> Component:
@@ -38,7 +38,7 @@ def effect(run: Run, revision: Revision) -> Any:
 
 @on_click({"revert": ALL, "seen": ALL}, Output("run-news", "data", allow_duplicate=True), State("run-id", "data"))
 def revert(run_id: int) -> list[Any]:
-    button: Any = ctx.triggered_id
+    button = clicked()
     return [
         "reverted",
         revert_revision(current_user(), Run.objects.get(pk=run_id), button["revert"], revision=button["seen"]).number,

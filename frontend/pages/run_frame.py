@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from dash import ALL, Input, Output, State, callback, ctx, dcc, html
+from dash import ALL, Input, Output, State, callback, dcc, html
 from dash.development.base_component import Component
 
 from apps.runs.models import LIVE, OVER, Health, Revision, Run, Status
 from apps.runs.services import steering
 from frontend import components as ui
-from frontend.callbacks import can_operate, current_user, on_click
+from frontend.callbacks import can_operate, clicked, current_user, on_click
 
 ACTIONS: dict[str, Callable[..., Run]] = {
     "pause": steering.pause_run,
@@ -50,7 +50,7 @@ def refresh(_: Any, run_id: int) -> Component:
 
 @on_click({"run-action": ALL}, Output("run-news", "data"), State("run-id", "data"))
 def act(run_id: int) -> list[Any]:
-    run = ACTIONS[ctx.triggered_id["run-action"]](current_user(), Run.objects.get(pk=run_id))
+    run = ACTIONS[clicked()["run-action"]](current_user(), Run.objects.get(pk=run_id))
     return [run.status, run.revision.number]
 
 

@@ -33,7 +33,8 @@ def signed_in_page(stack, expected_errors=()):
         page.goto(stack.link)
         yield page
         browser.close()
-    assert [problem for problem in problems if not any(text in problem for text in expected_errors)] == []
+    unexpected = [problem for problem in problems if not any(text in problem for text in expected_errors)]
+    assert not unexpected, unexpected
 
 
 def choose(page, label, *options):

@@ -43,7 +43,8 @@ def is_serving(stack):
 
 
 def test_killing_the_web_server_for_30_seconds_loses_no_metric_and_duplicates_none(stack, run):
-    with signed_in_page(stack, expected_errors=["WebSocket", "net::ERR_"]) as page:
+    # What Chromium and Dash say of a request that the kill cuts off.
+    with signed_in_page(stack, expected_errors=["WebSocket", "net::ERR_", "the server did not respond"]) as page:
         page.goto(f"/runs/{run}")
         wait_for_points(page, 2)
         killed, before = time.time(), points_drawn(page)

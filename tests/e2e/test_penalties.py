@@ -46,6 +46,21 @@ def click_a_point(page):
     return "trajectories" in page.url
 
 
+def click_during_a_redraw(page, button):
+    """Holds the click's request back until news of the run has drawn the button again."""
+    held, callbacks = [], "**/_dash-update-component*"
+    page.route(
+        callbacks, lambda route: held.append(route) if "click-" in route.request.post_data else route.continue_()
+    )
+    with page.expect_request(lambda request: "click-" in (request.post_data or "")):
+        button.click()
+    with page.expect_response(lambda response: "bindings" in (response.request.post_data or "")):
+        page.evaluate("dash_clientside.set_props('run-news', {data: 0})")
+    page.wait_for_timeout(500)
+    held[0].continue_()
+    page.unroute(callbacks)
+
+
 def confirm(page, mode, reason):
     page.get_by_label("Reason").fill(reason)
     page.get_by_role("button", name=f"Set to {mode}").click()
@@ -59,7 +74,7 @@ def test_monitor_preview_active_revert_and_fork():
         page.get_by_role("link", name="Penalties").click()
         expect(page.get_by_role("heading", name="Hit rate: tool_call_error")).to_be_visible()
 
-        page.get_by_role("button", name="active").click()
+        click_during_a_redraw(page, page.get_by_role("button", name="active"))
         expect(page.get_by_text("Exact, for the rollouts of")).to_be_visible()
         expect(page.get_by_text("Mass moved")).to_be_visible()
         assert penalty(stack, run, "tool_call_error")["mode"] == "monitor"

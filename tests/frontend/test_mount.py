@@ -33,14 +33,13 @@ def open_page(client, path):
     return json.dumps(client.post(CALLBACKS, body, content_type="application/json").json())
 
 
-def click_stop(client, run, clicks=1, **headers):
-    button = {"run-action": "stop"}
+def click_stop(client, run, **headers):
     body = {
         "output": "run-news.data",
         "outputs": {"id": "run-news", "property": "data"},
-        "inputs": [[{"id": button, "property": "n_clicks", "value": clicks}]],
+        "inputs": [{"id": "click-run-action", "property": "data", "value": {"button": {"run-action": "stop"}}}],
         "state": [{"id": "run-id", "property": "data", "value": run.pk}],
-        "changedPropIds": ['{"run-action":"stop"}.n_clicks'],
+        "changedPropIds": ["click-run-action.data"],
     }
     status = client.post(CALLBACKS, body, content_type="application/json", headers=headers).status_code
     run.refresh_from_db()
@@ -72,10 +71,6 @@ def test_a_callback_from_elsewhere_is_refused(run, operator, browser, headers, s
 def test_a_callback_checks_the_role(run, operator, make_user, browser):
     assert click_stop(browser(make_user("viewer")), run) == (403, "queued")
     assert click_stop(browser(operator), run, Origin="http://testserver") == (200, "stopped")
-
-
-def test_drawing_a_button_does_not_press_it(run, operator, browser):
-    assert click_stop(browser(operator), run, clicks=None) == (204, "queued")
 
 
 def test_a_viewer_is_shown_no_controls(run, make_user, browser):
