@@ -3,14 +3,16 @@ import os
 from channels.auth import AuthMiddlewareStack
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.core.asgi import get_asgi_application
+from django.urls import re_path
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "controlplane.settings")
 django_application = get_asgi_application()
 
 # These import models, so they must come after Django is set up.
 import controlplane.celery  # noqa: E402, F401
-from frontend.urls import websocket_urlpatterns  # noqa: E402
+from frontend import public, urls  # noqa: E402
 
+signed_in = re_path("", AuthMiddlewareStack(URLRouter(urls.websocket_urlpatterns)))
 application = ProtocolTypeRouter(
-    {"http": django_application, "websocket": AuthMiddlewareStack(URLRouter(websocket_urlpatterns))}
+    {"http": django_application, "websocket": URLRouter([*public.websocket_urlpatterns, signed_in])}
 )

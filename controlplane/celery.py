@@ -21,6 +21,7 @@ app.conf.update(
     broker_connection_max_retries=None,
     beat_schedule={
         "reconcile": {"task": "reconcile", "schedule": RECONCILE_SECONDS, "options": {"expires": 30}},
+        "watch_runs": {"task": "watch_runs", "schedule": 5, "options": {"expires": 30}},
         "tidy_up": {"task": "tidy_up", "schedule": 60, "options": {"expires": 60}},
     },
 )

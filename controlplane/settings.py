@@ -33,15 +33,20 @@ STALLED_AFTER_SECONDS = _count("ROLLHOUSE_STALLED_AFTER", 900)
 # Where drivers and the command line reach the server, and where browsers do.
 SERVER_URL = os.environ.get("ROLLHOUSE_URL", "http://127.0.0.1:8000").rstrip("/")
 PUBLIC_URL = os.environ.get("ROLLHOUSE_PUBLIC_URL", SERVER_URL).rstrip("/")
+# Where the public reaches shared links.
+SHARE_URL = os.environ.get("ROLLHOUSE_SHARE_URL", PUBLIC_URL).rstrip("/")
+ALERT_WEBHOOK = os.environ.get("ROLLHOUSE_ALERT_WEBHOOK", "")
+if ALERT_WEBHOOK and urlsplit(ALERT_WEBHOOK).scheme not in ("http", "https"):
+    raise InputError("ROLLHOUSE_ALERT_WEBHOOK must start with http:// or https://.")
 
 SECRET_KEY = os.environ.get("ROLLHOUSE_SECRET_KEY") or home.secret_key()
 DEBUG = False
-_public, _server = urlsplit(PUBLIC_URL), urlsplit(SERVER_URL)
+_public, _server, _share = urlsplit(PUBLIC_URL), urlsplit(SERVER_URL), urlsplit(SHARE_URL)
 ALLOWED_HOSTS = [
     "localhost",
     "127.0.0.1",
     "[::1]",
-    *(f"[{url.hostname}]" if ":" in str(url.hostname) else str(url.hostname) for url in (_public, _server)),
+    *(f"[{url.hostname}]" if ":" in str(url.hostname) else str(url.hostname) for url in (_public, _server, _share)),
     *_list("ROLLHOUSE_ALLOWED_HOSTS", ","),
 ]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
@@ -76,6 +81,7 @@ INSTALLED_APPS = [
     "apps.trajectories",
     "apps.penalties",
     "apps.ingest",
+    "apps.sharing",
     "frontend",
 ]
 MIDDLEWARE = [

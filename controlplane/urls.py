@@ -6,13 +6,15 @@ from drf_spectacular.views import SpectacularJSONAPIView
 from rest_framework.routers import SimpleRouter
 
 from apps.accounts.api import ChangeViewSet, TokenViewSet, UserViewSet
+from apps.board.api import BoardViewSet
 from apps.datasets.api import DatasetViewSet, UploadViewSet
 from apps.infrastructure.api import JudgeViewSet
 from apps.ingest.api import EventsView
-from apps.metrics.api import SeriesView, TagsView
 from apps.penalties import api as penalties
 from apps.runs.api import JobViewSet, RunViewSet
+from apps.sharing import api as sharing
 from apps.trajectories.api import TrajectoriesView, TrajectoryView
+from frontend.export import ExportView
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
@@ -36,6 +38,8 @@ router.register("changes", ChangeViewSet)
 router.register("uploads", UploadViewSet)
 router.register("datasets", DatasetViewSet)
 router.register("runs", RunViewSet)
+router.register("runs", BoardViewSet, "board")
+router.register("shares", sharing.ShareViewSet)
 router.register("jobs", JobViewSet)
 router.register("judges", JudgeViewSet)
 router.register("rules", penalties.RuleViewSet, "rule")
@@ -44,8 +48,10 @@ router.register("strategies", penalties.StrategyViewSet, "strategy")
 api = [
     *router.urls,
     path("runs/<int:pk>/events/", EventsView.as_view()),
-    path("runs/<int:pk>/series/", SeriesView.as_view()),
-    path("runs/<int:pk>/tags/", TagsView.as_view()),
+    path("runs/<int:pk>/shares/", sharing.RunSharesView.as_view()),
+    path("runs/<int:pk>/bundle/", sharing.BundleView.as_view()),
+    path("runs/<int:pk>/html/", ExportView.as_view()),
+    path("bundles/", sharing.BundlesView.as_view()),
     path("runs/<int:pk>/penalties/", penalties.PenaltiesView.as_view()),
     path("runs/<int:pk>/penalties/<str:name>/", penalties.PenaltyView.as_view()),
     path("runs/<int:pk>/penalties/<str:name>/preview/", penalties.PreviewView.as_view()),
@@ -59,5 +65,6 @@ urlpatterns = [
     path("healthz", healthz),
     path("api/v1/", include(api)),
     re_path("^api/", no_such_route),
+    path("", include("frontend.public")),
     path("", include("frontend.urls")),
 ]

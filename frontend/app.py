@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Callable
-from importlib.resources import files
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -16,7 +15,21 @@ from django.http import Http404
 
 from frontend import components as ui
 from frontend.callbacks import CLICK_STORES, current_user
-from frontend.pages import dataset, dataset_import, datasets, group, new_run, penalties, rules, run, runs, trajectories
+from frontend.pages import (
+    compare,
+    dataset,
+    dataset_import,
+    datasets,
+    group,
+    new_run,
+    penalties,
+    rules,
+    run,
+    run_settings,
+    runs,
+    share,
+    trajectories,
+)
 from runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -27,9 +40,13 @@ ROUTES: dict[str, Callable[..., Component]] = {
     r"/(?:runs)?": runs.layout,
     r"/runs/new": new_run.layout,
     r"/runs/(\d{1,18})": run.layout,
+    r"/runs/(\d{1,18})/metrics": run.metrics_layout,
+    r"/runs/(\d{1,18})/share": share.layout,
+    r"/runs/(\d{1,18})/settings": run_settings.layout,
     r"/runs/(\d{1,18})/penalties": penalties.layout,
     r"/runs/(\d{1,18})/trajectories": trajectories.layout,
     r"/runs/(\d{1,18})/steps/(\d{1,9})/groups/(\d{1,9})": group.layout,
+    r"/compare": compare.layout,
     r"/rules": rules.layout,
     r"/rules/new": rules.new_layout,
     r"/datasets": datasets.layout,
@@ -80,12 +97,6 @@ app = Dash(
     # With asgiref installed Dash would run callbacks on an event loop, where the ORM refuses to work.
     use_async=False,
 )
-
-
-@app.server.get("/assets/vendor/plotly.min.js")
-def plotly_script() -> flask.Response:
-    """From the plotly package, so that no page asks another host for anything."""
-    return flask.send_file(str(files("plotly") / "package_data" / "plotly.min.js"), max_age=86400)
 
 
 app.layout = html.Div(

@@ -69,6 +69,10 @@ def link_button(label: str, href: str, look: str = "") -> Component:
     return dcc.Link(label, href=href, className=f"button {look}")
 
 
+def download_button(label: str, href: str, look: str = "") -> Component:
+    return html.A(label, href=href, download="", className=f"button {look}")
+
+
 def badge(status: str) -> Component:
     return html.Span(status, className=f"badge {status}")
 

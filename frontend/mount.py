@@ -7,19 +7,11 @@ from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import ensure_csrf_cookie
 from django.views.decorators.gzip import gzip_page
-from django.views.decorators.http import require_safe
 from werkzeug.test import EnvironBuilder
 from werkzeug.wrappers import Response
 
 from frontend.app import app
 from frontend.callbacks import USER_KEY
-
-
-@require_safe
-@gzip_page
-def assets(request: HttpRequest) -> HttpResponse:
-    """Styles and scripts hold no data, and the sign-in page needs them."""
-    return _call_dash(request)
 
 
 @ensure_csrf_cookie

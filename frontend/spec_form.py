@@ -14,7 +14,13 @@ from runtime.spec import RunSpec
 from runtime.spec.fields import sections_of, settings_of
 from runtime.spec.sources import Columns, DataSpec, SourceSpec
 
-TITLES = {"lora": "LoRA", "clip": "Clip bounds", "checkpoint": "Checkpoints", "environment": "Grading"}
+TITLES = {
+    "lora": "LoRA",
+    "clip": "Clip bounds",
+    "checkpoint": "Checkpoints",
+    "mirror": "Mirrors",
+    "environment": "Grading",
+}
 OPEN_SECTIONS = ("sampling",)
 # One list stands for these three settings, since exactly one of `dataset`, `builtin` and `path` may be set.
 ORIGIN_KEYS = ("dataset", "version", "builtin")

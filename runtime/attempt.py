@@ -12,7 +12,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import httpx
 from filelock import FileLock, Timeout
 
 from runtime.archive import StepArchive
@@ -20,13 +22,15 @@ from runtime.control import Control, Halt
 from runtime.driver import Driver
 from runtime.errors import InputError
 from runtime.launch import TOKEN_VARIABLE, Launch
+from runtime.mirrors import Mirrors
 from runtime.models import hub
 from runtime.preflight import load_sources
 from runtime.spec import dump_yaml
+from runtime.telemetry.desired import DesiredState
 from runtime.telemetry.events import Ended, Event, Outcome
 from runtime.telemetry.log import EventLog
 from runtime.telemetry.reporting import EventLogHandler, PhaseReporter
-from runtime.telemetry.shipper import Shipper
+from runtime.telemetry.shipper import Deliver, Shipper, post_events
 from runtime.threads import in_daemon_thread
 from runtime.training.checkpoints import CheckpointStore
 
@@ -34,7 +38,7 @@ from runtime.training.checkpoints import CheckpointStore
 logger = logging.getLogger("runtime")
 
 
-def run_attempt(launch: Launch, echo: Callable[[Event], None] | None = None) -> Ended:
+def run_attempt(launch: Launch, *listeners: Callable[[Event], None]) -> Ended:
     control = Control(launch.desired)
     _halt_on_signals(control)
     with ExitStack() as stack:
@@ -43,16 +47,19 @@ def run_attempt(launch: Launch, echo: Callable[[Event], None] | None = None) -> 
         except Timeout:
             raise InputError(f"Another process is training in {launch.lock_file.parent}. Wait for it.") from None
         launch.event_log.with_name("spec.yaml").write_text(dump_yaml(launch.spec.model_dump(mode="json")), "utf-8")
-        log = EventLog(launch.event_log, echo)
+        mirrors = Mirrors()
+        log = EventLog(launch.event_log, mirrors, *listeners)
         stack.callback(log.close)
         handler = EventLogHandler(log)
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
         stack.callback(logger.removeHandler, handler)
         if launch.events_url:
-            shipper = Shipper(log, launch.events_url, os.environ.pop(TOKEN_VARIABLE), launch.attempt, control.update)
+            shipper = Shipper(log, _delivery(launch.events_url, launch.attempt, control))
             shipper.start()
             stack.callback(shipper.close)
+        mirrors.open(launch.spec, launch.name, launch.lock_file.parent)
+        stack.callback(mirrors.close)
         try:
             ending = _run_on_ray(launch, control, log)
         except Halt as halt:
@@ -64,6 +71,19 @@ def run_attempt(launch: Launch, echo: Callable[[Event], None] | None = None) -> 
             ending = Ended(outcome=Outcome.FAILED, reason=_summarise(error))
         log.emit(ending)
         return ending
+
+
+def _delivery(url: str, attempt: int, control: Control) -> Deliver:
+    headers = {"Authorization": f"Bearer {os.environ.pop(TOKEN_VARIABLE)}"}
+    # A proxy set for model downloads must not see this traffic.
+    client = httpx.Client(headers=headers, timeout=30, trust_env=False)
+
+    def deliver(events: list[dict[str, Any]]) -> int:
+        acked, desired = post_events(client, url, attempt, events)
+        control.update(DesiredState.model_validate(desired))
+        return acked
+
+    return deliver
 
 
 def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:

@@ -12,12 +12,14 @@ from runtime.control import Control, Halt
 from runtime.credit.batch import Assignment, Credit
 from runtime.evaluation import evaluation_samples, score
 from runtime.mixer.mixer import Batch, SampleMixer
+from runtime.mixer.reports import reporting
 from runtime.provenance import package_versions
 from runtime.spec import RunSpec, parse_spec
 from runtime.step_metrics import batch_metrics, penalty_metrics, rule_errors, sampling_metrics
 from runtime.tasks.task import TaskSet
 from runtime.telemetry.desired import Controls
-from runtime.telemetry.events import Ended, Metrics, Outcome, RevisionApplied, Started, StepStored
+from runtime.telemetry.events import Ended, ExpertLoad, Metrics, Outcome, RevisionApplied, Started, StepStored
+from runtime.telemetry.experts import expert_metrics
 from runtime.telemetry.log import EventLog
 from runtime.telemetry.reporting import PROGRESS_SECONDS, PhaseReporter
 from runtime.training.checkpoints import CheckpointStore
@@ -98,7 +100,7 @@ class Driver:
             "timing_s/step": published - started,
         }
         await self._store(assignment)
-        self._report(batch, revision, metrics)
+        self._report(batch, revision, metrics | await self._expert_metrics())
         for problem in rule_errors(assignment):
             logger.warning(problem)
         self._skipped_updates = self._skipped_updates + 1 if metrics["actor/update_skipped"] else 0
@@ -128,8 +130,14 @@ class Driver:
         )
 
     async def _sample(self, controls: Controls) -> Batch:
+        step = self._progress.step
+        self._mixer.begin(controls.source_weights, step, controls.penalties)
+        async with reporting(self._mixer, self._workers.rollouts.oldest_work, step + 1, self._log):
+            await self._fill_batch()
+        return self._mixer.take(version=step)
+
+    async def _fill_batch(self) -> None:
         mixer, step, wanted = self._mixer, self._progress.step, self._spec.sampling.prompts_per_step
-        mixer.begin(controls.source_weights, step, controls.penalties)
         in_flight: set[asyncio.Task[Group]] = set()
         try:
             while in_flight := in_flight | {
@@ -144,7 +152,6 @@ class Driver:
         finally:
             for task in in_flight:
                 task.cancel()
-        return mixer.take(version=step)
 
     async def _update(self, credits: list[Credit], controls: Controls) -> dict[str, float]:
         """Never dropped half way: a halt waits for it."""
@@ -155,6 +162,13 @@ class Driver:
             self._phase("Training", f"step {self._progress.step + 1}", done, total or None, "micro-batches")
             await asyncio.wait([update], timeout=PROGRESS_SECONDS)
         return update.result()
+
+    async def _expert_metrics(self) -> dict[str, float]:
+        if not (counts := await self._workers.trainer.expert_load()):
+            return {}
+        load = ExpertLoad(step=self._progress.step, layers=list(counts), counts=list(counts.values()))
+        self._log.emit(load)
+        return expert_metrics(load)
 
     async def _store(self, assignment: Assignment) -> None:
         step, archive, retention = self._progress.step, self._archive, self._spec.retention
@@ -168,6 +182,8 @@ class Driver:
 
     def _report(self, batch: Batch, revision: int, metrics: dict[str, float]) -> None:
         step = self._progress.step
+        if metrics["partial/avg_staleness"] == 0:
+            metrics["partial/0/train_infer_diff/kl"] = metrics["train_infer_diff/new_infer/kl"]
         self._log.emit(Metrics(step=step, values=metrics))
         if revision != self._applied_revision:
             self._applied_revision = revision

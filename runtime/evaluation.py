@@ -20,10 +20,11 @@ class Score:
     low: float
     high: float
     tasks: int
+    rollouts: int
     well_formed: float
 
     def metrics(self, source: str) -> dict[str, float]:
-        values = {"avg@n": self.mean, "low": self.low, "high": self.high, "tasks": self.tasks}
+        values = {"avg@n": self.mean, "low": self.low, "high": self.high, "tasks": self.tasks, "n": self.rollouts}
         return {f"eval/{source}/{name}": v for name, v in (values | {"well_formed_rate": self.well_formed}).items()}
 
     def __str__(self) -> str:
@@ -49,7 +50,8 @@ def score(groups: list[Group]) -> Score | None:
     if not rates:
         return None
     sequences = [sequence for group in groups for sequence in group.sequences]
-    return Score(fmean(rates), *wilson_interval(fmean(rates), len(rates)), len(rates), well_formed_rate(sequences))
+    low, high = wilson_interval(fmean(rates), len(rates))
+    return Score(fmean(rates), low, high, len(rates), len(groups[0].sequences), well_formed_rate(sequences))
 
 
 def wilson_interval(mean: float, tasks: int) -> tuple[float, float]:

@@ -13,6 +13,7 @@ TOKEN_VARIABLE = "ROLLHOUSE_ATTEMPT_TOKEN"
 
 class Launch(BaseModel):
     spec: RunSpec
+    name: str = "run"
     desired: DesiredState
     # The stored dataset version of each source that names one.
     dataset_urls: dict[str, str] = {}

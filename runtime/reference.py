@@ -14,7 +14,7 @@ from runtime import plugins
 from runtime.spec import RunSpec
 from runtime.spec.fields import Setting, sections_of, settings_of
 from runtime.spec.penalties import STRATEGIES, Binding
-from runtime.telemetry.catalogue import CATALOGUE
+from runtime.telemetry.catalogue import CATALOGUE, KINDS
 
 NOTE = "<!-- Made by `make docs` from {source}. Edit that, not this. -->"
 SPEC_INTRODUCTION = """\
@@ -30,7 +30,7 @@ sources:
 Relative paths start from the spec's folder. `--set` and the API's `overrides` take dotted paths, such as
 `optimizer.lr=1e-5` or `sources.0.harness.max_turns=3`."""
 METRICS_INTRODUCTION = """\
-Tags keep the names of the published MiMo-V2.6 run log where it has one. `<source>` and `<penalty>` stand for names.
+Tags keep the names of the published MiMo-V2.6 run log where it has one. A word in angle brackets stands for a name.
 A rollout passes when its reward is at least 0.5. Invalid rollouts are left out of every pass rate and reward."""
 
 
@@ -40,11 +40,11 @@ def spec_page() -> str:
 
 
 def metrics_page() -> str:
-    rows = [[f"`{entry.tag}`", entry.title, entry.unit, entry.meaning] for entry in CATALOGUE]
-    note = NOTE.format(source="runtime/telemetry/catalogue.py")
-    return (
-        "\n\n".join([note, "# Metrics", METRICS_INTRODUCTION, _table(["Tag", "Name", "Unit", "Meaning"], rows)]) + "\n"
-    )
+    rows = [[f"`{entry.tag}`", entry.title, entry.unit, entry.kind, entry.meaning] for entry in CATALOGUE]
+    parts = [NOTE.format(source="runtime/telemetry/catalogue.py"), "# Metrics", METRICS_INTRODUCTION]
+    parts.append(_table(["Kind", "Means"], [[kind, meaning] for kind, meaning in KINDS.items()]))
+    parts.append(_table(["Tag", "Name", "Unit", "Kind", "Meaning"], rows))
+    return "\n\n".join(parts) + "\n"
 
 
 def rules_page() -> str:

@@ -33,6 +33,8 @@ def sampling_metrics(batch: Batch) -> dict[str, float]:
         "dynsam/passrate/one": fmean(rate == 1 for rate in rates),
         "dynsam/num_measurable": len(rates),
         "dynsam/num_target": len(batch.groups) + batch.shortfall,
+        "dynsam/group_size": len(batch.judged[0].sequences),
+        "env/active": len(batch.judged[0].sequences) * sum(s.most_in_flight for s in batch.sources.values()),
         "dynsam/shortfall": batch.shortfall,
         "dynsam/infra_error/seq_rate": fmean(sequence.reward.value is None for sequence in sequences),
         "dynsam/agg_turn/mean": fmean(sequence.turns for sequence in sequences),
@@ -43,8 +45,8 @@ def sampling_metrics(batch: Batch) -> dict[str, float]:
         metrics["tools/fault_rate"] = sum(sequence.faulty_calls for sequence in sequences) / calls
     for name, source in batch.sources.items():
         metrics[f"dynsam/{name}/num_accepted/step"] = len(source.taken)
-        if source_rates := pass_rates(source.judged):
-            metrics[f"dynsam/{name}/avg@n"] = fmean(source_rates)
+        if source.pass_rates:
+            metrics[f"dynsam/{name}/avg@n"] = fmean(source.pass_rates)
     return metrics
 
 
@@ -53,16 +55,28 @@ def batch_metrics(batch: Batch, assignment: Assignment, version: int) -> dict[st
     shaped = assignment.shaped
     trained = shaped.trained_tokens > 0
     inputs, outputs = (assignment.inputs.lengths(metric)[trained] for metric in ("input_tokens", "output_tokens"))
-    return {
-        "critic/rewards/mean": float(shaped.after_length[trained].mean()),
+    rewards, samples = (
+        shaped.after_length[trained],
+        [assignment.groups[g].sample for g in assignment.inputs.group[trained]],
+    )
+    sources, harnesses = np.array([s.source for s in samples]), np.array([s.harness for s in samples])
+    metrics = {
+        "critic/rewards/mean": float(rewards.mean()),
         "critic/advantages/max": float(shaped.advantage[trained].max()),
         "critic/advantages/min": float(shaped.advantage[trained].min()),
         "ctx_response_length/mean": float(outputs.mean()),
         "ctx_prompt_length/mean": float(inputs.mean()),
         "ctx_total_length/mean": float((inputs + outputs).mean()),
         "perf/total_num_tokens": float((inputs + outputs).sum()),
+        "perf/num_sequences": len(samples),
         "partial/avg_staleness": fmean(group.staleness(version) for group in batch.groups),
     }
+    for source in np.unique(sources):
+        metrics[f"critic/{source}/rewards/mean"] = float(rewards[sources == source].mean())
+        metrics[f"ctx_response_length/{source}/mean"] = float(outputs[sources == source].mean())
+    for harness in np.unique(harnesses):
+        metrics[f"train/harness/{harness}/training/rollouts"] = int((harnesses == harness).sum())
+    return metrics
 
 
 def penalty_metrics(assignment: Assignment) -> dict[str, float]:

@@ -5,12 +5,16 @@ from typing import Protocol
 
 from runtime.archive import Account
 from runtime.inference.protocol import InferenceEngine
+from runtime.telemetry.events import Waiting
 from runtime.training.protocol import Trainer
 from runtime.trajectory import Group, Ref, Sample, Sequence
 
 
 class Rollouts(Protocol):
     async def roll_out(self, sample: Sample) -> Group: ...
+
+    async def oldest_work(self) -> list[Waiting]:
+        """The oldest rollout of each of the few groups that have been in flight longest."""
 
     async def write_trajectories(self, url: str, entries: list[tuple[Ref[Sequence], Account]]) -> list[tuple[int, int]]:
         """Here, and not in the driver, because it reads the payloads."""

@@ -8,6 +8,7 @@ import pytest
 
 # Before any library reads it. Tests talk only to servers that they started.
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["WANDB_ERROR_REPORTING"] = "false"
 # Tiny models gain nothing from more, and would fight the browser for the cores.
 os.environ["ROLLHOUSE_THREADS"] = "1"
 

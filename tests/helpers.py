@@ -1,4 +1,9 @@
 import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+from asgiref.sync import async_to_sync
 
 from runtime.credit.batch import Assignment
 from runtime.porter.store import LocalRef
@@ -51,3 +56,30 @@ def numbered(*events, start=1):
 
 def metrics(step, **values):
     return {"kind": "metrics", "step": step, "values": values}
+
+
+@contextmanager
+def json_server(answer):
+    """Gives the address of a local server whose reply to a POST has the status that `answer(body)` returns."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.send_response(answer(json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+            self.end_headers()
+
+        def log_message(self, *args):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
+def body_of(response):
+    async def read():
+        return b"".join([chunk async for chunk in response.streaming_content])
+
+    return async_to_sync(read)() if response.streaming else response.content

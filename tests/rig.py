@@ -11,6 +11,7 @@ from runtime.inference.torch.engine import TorchEngine
 from runtime.porter.store import LocalStore
 from runtime.preflight import load_sources
 from runtime.rollout.host import RolloutHost
+from runtime.telemetry.catalogue import define
 from runtime.telemetry.desired import Controls, DesiredState
 from runtime.telemetry.events import Phase
 from runtime.telemetry.log import EventLog
@@ -36,7 +37,7 @@ class Rig:
             RolloutHost(spec, self.model, engine, payloads), engine, TorchTrainer(spec, self.model, payloads)
         )
         tamper(workers)
-        log = EventLog(self.folder / "events.jsonl", lambda event: react(event, control))
+        log = EventLog(self.folder / "events.jsonl", _check_defined, lambda event: react(event, control))
         try:
             return await Driver(spec, load_sources(spec, {}), workers, self.store, self.archive, control, log).run()
         finally:
@@ -59,6 +60,12 @@ class Rig:
         lines = (json.dumps({"prompt": f"q{number}", "answer": answer}) for number in range(count))
         (self.folder / "tasks.jsonl").write_text("\n".join(lines))
         return {"sources.0.data": {"path": str(self.folder / "tasks.jsonl"), "held_out": 0.2}}
+
+
+def _check_defined(event):
+    """Every test that trains also fails on a tag that the catalogue lacks."""
+    undefined = [tag for tag in getattr(event, "values", ()) if not define(tag)]
+    assert not undefined, undefined
 
 
 def want(control, state="running", **changes):

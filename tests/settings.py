@@ -12,3 +12,5 @@ with mock.patch.dict(os.environ, _outside | _unused_home, clear=True):
 # Quick tests call tasks themselves; tests/e2e uses the real queue.
 BROKER_URL = "memory://"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Django's live test server insists on one.
+STATIC_URL = "/unused/"

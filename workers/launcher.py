@@ -20,7 +20,14 @@ from runtime.spec import parse_spec
 
 DRIVER_COMMAND = [sys.executable, "-m", "runtime.attempt"]
 # A driver needs none of the control plane's credentials.
-PRIVATE_VARIABLES = ("DATABASE_URL", "PGPASSWORD", "ROLLHOUSE_BROKER_URL", "ROLLHOUSE_SECRET_KEY", "ROLLHOUSE_TOKEN")
+PRIVATE_VARIABLES = (
+    "DATABASE_URL",
+    "PGPASSWORD",
+    "ROLLHOUSE_ALERT_WEBHOOK",
+    "ROLLHOUSE_BROKER_URL",
+    "ROLLHOUSE_SECRET_KEY",
+    "ROLLHOUSE_TOKEN",
+)
 # Start times are worked out from the boot time, which moves a little when the clock is set.
 CLOCK_SLACK_SECONDS = 60
 
@@ -112,6 +119,7 @@ class LocalDriver:
         run = self.attempt.run
         return Launch(
             spec=parse_spec(run.spec),
+            name=run.name,
             desired=run.revision.desired,
             dataset_urls={use.source: use.dataset.url for use in run.dataset_uses.all()},
             checkpoints_url=run.checkpoints_url,

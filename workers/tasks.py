@@ -1,6 +1,7 @@
 from celery import shared_task
 
 from apps.datasets import services as datasets
+from apps.metrics.services import alerts
 from apps.penalties.services import backtests
 from apps.runs.services import jobs
 from workers import reconcile as scheduler
@@ -20,6 +21,17 @@ def import_dataset(dataset_id: int) -> None:
 def tidy_up() -> None:
     datasets.tidy_up()
     jobs.nudge_jobs()
+    alerts.send_alerts()
+
+
+@shared_task(name="watch_runs")
+def watch_runs() -> None:
+    alerts.watch_runs()
+
+
+@shared_task(name="send_alerts")
+def send_alerts() -> None:
+    alerts.send_alerts()
 
 
 @shared_task(name=backtests.KIND)

@@ -1,26 +1,24 @@
 import json
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from apps.ingest.models import HeldEvent, SetAsideEvent
-from apps.metrics.services import record_metrics
+from apps.metrics.services.recording import record_expert_load, record_metrics
 from apps.runs.models import OVER, Revision, Run, Status
 from apps.runs.news import announce
 from apps.runs.services.reports import Reports
 from apps.trajectories import services as trajectories
 from runtime.spec.base import describe
 from runtime.telemetry.desired import DesiredState
-from runtime.telemetry.events import EVENT, Log, Metrics, storable
-
-YEAR_9000 = 221_845_392_000
+from runtime.telemetry.events import EVENT, ExpertLoad, HackFlag, Metrics, Time, storable
 
 
 class _Stamp(BaseModel):
-    time: Annotated[float, Field(ge=0, lt=YEAR_9000)]
+    time: Time
 
 
 @transaction.atomic
@@ -78,12 +76,17 @@ def _record(reports: Reports, bodies: list[Any]) -> None:
         reports.record(event, time)
         if reports.is_current and not reports.run.external:
             trajectories.record_event(reports.run, event)
-        if isinstance(event, Metrics):
-            metrics.append((event, time))
+        match event:
+            case Metrics():
+                metrics.append((event, time))
+            case ExpertLoad():
+                record_expert_load(reports.attempt, event)
+            case HackFlag():
+                trajectories.record_flag(reports.run, event, time)
     record_metrics(reports.attempt, metrics)
 
 
 def _set_aside(reports: Reports, body: Any, problem: str) -> None:
     problem = storable(problem[:500])
     SetAsideEvent.objects.create(attempt=reports.attempt, body=json.dumps(body), problem=problem)
-    reports.record(Log(level="warning", text=f"An event was set aside: {problem}"), timezone.now())
+    reports.log(timezone.now(), "warning", f"An event was set aside: {problem}")

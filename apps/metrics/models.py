@@ -1,24 +1,17 @@
+import numpy as np
 from django.db import models
+from numpy.typing import NDArray
 
 from apps.runs.models import Attempt, Run
 
-
-class MetricRow(models.Model):
-    """The values of one metrics event. Rows are only ever added."""
-
-    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="metric_rows")
-    step = models.PositiveIntegerField()
-    time = models.DateTimeField()
-    # By tag. JSON has no NaN or infinity, so those are strings.
-    points = models.JSONField()
-
-    def __str__(self) -> str:
-        return f"step {self.step} of {self.attempt}"
+POINT = np.dtype([("step", "<i4"), ("value", "<f8")])
+COUNT = np.dtype("<i8")
+Points = NDArray[np.void]
+# The series of the time at which each step was reached. No event can name this tag.
+CLOCK = ""
 
 
 class Tag(models.Model):
-    """Lets a run's tags be listed without reading its rows."""
-
     run = models.ForeignKey(Run, models.CASCADE, related_name="tags", db_index=False)
     name = models.CharField()
 
@@ -27,3 +20,67 @@ class Tag(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Chunk(models.Model):
+    """Some points of one tag, in the order that they came. Each batch of events adds one; small ones are merged."""
+
+    # With no constraints, since checking them took longer than writing the rows.
+    tag = models.ForeignKey(Tag, models.CASCADE, related_name="chunks", db_constraint=False)
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="chunks", db_index=False, db_constraint=False)
+    points = models.BinaryField(help_text="An array of POINT.")
+    sealed = models.BooleanField(db_default=False, help_text="Large enough to be left alone.")
+
+    class Meta:
+        indexes = [models.Index(fields=["attempt"], condition=models.Q(sealed=False), name="open_chunks")]
+
+    def __str__(self) -> str:
+        return f"points of {self.tag}"
+
+
+class ExpertLoad(models.Model):
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="expert_loads", db_index=False)
+    step = models.PositiveIntegerField()
+    layers = models.JSONField()
+    counts = models.BinaryField(help_text="An array of COUNT, [layers, experts].")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["attempt", "step"], name="one_expert_load_per_step")]
+
+    def __str__(self) -> str:
+        return f"step {self.step} of {self.attempt}"
+
+    @property
+    def table(self) -> NDArray[np.int64]:
+        return np.frombuffer(self.counts, COUNT).reshape(len(self.layers), -1)
+
+
+class Alert(models.Model):
+    """One spell of trouble, from when it was first seen until it had been gone for a while."""
+
+    class Kind(models.TextChoices):
+        STALL = "stall", "Stall"
+        NON_FINITE = "non_finite", "Non-finite value"
+        ENTROPY = "entropy_collapse", "Entropy collapse"
+        EXPERTS = "expert_collapse", "Expert collapse"
+        MISMATCH = "mismatch", "Rising train-inference mismatch"
+        INVALID = "invalid_rate", "Rising invalid rate"
+        HACKS = "hacks", "Hacks above the line"
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="alerts")
+    kind = models.CharField(choices=Kind)
+    text = models.TextField(help_text="It names no source, so that a public page can show it.")
+    tag = models.CharField(blank=True)
+    step = models.PositiveIntegerField()
+    last_step = models.PositiveIntegerField(help_text="The last step at which it was seen.")
+    raised = models.DateTimeField()
+    cleared = models.DateTimeField(null=True)
+    owed_to_webhook = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["run", "kind"], condition=models.Q(cleared=None), name="one_open_alert")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.get_kind_display()} in {self.run}, at step {self.step}. {self.text}"

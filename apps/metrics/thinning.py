@@ -1,4 +1,4 @@
-from itertools import pairwise
+from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,16 @@ def thin(values: NDArray[np.float64], max_points: int) -> NDArray[np.int64]:
         return np.arange(count)
     finite = np.isfinite(values)
     per_bucket = 2 if finite.all() or max_points < 3 else 3
-    kept = [0, count - 1] if max_points >= per_bucket + 2 else []
-    lows, highs = np.where(finite, values, np.inf), np.where(finite, values, -np.inf)
-    edges = np.linspace(0, count, (max_points - len(kept)) // per_bucket + 1).astype(int)
-    for start, end in pairwise(edges):
-        kept += [start + lows[start:end].argmin(), start + highs[start:end].argmax()]
-        if per_bucket == 3 and not finite[start:end].all():
-            kept.append(start + finite[start:end].argmin())
-    return np.unique(kept)
+    ends = [0, count - 1] if max_points >= per_bucket + 2 else []
+    width = ceil(count / ((max_points - len(ends)) // per_bucket))
+    starts = np.arange(0, count, width)
+    # The last bucket is filled up with copies of the last value.
+    buckets = np.minimum(starts[:, None] + np.arange(width), count - 1)
+    kept = [
+        np.array(ends, dtype=np.int64),
+        starts + np.where(finite, values, np.inf)[buckets].argmin(axis=1),
+        starts + np.where(finite, values, -np.inf)[buckets].argmax(axis=1),
+    ]
+    if per_bucket == 3:
+        kept.append((starts + finite[buckets].argmin(axis=1))[~finite[buckets].all(axis=1)])
+    return np.unique(np.concatenate(kept))

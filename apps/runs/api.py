@@ -18,7 +18,7 @@ from apps.runs import serializers
 from apps.runs.downloads import model_archive
 from apps.runs.models import Job, Run
 from apps.runs.serializers import ReasonSerializer, RunSerializer, RunSummarySerializer
-from apps.runs.services import creation, jobs, steering
+from apps.runs.services import creation, jobs, presentation, steering
 
 
 @extend_schema_view(list=extend_schema(responses=RunSummarySerializer(many=True)))
@@ -38,6 +38,12 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
         else:
             run = creation.start_run(caller(request), values["name"], values["spec"])
         return Response(RunSerializer(run).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=serializers.EditSerializer)
+    def partial_update(self, request: Request, pk: int) -> Response:
+        """Sets the run's name, its cost rates or its pinned charts."""
+        changes = checked(serializers.EditSerializer, request.data)
+        return Response(RunSerializer(presentation.edit_run(caller(request), self.get_object(), **changes)).data)
 
     @extend_schema(request=ReasonSerializer)
     @action(detail=True, methods=["post"])
@@ -100,6 +106,19 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
     @action(detail=True)
     def notices(self, request: Request, pk: int) -> Response:
         return self._page(self.get_object().notices.all(), serializers.NoticeSerializer)
+
+    @extend_schema(request=serializers.NoticeSerializer, responses={201: serializers.NoticeSerializer})
+    @notices.mapping.post
+    def post_notice(self, request: Request, pk: int) -> Response:
+        """Pins a few words to the run's present step. Public links show them."""
+        text = checked(serializers.NoticeSerializer, request.data)["text"]
+        notice = presentation.post_notice(caller(request), self.get_object(), text)
+        return Response(serializers.NoticeSerializer(notice).data, status.HTTP_201_CREATED)
+
+    @action(detail=True, methods=["delete"], url_path="notices/<int:notice_id>")
+    def remove_notice(self, request: Request, pk: int, notice_id: int) -> Response:
+        presentation.remove_notice(caller(request), get_object_or_404(self.get_object().notices, pk=notice_id))
+        return Response(status=status.HTTP_204_NO_CONTENT)
 
     @extend_schema(responses=serializers.CheckpointSerializer(many=True))
     @action(detail=True)

@@ -51,13 +51,9 @@ def in_pairs(run: Run) -> list[tuple[Revision | None, Revision]]:
     return list(zip([None, *revisions], revisions, strict=False))
 
 
-def marks(run: Run) -> list[dict[str, Any]]:
-    """The changes of controls that have taken effect, for drawing on charts."""
-    return [
-        {"step": after.applied_step, "revision": after.number, "text": describe(before, after)}
-        for before, after in in_pairs(run)
-        if before and after.applied_step is not None and differences(before, after)
-    ]
+def name_changes(before: Revision, after: Revision) -> str:
+    """Which settings changed, without their values."""
+    return "Changed " + ", ".join(".".join(key) for key in differences(before, after))
 
 
 def _describe_one(key: Key, old: Any, new: Any) -> str:

@@ -46,6 +46,8 @@ class Run(models.Model):
     reason = models.TextField(blank=True, help_text="Why it paused by itself, finished or failed.")
     step = models.PositiveIntegerField(default=0)
     phase = models.JSONField(null=True, help_text="What the driver last said that it was doing.")
+    rates = models.JSONField(default=dict, help_text="What an hour of rollout, training and grading costs.")
+    pins = models.JSONField(default=list, help_text="The tags of its pinned charts. With none, the usual ones.")
     created = models.DateTimeField(auto_now_add=True)
     # The queue is served in this order.
     queued = models.DateTimeField(default=timezone.now)
@@ -141,6 +143,13 @@ class Attempt(models.Model):
     created = models.DateTimeField(auto_now_add=True)
     last_contact = models.DateTimeField(default=timezone.now)
     last_event = models.DateTimeField(default=timezone.now)
+    # By the trainer's clock, so that events which come late are not counted as time spent.
+    first_time = models.DateTimeField(null=True)
+    ready_time = models.DateTimeField(null=True, help_text="When its engines were up.")
+    last_time = models.DateTimeField(null=True)
+    rollout_seconds = models.FloatField(default=0, help_text="Spent sampling or evaluating.")
+    metric_batches = models.BigIntegerField(default=0)
+    clocked_step = models.PositiveIntegerField(null=True, help_text="The last step whose time is stored.")
     closed = models.DateTimeField(null=True)
 
     class Meta:
@@ -187,6 +196,19 @@ class Notice(models.Model):
 
     def __str__(self) -> str:
         return self.text
+
+
+class SamplerReport(models.Model):
+    """Only a run's newest few are kept."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="sampler_reports")
+    time = models.DateTimeField()
+    step = models.PositiveIntegerField()
+    sources = models.JSONField()
+    oldest = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"step {self.step} of run {self.run_id}"
 
 
 class Job(models.Model):

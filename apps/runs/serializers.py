@@ -85,6 +85,12 @@ class ControlsChangeSerializer(RevisingSerializer):
     changes = serializers.DictField(allow_empty=False, help_text="Any of `lr`, `clip` and `source_weights`.")
 
 
+class EditSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField(required=False)
+    rates = serializers.DictField(required=False, help_text="Any of `rollout`, `training`, `grading` and `currency`.")
+    pins = serializers.ListField(child=serializers.CharField(trim_whitespace=False), required=False, max_length=200)
+
+
 class ForkSerializer(serializers.Serializer[Any]):
     name = serializers.CharField(required=False)
     step = serializers.IntegerField(required=False, help_text="Of a checkpoint. With none, the newest.")
@@ -94,7 +100,7 @@ class ForkSerializer(serializers.Serializer[Any]):
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     class Meta:
         model = Attempt
-        exclude = ["id", "run", "token_digest"]
+        exclude = ["id", "run", "token_digest", "metric_batches", "clocked_step"]
 
 
 class CheckpointSerializer(serializers.ModelSerializer[Checkpoint]):
@@ -117,6 +123,7 @@ class NoticeSerializer(serializers.ModelSerializer[Notice]):
     class Meta:
         model = Notice
         exclude = ["run"]
+        read_only_fields = ["time", "step"]
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):

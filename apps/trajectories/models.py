@@ -32,3 +32,21 @@ class StoredSequence(models.Model):
 
     def __str__(self) -> str:
         return f"row {self.row} of {self.step}"
+
+
+class HackFlag(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="hack_flags", db_index=False)
+    time = models.DateTimeField()
+    step = models.PositiveIntegerField()
+    source = models.CharField()
+    harness = models.CharField()
+    verdict = models.CharField(help_text="attempt or confirmed.")
+    auditor = models.CharField(blank=True)
+    task = models.CharField(blank=True)
+    evidence = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["run", "id"])]
+
+    def __str__(self) -> str:
+        return f"{self.verdict} at step {self.step} of run {self.run_id}"

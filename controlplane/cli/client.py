@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -28,6 +29,7 @@ class Api:
         token = os.environ.get("ROLLHOUSE_TOKEN") or (local["token"] if is_local else None)
         if not self.url or not token:
             raise InputError("No server to talk to. Run `rollhouse up`, or set ROLLHOUSE_URL and ROLLHOUSE_TOKEN.")
+        self.token = token
         self._client = httpx.Client(
             base_url=f"{self.url}/api/v1/",
             headers={"Authorization": f"Bearer {token}"},
@@ -50,6 +52,17 @@ class Api:
                 return
             # Only its query: behind a proxy, the server may not know its own address.
             params = dict(httpx.URL(page["next"]).params)
+
+    def download(self, route: str, out: Path) -> None:
+        draft = out.with_name(f"{out.name}.part")
+        try:
+            with self.stream("GET", route) as response, draft.open("wb") as file:
+                file.writelines(response.iter_bytes())
+            draft.replace(out)
+        except OSError as error:
+            raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+        finally:
+            draft.unlink(missing_ok=True)
 
     @contextmanager
     def stream(self, method: str, route: str, **options: Any) -> Iterator[httpx.Response]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from controlplane.cli import sharing
 from controlplane.cli.client import Api, echo_table, echo_text
 from runtime.errors import InputError
 from runtime.spec.loading import load_spec, parse_assignments
@@ -14,7 +15,7 @@ reason_option = click.option("--reason", default="", help="Kept in the run's his
 set_option = click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting.")
 
 
-@click.group()
+@click.group(commands=sharing.COMMANDS)
 def runs() -> None:
     """Start, steer and inspect runs on a server."""
 
@@ -110,13 +111,5 @@ def download(run: int, step: int | None, out: Path) -> None:
         step = max((checkpoint["step"] for checkpoint in api.each(f"runs/{run}/checkpoints/")), default=None)
     if step is None:
         raise InputError(f"Run {run} has no checkpoint yet. Pausing it makes one.")
-    draft = out.with_name(f"{out.name}.part")
-    try:
-        with api.stream("GET", f"runs/{run}/checkpoints/{step}/download/") as response, draft.open("wb") as file:
-            file.writelines(response.iter_bytes())
-        draft.replace(out)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
+    api.download(f"runs/{run}/checkpoints/{step}/download/", out)
     click.echo(f"Saved the model of step {step} as {out}.")

@@ -3,18 +3,35 @@ import os
 import click
 
 from controlplane.cli.client import running_server
+from runtime.errors import InputError
 
 
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--public-url", envvar="ROLLHOUSE_PUBLIC_URL", help="The address that browsers use, behind a proxy.")
+@click.option("--share-port", type=click.IntRange(0, 65535), help="A second port, which serves public links alone.")
+@click.option("--share-host", help="The address that it listens on. With none, --host.")
+@click.option("--share-url", envvar="ROLLHOUSE_SHARE_URL", help="What public links start with, if not --public-url.")
 @click.option("--quickstart", is_flag=True, help="Also start the quickstart run.")
-def up(port: int, host: str, public_url: str | None, quickstart: bool) -> None:
+def up(
+    port: int,
+    host: str,
+    public_url: str | None,
+    share_port: int | None,
+    share_host: str | None,
+    share_url: str | None,
+    quickstart: bool,
+) -> None:
     """Run everything in the foreground, and print a sign-in link."""
+    from controlplane.local.addresses import Listener
     from controlplane.local.server import serve
 
-    serve(host, port, public_url, quickstart)
+    if share_host and share_port is None:
+        raise InputError("--share-host needs a --share-port.")
+    main = Listener.on(host, port)
+    share = None if share_port is None else Listener.on(share_host or host, share_port, "--share-port")
+    serve(main, share, public_url, share_url, quickstart)
 
 
 @click.command()

@@ -23,6 +23,7 @@ def train(spec_name: str, out: Path, steps: int | None, assignments: tuple[str, 
     from runtime.attempt import run_attempt
     from runtime.grading.judges import configured_judges
     from runtime.launch import Launch
+    from runtime.mirrors import check_mirrors
     from runtime.models.hub import pin_model
     from runtime.preflight import check_judges, load_sources
     from runtime.training.checkpoints import CheckpointStore
@@ -35,6 +36,7 @@ def train(spec_name: str, out: Path, steps: int | None, assignments: tuple[str, 
         spec = spec.model_copy(update={"model": spec.model.model_copy(update={"revision": earlier.model.revision})})
     load_sources(spec, {})
     check_judges(spec.penalties, configured_judges())
+    check_mirrors(spec.mirror)
     spec = spec.model_copy(update={"model": pin_model(spec.model)})
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -42,6 +44,7 @@ def train(spec_name: str, out: Path, steps: int | None, assignments: tuple[str, 
         raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
     launch = Launch(
         spec=spec,
+        name=out.name,
         desired=DesiredState(revision=1, state="running", controls=Controls.of(spec)),
         checkpoints_url=str(out / "checkpoints"),
         steps_url=str(out / "steps"),

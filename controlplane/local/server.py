@@ -1,28 +1,24 @@
 """`rollhouse up`: starts everything, keeps it up, and ends it in order."""
 
-import errno
 import json
 import os
 import signal
-import socket
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 import click
 import httpx
-import psutil
 from filelock import FileLock, Timeout
 
 from controlplane.home import ensure_home, home, server_file, write_private
+from controlplane.local.addresses import Listener, export_addresses
 from controlplane.local.database import close_database, database_lock, open_database, private_postgres
 from controlplane.local.postgres import PrivatePostgres
 from controlplane.local.supervisor import Service, stop_services
 from runtime.errors import InputError
 
 START_SECONDS = 120
-EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @dataclass
@@ -39,10 +35,12 @@ class Signals:
         self.received += 1
 
 
-def serve(host: str, port: int, public_url: str | None, quickstart: bool) -> None:
-    port = check_port(host, port)
+def serve(
+    main: Listener, share: Listener | None, public_url: str | None, share_url: str | None, quickstart: bool
+) -> None:
     postgres = private_postgres()
-    url = _configure(host, port, public_url)
+    os.environ["ROLLHOUSE_HOME"] = str(home())
+    export_addresses(main, share, public_url, share_url)
     signals = Signals()
     signals.listen()
     with ExitStack() as stack:
@@ -57,16 +55,19 @@ def serve(host: str, port: int, public_url: str | None, quickstart: bool) -> Non
             open_database(postgres)
 
         logs = ensure_home() / "logs"
-        web, worker, beat = Service(logs, "web", host, str(port)), Service(logs, "worker"), Service(logs, "beat")
+        webs = {Service(logs, "web", main.host, str(main.port)): f"{main.url}/healthz"}
+        if share:
+            webs[Service(logs, "share", share.host, str(share.port))] = f"{share.url}/public/assets/logo.svg"
+        worker, beat = Service(logs, "worker"), Service(logs, "beat")
         # These run last to first: nothing new is launched, then drivers report their checkpoints, then the web goes.
-        stack.callback(stop_services, web)
+        stack.callback(stop_services, *webs)
         stack.callback(_suspend_runs, signals)
         stack.callback(stop_services, worker, beat)
         stack.callback(server_file().unlink, missing_ok=True)
-        link = _issue_credentials(url)
-        for service in (web, worker, beat):
+        link = _issue_credentials(main.url)
+        for service in (*webs, worker, beat):
             service.start()
-        if _wait_until_serving(web, url, signals):
+        if all(_wait_until_serving(web, url, signals) for web, url in webs.items()):
             click.echo(f"\nRollhouse is up. Sign in here:\n\n    {link}\n\nCtrl-C ends it; live runs go on next time.")
             if quickstart:
                 _start_quickstart()
@@ -74,39 +75,9 @@ def serve(host: str, port: int, public_url: str | None, quickstart: bool) -> Non
             if postgres and not postgres.is_running():
                 click.echo("PostgreSQL ended; starting it again.", err=True)
                 postgres.start()
-            for service in (web, worker, beat):
+            for service in (*webs, worker, beat):
                 service.keep_up()
             time.sleep(0.2)
-
-
-def check_port(host: str, port: int) -> int:
-    """Returns the port, which the system chooses if it is 0."""
-    try:
-        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
-            return probe.getsockname()[1]
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise InputError(f"Port {port} on {host} is in use. End what holds it, or choose another --port.") from None
-        raise InputError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
-        ) from None
-
-
-def _configure(host: str, port: int, public_url: str | None) -> str:
-    """Children read their settings from the environment. Returns the address that works from this machine."""
-    os.environ["ROLLHOUSE_HOME"] = str(home())
-    local = EVERY_INTERFACE.get(host, host)
-    url = os.environ["ROLLHOUSE_URL"] = f"http://{f'[{local}]' if ':' in local else local}:{port}"
-    if public_url:
-        parts = urlsplit(public_url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.path.strip("/"):
-            raise InputError(f"--public-url must look like https://example.org, with no path; got '{public_url}'.")
-        os.environ["ROLLHOUSE_PUBLIC_URL"] = public_url
-    if host in EVERY_INTERFACE:
-        addresses = [a.address for nic in psutil.net_if_addrs().values() for a in nic if a.family == socket.AF_INET]
-        names = [os.environ.get("ROLLHOUSE_ALLOWED_HOSTS", ""), socket.gethostname(), *addresses]
-        os.environ["ROLLHOUSE_ALLOWED_HOSTS"] = ",".join(names)
-    return url
 
 
 def _issue_credentials(url: str) -> str:
@@ -125,10 +96,10 @@ def _wait_until_serving(web: Service, url: str, signals: Signals) -> bool:
     deadline = time.monotonic() + START_SECONDS
     while not signals.received:
         with suppress(httpx.TransportError):
-            if httpx.get(f"{url}/healthz", trust_env=False).is_success:
+            if httpx.get(url, trust_env=False).is_success:
                 return True
         if not web.is_running or time.monotonic() > deadline:
-            raise InputError(f"The web server did not start. Its log is {web.log}.")
+            raise InputError(f"The {web.name} server did not start. Its log is {web.log}.")
         time.sleep(0.2)
     return False
 

@@ -1,24 +1,34 @@
 """The processes of the control plane.
 
-python -m controlplane.local.service web HOST PORT | worker | beat
+python -m controlplane.local.service web HOST PORT | share HOST PORT | worker | beat
 """
 
 import os
 import signal
 import sys
 import threading
+from pkgutil import resolve_name
 
 import django
 
 
-def run_web(host: str, port: str) -> None:
+def run_web(application: str, host: str, port: str) -> None:
     import uvicorn
     from django.urls import get_resolver
 
-    from controlplane.asgi import application
-
+    loaded = resolve_name(application)
     get_resolver().check()  # Imports every page now, and not in the first visitor's time.
-    uvicorn.run(application, host=host, port=int(port), log_config=None, lifespan="off", timeout_graceful_shutdown=2)
+    uvicorn.run(
+        loaded,
+        host=host,
+        port=int(port),
+        log_config=None,
+        lifespan="off",
+        timeout_graceful_shutdown=2,
+        # A frame is small and is made once. Compressing it for each viewer would cost more than it saves.
+        ws_per_message_deflate=False,
+        ws_max_size=1024,  # Browsers send nothing.
+    )
 
 
 def run_worker() -> None:
@@ -48,7 +58,9 @@ if __name__ == "__main__":
     django.setup()
     match sys.argv[1:]:
         case ["web", host, port]:
-            run_web(host, port)
+            run_web("controlplane.asgi:application", host, port)
+        case ["share", host, port]:
+            run_web("controlplane.public_asgi:application", host, port)
         case ["worker"]:
             run_worker()
         case ["beat"]:

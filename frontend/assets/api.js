@@ -11,6 +11,14 @@ export async function getJson(url, parameters = []) {
   return response.json();
 }
 
+/** Returns whether it worked, having told the user if it did not. */
+export async function send(method, url, body) {
+  const headers = { "X-CSRFToken": csrfToken(), "Content-Type": "application/json" };
+  const response = await fetch(url, { method, headers, body: JSON.stringify(body) }).catch(() => null);
+  if (!response?.ok) alert((await response?.json().catch(() => null))?.detail ?? "The server did not take that. Try again.");
+  return Boolean(response?.ok);
+}
+
 /**
  * Wraps `work` so that one call runs at a time, with at most one waiting and `rest` ms between them.
  * So a slow server is never flooded, and the newest news is never skipped. A failed call is tried again.

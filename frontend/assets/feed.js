@@ -9,6 +9,7 @@ const feeds = new Map();
 class Feed extends EventTarget {
   news = null;
   connected = true;
+  isGone = false;
   listeners = 0;
   #socket;
   #retry;
@@ -36,18 +37,18 @@ class Feed extends EventTarget {
     };
     this.#socket.onclose = ({ code }) => {
       if (code === FORBIDDEN) return goToSignIn();
-      this.connected = false;
+      [this.connected, this.isGone] = [false, code === NOT_FOUND];
       this.dispatchEvent(new Event("change"));
-      if (code !== NOT_FOUND) this.#retry = setTimeout(() => this.#open(url), Math.min(500 * 2 ** this.#failures++, 5000));
+      if (!this.isGone) this.#retry = setTimeout(() => this.#open(url), Math.min(500 * 2 ** this.#failures++, 5000));
     };
   }
 }
 
-/** Calls `listener(news, connected)` at each change, until `signal` aborts. `news` is null before the first frame. */
+/** Calls `listener(news, connected, isGone)` at each change, until `signal` aborts. `news` is null before the first frame. */
 export function follow(path, signal, listener) {
   if (!feeds.has(path)) feeds.set(path, new Feed(path));
   const feed = feeds.get(path);
-  const tell = () => listener(feed.news, feed.connected);
+  const tell = () => listener(feed.news, feed.connected, feed.isGone);
   feed.listeners++;
   feed.addEventListener("change", tell, { signal });
   signal.addEventListener("abort", () => {

@@ -1,28 +1,23 @@
 // Brings to life the elements that `components.widget` makes, and handles the buttons that need no callback.
 
 import { csrfToken, oneAtATime } from "./api.js";
-import { mountCharts, PENALTY_TAGS } from "./charts.js";
-import { el, navigate } from "./dom.js";
+import { mountBoard } from "./board/board.js";
+import { privateSource } from "./board/sources.js";
+import { el, navigate, toggleTheme } from "./dom.js";
 import { follow, followChanges } from "./feed.js";
-import { mountRunLog } from "./run-log.js";
-import { mountRunStatus } from "./run-status.js";
 import { mountUpload } from "./upload.js";
 
 // Each is called with an element to fill, the widget's options, and a signal that aborts when the page is left.
 const WIDGETS = {
-  "run-status": mountRunStatus,
-  "run-log": mountRunLog,
   upload: mountUpload,
-  "run-charts"(root, { run, view }, signal) {
-    const openStep = (step) => navigate(`/runs/${run}/trajectories?step=${step}`);
-    const options = { only: view === "penalties" ? PENALTY_TAGS : undefined, onStep: view === "external" ? undefined : openStep };
-    const refresh = mountCharts(root, `/api/v1/runs/${run}/`, signal, options);
-    followChanges(run, signal, (news) => [news.cursors.metrics, news.run.step, news.pending], refresh);
+  board(root, { runs, views, edit, rollouts }, signal) {
+    const source = privateSource(runs.split(","), { canEdit: edit === "True", hasRollouts: rollouts === "True" });
+    mountBoard(root, source, signal, { views: views?.split(",") });
   },
   // Dash draws the heading, the controls and the tables, and only when they would change.
   "run-news"(root, { run, store, about }, signal) {
     root.parentElement.hidden = true;
-    const state = ({ run: { status, health, revision, reason }, pending }) => [status, health, revision, reason, pending];
+    const state = ({ run: { name, status, health, revision, reason }, pending }) => [name, status, health, revision, reason, pending];
     const pick = about === "checkpoints" ? (news) => news.checkpoints : state;
     followChanges(run, signal, pick, (news) => dash_clientside.set_props(store, { data: Date.now() }));
   },
@@ -53,11 +48,12 @@ new MutationObserver(() => {
 const ACTIONS = {
   call: ({ store, button }) => dash_clientside.set_props(store, { data: { button: JSON.parse(button), at: performance.now() } }),
   empty: ({ target }) => dash_clientside.set_props(target, { children: [] }),
-  theme() {
-    const { dataset } = document.documentElement;
-    dataset.theme = dataset.theme === "dark" ? "light" : "dark";
-    localStorage.setItem("rollhouse-theme", dataset.theme);
-    document.dispatchEvent(new Event("themechange"));
+  theme: toggleTheme,
+  async copy({ text }, element) {
+    // Browsers offer the clipboard only over HTTPS and on localhost.
+    if (!navigator.clipboard) return prompt("Copy the link:", text);
+    await navigator.clipboard.writeText(text);
+    element.textContent = "Copied";
   },
   "make-rule"({ run }) {
     const selection = getSelection();
@@ -73,5 +69,5 @@ const ACTIONS = {
 
 document.addEventListener("click", (event) => {
   const options = event.target.closest("[data-action]")?.dataset;
-  if (options && (!options.confirm || confirm(options.confirm))) ACTIONS[options.action](options);
+  if (options && (!options.confirm || confirm(options.confirm))) ACTIONS[options.action](options, event.target);
 });

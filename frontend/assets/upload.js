@@ -3,10 +3,15 @@
 import { csrfToken } from "./api.js";
 import { el, navigate } from "./dom.js";
 
-export function mountUpload(root, { accept }, signal) {
+const KINDS = {
+  dataset: { route: "uploads", next: "/datasets/import/", hint: "JSONL, JSON, CSV or Parquet. You choose the columns next." },
+  bundle: { route: "bundles", next: "/runs/", hint: "A bundle that another Rollhouse exported." },
+};
+
+export function mountUpload(root, { accept, kind = "dataset" }, signal) {
   const input = el("input", { type: "file", accept });
   const bar = el("progress", { hidden: true });
-  const hint = el("span", { className: "muted" }, "JSONL, JSON, CSV or Parquet. You choose the columns next.");
+  const hint = el("span", { className: "muted" }, KINDS[kind].hint);
   const zone = el("label", { className: "drop-zone" }, input, el("strong", {}, "Drop a file here, or click to choose one"), hint, bar);
   const problem = el("div", { className: "banner error", role: "alert", hidden: true });
   root.className = "stack";
@@ -23,13 +28,13 @@ export function mountUpload(root, { accept }, signal) {
     body.append("file", file);
     // Not fetch, which reports no upload progress.
     const request = new XMLHttpRequest();
-    request.open("POST", "/api/v1/uploads/");
+    request.open("POST", `/api/v1/${KINDS[kind].route}/`);
     request.responseType = "json";
     request.setRequestHeader("X-CSRFToken", csrfToken());
     request.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / total);
     request.onerror = () => fail("The upload did not reach the server. Try again.");
     request.onload = () => {
-      if (request.status === 201) navigate(`/datasets/import/${request.response.id}`);
+      if (request.status === 201) navigate(KINDS[kind].next + request.response.id);
       else fail(request.response?.detail ?? `The server answered ${request.status}.`);
     };
     signal.addEventListener("abort", () => request.abort());

@@ -11,7 +11,7 @@ from frontend import components as ui
 from frontend.callbacks import can_operate, current_user, on_click
 from frontend.pages import penalty_preview, revisions, steering
 from frontend.pages.rules import summarise
-from frontend.pages.run_frame import frame
+from frontend.pages.run_frame import board, frame
 from runtime import plugins
 from runtime.errors import InputError
 from runtime.spec import parse_spec
@@ -22,7 +22,7 @@ MODES = ("off", "monitor", "active")
 
 
 def layout(query: dict[str, str], run_id: int) -> Component:
-    run = Run.objects.get(pk=run_id, external=False)
+    run = Run.objects.get(pk=run_id, spec__isnull=False)
     can_change = can_operate() and run.status not in OVER
     return frame(
         run,
@@ -30,7 +30,7 @@ def layout(query: dict[str, str], run_id: int) -> Component:
         html.Div(_bindings(run), id="bindings"),
         html.Div(id="proposal"),
         html.Div(_add_form(run, query.get("rule")), id="add-binding") if can_change else None,
-        ui.widget("run-charts", run=run.pk, view="penalties"),
+        board(run, "penalties"),
         html.Div(steering.form(run), id="steering") if can_change else None,
         html.Div(revisions.card(run), id="penalty-revisions"),
     )

@@ -6,7 +6,7 @@ from dash.development.base_component import Component
 from apps.runs.models import Run
 from frontend import components as ui
 from frontend.pages import run_details
-from frontend.pages.run_frame import frame
+from frontend.pages.run_frame import board, frame
 
 
 def layout(query: dict[str, str], run_id: int) -> Component:
@@ -14,14 +14,16 @@ def layout(query: dict[str, str], run_id: int) -> Component:
     return frame(
         run,
         "Overview",
-        ui.widget("run-status", run=run.pk),
-        ui.widget("run-charts", run=run.pk, view="external" if run.external else "overview"),
-        ui.card("Log", ui.widget("run-log", run=run.pk)),
+        board(run, "overview,log"),
         html.Div(run_details.history(run), id="run-history"),
-        run_details.settings(run),
         dcc.Store(id="checkpoint-news"),
         ui.widget("run-news", run=run.pk, store="checkpoint-news", about="checkpoints"),
     )
+
+
+def metrics_layout(query: dict[str, str], run_id: int) -> Component:
+    run = Run.objects.get(pk=run_id)
+    return frame(run, "Metrics", board(run, "metrics"))
 
 
 @callback(

@@ -1,6 +1,4 @@
-"""The lower half of the run page: checkpoints, history and settings."""
-
-from typing import Any
+"""The lower half of the run page: checkpoints and history."""
 
 from dash import dcc, html
 from dash.development.base_component import Component
@@ -9,23 +7,12 @@ from apps.runs.models import Run
 from frontend import components as ui
 from frontend.callbacks import can_operate
 from frontend.pages import revisions
-from runtime.spec import dump_yaml, parse_spec
+from runtime.spec import parse_spec
 
 
 def history(run: Run) -> Component:
     cards = [*([] if run.external else [_checkpoints(run)]), revisions.card(run)]
     return ui.stack(html.Div(cards, className="columns"), _provenance(run))
-
-
-def settings(run: Run) -> Component | None:
-    if not run.spec:
-        return None
-    return ui.fold("Spec", html.Pre(dump_yaml(_in_schema_order(run.spec))), note="Every setting, as this run uses it")
-
-
-def _in_schema_order(spec: dict[str, Any]) -> dict[str, Any]:
-    # Postgres keeps the keys of a JSON object in an order of its own.
-    return parse_spec(spec).model_dump(mode="json")
 
 
 def _checkpoints(run: Run) -> Component:
@@ -34,11 +21,8 @@ def _checkpoints(run: Run) -> Component:
             checkpoint.step,
             ui.size(checkpoint.size),
             ui.ago(checkpoint.created),
-            html.A(
-                "Download model",
-                href=f"/api/v1/runs/{run.pk}/checkpoints/{checkpoint.step}/download/",
-                download="",
-                className="button small",
+            ui.download_button(
+                "Download model", f"/api/v1/runs/{run.pk}/checkpoints/{checkpoint.step}/download/", "small"
             ),
             ui.link_button("Fork", f"/runs/new?fork={run.pk}&step={checkpoint.step}", "small")
             if can_operate()

@@ -22,23 +22,32 @@ HEALTH_WARNINGS = {
 }
 
 
-TABS = {"Overview": "", "Penalties": "/penalties", "Trajectories": "/trajectories"}
+TABS = ("Overview", "Metrics", "Penalties", "Trajectories", "Share", "Settings")
+# Another trainer's run has neither.
+TABS_OF_A_SPEC = ("Penalties", "Trajectories")
 
 
 def frame(run: Run, tab: str, *body: Component | None) -> Component:
     """A page's own callbacks can take the `run-news` store as an input, and `run-id` as a state."""
     tabs = [
-        dcc.Link(name, href=f"/runs/{run.pk}{path}", className="current" if name == tab else "")
-        for name, path in TABS.items()
+        dcc.Link(
+            name, href=f"/runs/{run.pk}/{name.lower()}".removesuffix("/overview"), className="current" * (name == tab)
+        )
+        for name in TABS
+        if run.spec or name not in TABS_OF_A_SPEC
     ]
     return ui.stack(
         html.Div(_heading(run), id="run-heading"),
-        None if run.external else html.Nav(tabs, className="tabs"),
+        html.Nav(tabs, className="tabs"),
         *body,
         dcc.Store(id="run-id", data=run.pk),
         dcc.Store(id="run-news"),
         ui.widget("run-news", run=run.pk, store="run-news"),
     )
+
+
+def board(run: Run, views: str) -> Component:
+    return ui.widget("board", runs=run.pk, views=views, edit=can_operate(), rollouts=bool(run.spec))
 
 
 @callback(
@@ -67,7 +76,8 @@ def _heading(run: Run) -> Component:
         origin += [" · forked from ", dcc.Link(run.parent.name, href=f"/runs/{run.parent_id}")]
         origin += [f" at step {run.parent_step}"]
     title = [html.Span(run.name), *status_badges(run)]
-    return ui.stack(ui.page_header(title, origin, _controls(run) if can_operate() else []), _explanation(run))
+    actions = [ui.link_button("Compare", f"/compare?runs={run.pk}"), *(_controls(run) if can_operate() else [])]
+    return ui.stack(ui.page_header(title, origin, actions), _explanation(run))
 
 
 def _controls(run: Run) -> list[Component]:

@@ -3,7 +3,7 @@ from typing import Any
 from dash import Input, Output, State, callback, dcc, html
 from dash.development.base_component import Component
 
-from apps.metrics.services import latest_value
+from apps.metrics.services.series import latest_value
 from apps.runs.models import Run
 from frontend import components as ui
 from frontend.callbacks import can_operate
@@ -14,10 +14,13 @@ PAGE_SIZE = 50
 
 def layout(query: dict[str, str]) -> Component:
     before = int(query["before"]) if query.get("before", "").isdecimal() else None
-    actions = [ui.link_button("New run", "/runs/new", "primary")] if can_operate() else []
+    actions = [ui.link_button("Compare", "/compare")]
+    actions += [ui.link_button("New run", "/runs/new", "primary")] if can_operate() else []
+    importer = ui.fold("Import a run", ui.widget("upload", accept=".zip", kind="bundle"), note="From another Rollhouse")
     return ui.stack(
         ui.page_header("Runs", actions=actions),
         html.Div(_table(before), id="run-list"),
+        importer if can_operate() else None,
         dcc.Store(id="run-list-before", data=before),
         dcc.Store(id="run-list-news"),
         ui.widget("list-news", store="run-list-news"),

@@ -22,7 +22,7 @@ EXCERPT_CHARACTERS = 110
 
 
 def layout(query: dict[str, str], run_id: int) -> Component:
-    run = Run.objects.get(pk=run_id, external=False)
+    run = Run.objects.get(pk=run_id, spec__isnull=False)
     try:
         results = _results(run, query)
     except InputError as error:

@@ -2,15 +2,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil
+from statistics import fmean
 from typing import Any
 
 from runtime.credit.batch import judge_group
-from runtime.credit.verdicts import Verdict
+from runtime.credit.verdicts import Verdict, pass_rate
 from runtime.mixer.stream import TaskStream
 from runtime.seeds import derive_seed
 from runtime.spec import RunSpec
 from runtime.spec.penalties import Binding
 from runtime.tasks.task import Task
+from runtime.telemetry.events import SourceProgress
 from runtime.trajectory import Group, Sample
 
 
@@ -23,6 +25,8 @@ class SourceRound:
     judged: list[Group] = field(default_factory=list)
     taken: list[Group] = field(default_factory=list)
     verdicts: Counter[Verdict] = field(default_factory=Counter)
+    pass_rates: list[float] = field(default_factory=list)
+    most_in_flight: int = 0
     expired: int = 0
 
     def explain(self) -> str:
@@ -86,6 +90,18 @@ class SampleMixer:
     def accepted(self) -> int:
         return sum(min(len(source.buffer), source.round.quota) for source in self._sources.values())
 
+    def progress(self) -> dict[str, SourceProgress]:
+        return {
+            name: SourceProgress(
+                accepted=len(source.buffer),
+                target=source.round.quota,
+                judged=len(source.round.judged),
+                in_flight=source.in_flight,
+                pass_rate=fmean(source.round.pass_rates) if source.round.pass_rates else None,
+            )
+            for name, source in self._sources.items()
+        }
+
     def begin(self, weights: Mapping[str, float], version: int, bindings: Sequence[Binding] = ()) -> None:
         size = self._spec.sampling.prompts_per_step
         for name, source in self._sources.items():
@@ -121,12 +137,15 @@ class SampleMixer:
                 )
                 source.in_flight += 1
                 source.round.dispatched += 1
+            source.round.most_in_flight = max(source.round.most_in_flight, source.in_flight)
         return samples
 
     def receive(self, group: Group) -> None:
         source = self._sources[group.sample.source]
         source.in_flight -= 1
         source.round.judged.append(group)
+        if (rate := pass_rate(group.rewards)) is not None:
+            source.round.pass_rates.append(rate)
         verdict = judge_group(group)
         source.round.verdicts[verdict] += 1
         if verdict is Verdict.ACCEPTED:

@@ -7,6 +7,7 @@ from runtime.errors import InputError
 from runtime.harness.agent import Agent
 from runtime.harness.protocol import Message, Reply, Tool, ToolSchema
 from runtime.inference.protocol import EngineError, InferenceEngine
+from runtime.rollout.activity import Activity, WatchedTool
 from runtime.rollout.chat import ChatFormat
 from runtime.rollout.gateway import Gateway
 from runtime.spec.penalties import EarlyStop, Rule
@@ -27,13 +28,16 @@ class _Watched:
     gateway: Gateway
     detector: Detector
     rules: list[Rule]
+    activity: Activity
 
     async def chat(self, messages: list[Message], tools: list[ToolSchema]) -> Reply:
         if self.rules and self.gateway.contexts:
+            self.activity.now("rules")
             so_far = Sequence(self.gateway.contexts, StopReason.EARLY_STOP, Reward(0.0))
             findings = await self.detector.examine(self.rules, so_far)
             if any(finding.hits for finding in findings.values()):
                 raise _Halted(findings)
+        self.activity.now("model")
         return await self.gateway.chat(messages, tools)
 
     def report_fault(self, reply: Reply, fault: CallFault) -> None:
@@ -51,13 +55,21 @@ class AgentLoop:
     tools: list[Tool]
     environment: Environment
     detector: Detector = field(default_factory=Detector)
+    in_flight: set[Activity] = field(default_factory=set)
 
     async def run(self, sample: Sample, seed: int) -> Sequence:
+        self.in_flight.add(activity := Activity(sample))
+        try:
+            return await self._run(sample, seed, activity)
+        finally:
+            self.in_flight.remove(activity)
+
+    async def _run(self, sample: Sample, seed: int, activity: Activity) -> Sequence:
         gateway = Gateway(self.engine, self.chat_format, self.limits, sample.temperature, seed)
         findings: dict[str, Finding] = {}
         try:
             async with asyncio.timeout(self.harness.timeout) as deadline:
-                stop_reason, reward = await self._attempt(sample, gateway)
+                stop_reason, reward = await self._attempt(sample, gateway, activity)
         except _Halted as halt:
             stop_reason, reward, findings = StopReason.EARLY_STOP, Reward(0.0), halt.findings
         except (EngineError, InputError):
@@ -71,16 +83,19 @@ class AgentLoop:
             reward = Reward.invalid(cause)
         sequence = Sequence(gateway.contexts, stop_reason, reward)
         rules = [binding.rule for binding in sample.bindings if binding.rule and binding.rule.key not in findings]
+        activity.now("rules")
         sequence.findings = findings | await self.detector.examine(rules, sequence)
         return sequence
 
-    async def _attempt(self, sample: Sample, gateway: Gateway) -> tuple[StopReason, Reward]:
+    async def _attempt(self, sample: Sample, gateway: Gateway, activity: Activity) -> tuple[StopReason, Reward]:
         stoppers = [
             b.rule for b in sample.bindings if b.rule and b.mode == "active" and isinstance(b.strategy, EarlyStop)
         ]
-        watched = _Watched(gateway, self.detector, stoppers)
+        watched = _Watched(gateway, self.detector, stoppers, activity)
         async with self.environment.episode(sample.task) as episode:
-            outcome = await Agent(self.harness, [*self.tools, *episode.tools], watched).run(sample.task.messages)
+            tools: list[Tool] = [WatchedTool(tool, activity) for tool in (*self.tools, *episode.tools)]
+            outcome = await Agent(self.harness, tools, watched).run(sample.task.messages)
             if not any(segment.sampled for context in gateway.contexts for segment in context.segments):
                 return outcome.stop_reason, Reward.invalid("the prompt is longer than sampling.max_context")
+            activity.now("grader")
             return outcome.stop_reason, await episode.grade(outcome.answer)

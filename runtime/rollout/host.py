@@ -1,4 +1,5 @@
 import asyncio
+from itertools import islice
 from pathlib import Path
 from textwrap import shorten
 
@@ -7,11 +8,15 @@ from runtime.archive import Account, write_trajectories
 from runtime.inference.protocol import InferenceEngine
 from runtime.models.tokenizer import load_tokenizer, stop_tokens
 from runtime.porter.store import PayloadStore
+from runtime.rollout.activity import Activity
 from runtime.rollout.agent_loop import AgentLoop
 from runtime.rollout.chat import ChatFormat
 from runtime.seeds import derive_seed
 from runtime.spec import RunSpec
+from runtime.telemetry.events import Waiting
 from runtime.trajectory import Group, Ref, Sample, Sequence, SequenceSummary
+
+OLDEST_REPORTED = 3
 
 
 class RolloutHost:
@@ -35,6 +40,12 @@ class RolloutHost:
         sequences = await asyncio.gather(*(loop.run(sample, seed) for seed in seeds))
         summaries = [SequenceSummary.of(sequence, self._store.put(sequence)) for sequence in sequences]
         return Group(sample, summaries, _excerpt(sequences[0]))
+
+    async def oldest_work(self) -> list[Waiting]:
+        groups = dict[int, Activity]()
+        for activity in sorted((a for loop in self._loops.values() for a in loop.in_flight), key=lambda a: a.since):
+            groups.setdefault(activity.sample.seed, activity)
+        return [activity.report() for activity in islice(groups.values(), OLDEST_REPORTED)]
 
     async def write_trajectories(self, url: str, entries: list[tuple[Ref[Sequence], Account]]) -> list[tuple[int, int]]:
         return await write_trajectories(url, entries)

@@ -16,7 +16,8 @@ from runtime.errors import InputError, suggest
 from runtime.plugins import Registry
 
 # Names become parts of metric tags and of paths.
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=64)]
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -83,7 +84,7 @@ def describe(error: ValidationError) -> str:
                 text = "this is required."
             case "model_type":
                 text = f"expected a block of keys and values, got {problem['input']!r:.80}."
-            case "string_pattern_mismatch":
+            case "string_pattern_mismatch" if problem["ctx"]["pattern"] == NAME_PATTERN:
                 text = f"use letters, digits, '.', '_' and '-' only, got {problem['input']!r:.80}."
             case _:
                 text = f"{problem['msg']}, got {problem['input']!r:.80}."

@@ -145,6 +145,28 @@ class RetentionSpec(Section):
     """The most other rollouts that are kept because a penalty hit them or they could not be graded."""
 
 
+class CostSpec(Section):
+    """What an hour of each part costs you. The run's page multiplies them out."""
+
+    rollout: float = Field(0.0, ge=0, le=1e9, title="Rollout, an hour")
+    """Charged while the run samples or evaluates."""
+    training: float = Field(0.0, ge=0, le=1e9, title="Training, an hour")
+    """Charged for the rest of the time that the run holds the machine."""
+    grading: float = Field(0.0, ge=0, le=1e9, title="Grading, an hour")
+    """Charged on top, the whole time: for judges that run beside it."""
+    currency: str = Field("USD", pattern=r"^[A-Z]{3}$")
+    """Its three-letter code."""
+
+
+class MirrorSpec(Section):
+    """Copies of the metrics, for other dashboards."""
+
+    to: list[Literal["tensorboard", "wandb"]] = Field([], title="Mirror to")
+    """`tensorboard` writes a folder of that name in the run's folder. `wandb` uses the machine's W&B login."""
+    project: str = Field("rollhouse", title="W&B project")
+    """The project that the W&B run goes in."""
+
+
 class RunSpec(Section):
     format: Literal[1] = 1
     """The version of this file format."""
@@ -163,6 +185,8 @@ class RunSpec(Section):
     clip: ClipSpec = ClipSpec()
     checkpoint: CheckpointSpec = CheckpointSpec()
     retention: RetentionSpec = RetentionSpec()
+    cost: CostSpec = CostSpec()
+    mirror: MirrorSpec = MirrorSpec()
     inference: InferenceSpec = InferenceSpec()
     trainer: TrainerSpec = TrainerSpec()
 

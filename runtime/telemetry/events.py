@@ -2,9 +2,20 @@
 
 from enum import StrEnum
 from math import isfinite, isnan
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, TypeAdapter
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    TypeAdapter,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 NON_FINITE = {"NaN": float("nan"), "Infinity": float("inf"), "-Infinity": float("-inf")}
 
@@ -31,6 +42,20 @@ Text = Annotated[str, BeforeValidator(storable)]
 Tag = Annotated[Text, Field(min_length=1, max_length=250)]
 Step = Annotated[int, Field(ge=0, lt=2**31 - 1)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+YEAR_9000 = 221_845_392_000
+Time = Annotated[float, Field(ge=0, lt=YEAR_9000)]
+Awaited = Literal["environment", "model", "tool", "grader", "rules"]
+_PLAIN_VALUES = TypeAdapter(
+    dict[Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=250)], float], config=ConfigDict(strict=True)
+)
+
+
+def _try_plain_values(values: Any, check_each: ValidatorFunctionWrapHandler) -> Any:
+    """Nearly every event needs no mending, and checking it with no Python call per value is several times as fast."""
+    try:
+        return _PLAIN_VALUES.validate_python(values)
+    except ValidationError:
+        return check_each(values)
 
 
 class Outcome(StrEnum):
@@ -66,7 +91,64 @@ class Phase(Event):
 class Metrics(Event):
     kind: Literal["metrics"] = "metrics"
     step: Step
-    values: dict[Tag, Number]
+    values: Annotated[dict[Tag, Number], WrapValidator(_try_plain_values)]
+
+
+class SourceProgress(BaseModel):
+    """In groups."""
+
+    accepted: Count
+    target: Count
+    judged: Count = 0
+    in_flight: Count = 0
+    pass_rate: Finite | None = None
+
+
+class Waiting(BaseModel):
+    """A rollout in flight."""
+
+    source: Text
+    task: Text = ""
+    since: Time
+    awaits: Awaited
+    detail: Text = ""
+
+
+class Sampler(Event):
+    """How far the batch of `step` has got."""
+
+    kind: Literal["sampler"] = "sampler"
+    step: Step
+    sources: dict[Text, SourceProgress]
+    oldest: list[Waiting] = Field([], max_length=20)
+
+
+class ExpertLoad(Event):
+    """The tokens of a step's batch that went to each expert, with a row of `counts` for each of `layers`."""
+
+    kind: Literal["expert_load"] = "expert_load"
+    step: Step
+    layers: list[Step] = Field(min_length=1)
+    counts: list[list[Count]]
+
+    @model_validator(mode="after")
+    def _is_a_table(self) -> Self:
+        if len(self.counts) != len(self.layers) or len(set(map(len, self.counts))) != 1 or not self.counts[0]:
+            raise ValueError("'counts' needs one row for each of 'layers', all of one length.")
+        return self
+
+
+class HackFlag(Event):
+    """An auditor saw a rollout try to cheat. It is `confirmed` if the rollout's result relied on that."""
+
+    kind: Literal["hack_flag"] = "hack_flag"
+    step: Step
+    source: Text
+    harness: Text = "default"
+    verdict: Literal["attempt", "confirmed"]
+    auditor: Text = ""
+    task: Text = ""
+    evidence: Text = ""
 
 
 class Log(Event):
@@ -133,6 +215,9 @@ AnyEvent = (
     Started
     | Phase
     | Metrics
+    | Sampler
+    | ExpertLoad
+    | HackFlag
     | Log
     | Notice
     | RevisionApplied

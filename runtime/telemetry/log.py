@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from runtime.telemetry.events import Event, Phase
+from runtime.telemetry.events import Event, Phase, Sampler
 
 # After a long outage, a batch must still be one that the server and any proxy before it accept.
 BATCH_BYTES = 500_000
@@ -15,9 +15,9 @@ BATCH_BYTES = 500_000
 class EventLog:
     """Numbers events and appends them to a file, one JSON object a line. Opened again, it goes on counting."""
 
-    def __init__(self, path: Path, echo: Callable[[Event], None] | None = None) -> None:
+    def __init__(self, path: Path, *listeners: Callable[[Event], None]) -> None:
         self.path = path
-        self._echo = echo
+        self._listeners = listeners
         self._lock = threading.Lock()
         self._file = path.open("a+b", buffering=0)
         self.last_seq = self._drop_torn_line()
@@ -26,11 +26,11 @@ class EventLog:
         with self._lock:
             record = {"seq": self.last_seq + 1, "time": time.time(), **event.model_dump(mode="json")}
             self._file.write(json.dumps(record).encode() + b"\n")
-            if not isinstance(event, Phase):
+            if not isinstance(event, Phase | Sampler):
                 os.fsync(self._file.fileno())
             self.last_seq += 1
-        if self._echo:
-            self._echo(event)
+        for listener in self._listeners:
+            listener(event)
 
     def close(self) -> None:
         self._file.close()

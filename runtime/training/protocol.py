@@ -15,6 +15,9 @@ class Trainer(Protocol):
     async def progress(self) -> tuple[int, int]:
         """Micro-batches done, and their total, in the update under way."""
 
+    async def expert_load(self) -> dict[int, list[int]]:
+        """By layer, the tokens of the last update that went to each expert. Empty for a dense model."""
+
     async def weight_buckets(self) -> list[list[str]]:
         """The names of the weights that training changes, in lots small enough to send at once."""
 

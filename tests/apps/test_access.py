@@ -14,6 +14,7 @@ from apps.accounts.models import ApiToken, Change, User
 from apps.datasets.services import create_dataset
 from apps.runs.models import Job
 from apps.runs.services.attempts import claim_next_run
+from apps.sharing.services import create_share
 
 
 @pytest.fixture
@@ -24,6 +25,7 @@ def routes(run, operator):
     dataset = create_dataset(operator, "d", file(), {})
     job = Job.objects.create(run=run, owner=operator, kind="backtest", input={}, total=1)
     ids = {"runs": run.pk, "datasets": dataset.pk, "uploads": dataset.upload_id, "tokens": 10**9, "jobs": job.pk}
+    ids["shares"] = create_share(operator, [run]).pk
     found = []
     for path, methods in APIClient().get("/api/v1/schema/").json()["paths"].items():
         resource = path.split("/")[3]
@@ -49,7 +51,7 @@ def test_a_viewer_changes_nothing_but_their_own_tokens(routes, api_as, make_user
     viewer = api_as(make_user("viewer"))
     for method, url, options in routes:
         if "/tokens/" not in url:
-            forbidden = method != "get" or url.endswith(("/users/", "/changes/"))
+            forbidden = method != "get" or url.endswith(("/users/", "/changes/")) or "/shares/" in url
             assert (getattr(viewer, method)(url, **options).status_code == 403) == forbidden, (method, url)
 
 

@@ -1,38 +1,16 @@
 """The events route, and the series that come of it."""
 
-import json
 from random import Random
 
 import numpy as np
 import pytest
 
 from apps.ingest.models import HeldEvent, SetAsideEvent
-from apps.metrics.models import MetricRow
+from apps.metrics.models import POINT, Chunk
+from apps.metrics.services import recording
 from apps.metrics.thinning import thin
 from apps.runs.services.attempts import claim_next_run
 from tests.helpers import metrics, numbered
-
-
-@pytest.fixture
-def url(api):
-    return f"/api/v1/runs/{api.post('/api/v1/runs/', {'name': 'theirs', 'external': True}).json()['id']}/"
-
-
-@pytest.fixture
-def post(api, url):
-    def send(events, attempt=1):
-        response = api.post(
-            f"{url}events/", json.dumps({"attempt": attempt, "events": events}), content_type="application/json"
-        )
-        assert response.status_code == 200, response.content
-        return response.json()
-
-    return send
-
-
-@pytest.fixture
-def series(api, url):
-    return lambda tag="x", **query: api.get(f"{url}series/", {"tag": tag, **query}).json()["series"][tag]
 
 
 def test_events_are_acknowledged_with_the_desired_state(post, series, api, url):
@@ -56,7 +34,8 @@ def test_any_order_and_any_repeats_store_each_event_once(post, series, seed):
     deliveries = random.sample(events * 2, 40)
     for start in range(0, 40, 5):
         acked = post(deliveries[start : start + 5])["acked"]
-    assert (acked, MetricRow.objects.count(), HeldEvent.objects.count()) == (20, 20, 0)
+    assert (acked, HeldEvent.objects.count()) == (20, 0)
+    assert sum(len(chunk.points) for chunk in Chunk.objects.filter(tag__name="x")) == 20 * POINT.itemsize
     assert series()["values"] == list(range(1, 21))
 
 
@@ -70,10 +49,13 @@ def test_any_order_and_any_repeats_store_each_event_once(post, series, seed):
         metrics(1, x=None),
         metrics(1, x=10**400),
         {**metrics(1, x=1), "time": 1e30},
+        metrics(1, x=True),
+        metrics(1, **{"": 1}),
+        {"kind": "expert_load", "step": 1, "layers": [0, 1], "counts": [[1, 2], [3]]},
         {"kind": "notice"},
         {"kind": ["\0"]},
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_malformed_event_is_set_aside_and_blocks_nothing(post, series, api, url, bad):
     assert post(numbered(bad, metrics(2, x=2)))["acked"] == 2
@@ -153,3 +135,32 @@ def test_thinning_keeps_extremes_and_gaps_within_the_limit(limit):
     kept = set(thin(values, limit).tolist())
     assert len(kept) <= limit
     assert {777, 12_345} | ({12_346} if limit >= 3 else set()) | ({0, 19_999} if limit >= 5 else set()) <= kept
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_merging_chunks_changes_no_series(post, series, monkeypatch, seed):
+    monkeypatch.setattr(recording, "BATCHES_BETWEEN_MERGES", 3)
+    monkeypatch.setattr(recording, "SEALED_BYTES", 8 * POINT.itemsize)
+    random, expected, sent = Random(seed), {"x": {}, "y": {}}, 0
+    for _ in range(20):
+        events = [metrics(random.randrange(30), **{random.choice("xy"): random.random()}) for _ in range(4)]
+        for event in events:
+            for tag, value in event["values"].items():
+                expected[tag][event["step"]] = value
+        sent = post(numbered(*events, start=sent + 1))["acked"]
+    for tag, points in expected.items():
+        assert series(tag) == {"steps": sorted(points), "values": [points[step] for step in sorted(points)]}
+    assert 0 < Chunk.objects.filter(sealed=True).count() < Chunk.objects.count() < 20
+
+
+def test_a_window_reaches_one_point_past_each_edge(post, series):
+    post(numbered(*(metrics(step, x=step * step) for step in range(10))))
+    assert series(start=3.5, end=5)["steps"] == [3, 4, 5, 6]
+    by_time = series(axis="time", start=8, end=100, detail=True)
+    assert (by_time["steps"], by_time["times"]) == ([7, 8, 9], [7, 8, 9])
+    assert by_time["statistics"] == {"count": 10, "min": 0, "max": 81, "mean": 28.5, "last": 81, "change": 17}
+
+
+def test_a_late_score_leaves_its_step_where_it_was_in_time(post, series):
+    post(numbered(metrics(1, x=1), metrics(2, x=1), metrics(1, score=0.5)))
+    assert series("score", detail=True)["times"] == [0]

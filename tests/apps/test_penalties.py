@@ -118,9 +118,12 @@ def test_a_change_is_pending_then_marked_and_can_be_reverted(call, run):
     assert (changed["mode"], changed["applied_step"], modes(call)["errors"]) == ("active", None, ("active", 1))
     desired = report(run, {"kind": "revision_applied", "revision": 2, "step": 4})
     assert (desired.controls.penalties[-1].mode, modes(call)["calls"]) == ("active", ("active", 4))
-    assert call("get", "series/", tag="x").json()["marks"] == [
-        {"step": 4, "revision": 2, "text": "calls: monitor → active"}
-    ]
+    (mark,) = call("get", "overview/").json()["marks"]
+    assert (mark["step"], mark["revision"], mark["text"]) == (
+        4,
+        2,
+        "calls: monitor → active. By the-operator: It cheats.",
+    )
     call("post", "revisions/", changes={"lr": 0.5})
     call("post", "pause/"), call("post", "resume/")
     assert modes(call)["calls"] == ("active", 4)

@@ -19,22 +19,40 @@ def find_chromium():
 
 
 @contextmanager
-def signed_in_page(stack, expected_errors=()):
+def chromium(origins, expected_errors=()):
+    """Gives a function that opens a page with no cookies. Only `origins` may be asked for anything."""
     problems = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(), args=OFFLINE)
+
+    def open_page(**options):
         # With no animations: drawn in software, they take a core from the run.
-        page = browser.new_page(base_url=stack.url, viewport={"width": 1280, "height": 900}, reduced_motion="reduce")
+        page = browser.new_page(**{"viewport": {"width": 1280, "height": 900}, "reduced_motion": "reduce"} | options)
         page.set_default_timeout(120_000)
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("request", lambda request: stack.url in request.url or problems.append(f"Asked for {request.url}"))
+        page.on("request", lambda request: is_ours(request.url) or problems.append(f"Asked for {request.url}"))
+        page.on(
+            "websocket", lambda socket: is_ours(f"http{socket.url[2:]}") or problems.append(f"Dialled {socket.url}")
+        )
         page.on("dialog", lambda dialog: dialog.accept())
-        page.goto(stack.link)
-        yield page
+        return page
+
+    def is_ours(url):
+        return url.removeprefix("blob:").startswith((*origins, "data:"))
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=OFFLINE)
+        yield open_page
         browser.close()
     unexpected = [problem for problem in problems if not any(text in problem for text in expected_errors)]
     assert not unexpected, unexpected
+
+
+@contextmanager
+def signed_in_page(stack, expected_errors=()):
+    with chromium([stack.url], expected_errors) as open_page:
+        page = open_page(base_url=stack.url)
+        page.goto(stack.link)
+        yield page
 
 
 def choose(page, label, *options):
@@ -54,5 +72,7 @@ def points_drawn(page, tag="dynsam/avg@n"):
 
 def wait_for_points(page, count):
     while points_drawn(page) < count:
+        # Only charts near the screen are drawn.
+        page.evaluate("document.querySelector(`[data-tag='dynsam/avg@n']`)?.scrollIntoView({block: 'nearest'})")
         assert not page.locator("h1 .badge.failed").count(), page.get_by_role("alert").all_inner_texts()
         page.wait_for_timeout(200)

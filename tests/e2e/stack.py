@@ -51,7 +51,7 @@ def is_alive(process):
 
 
 class Stack:
-    def __init__(self, user=None):
+    def __init__(self, user=None, options=()):
         """`user` is an account to run as, which only root can ask for."""
         self.folder = Path(mkdtemp(prefix="rollhouse-test-", dir="/tmp"))
         self.home = self.folder / "home"
@@ -59,7 +59,7 @@ class Stack:
         self.url = f"http://127.0.0.1:{self.port}"
         self.environment = clean_environment(self.home)
         self.process = self.api = self.link = None
-        self._prefix = []
+        self._prefix, self._options = [], list(map(str, options))
         self._seen = set()
         if user:
             account = pwd.getpwnam(user)
@@ -92,7 +92,7 @@ class Stack:
         output = self.folder / "up.log"
         with output.open("w") as log:
             self.process = subprocess.Popen(
-                [*self._prefix, ROLLHOUSE, "up", "--port", str(self.port)],
+                [*self._prefix, ROLLHOUSE, "up", "--port", str(self.port), *self._options],
                 env=self.environment,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,

@@ -39,8 +39,6 @@ def click_a_point(page):
     if "trajectories" not in page.url:
         plot = page.locator("[data-tag='dynsam/avg@n'] .nsewdrag")
         with suppress(PlaywrightTimeout):
-            plot.hover(timeout=2000)
-            page.wait_for_timeout(200)
             plot.click(timeout=2000)
             page.wait_for_url("**/trajectories?step=*", timeout=2000)
     return "trajectories" in page.url

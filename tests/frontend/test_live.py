@@ -8,7 +8,9 @@ from channels.db import database_sync_to_async
 from apps.ingest.services import ingest_events
 from apps.runs.news import announce
 from apps.runs.services.creation import create_external_run
+from apps.sharing.services import create_share, revoke_share
 from controlplane.asgi import application
+from frontend.live import consumers
 from tests.helpers import metrics, numbered
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -28,9 +30,8 @@ def cookie(client, make_user):
 @asynccontextmanager
 async def socket(run_id, cookie, origin="http://localhost:8000", host="localhost:8000"):
     headers = [(b"cookie", cookie.encode()), (b"origin", origin.encode()), (b"host", host.encode())]
-    link = ApplicationCommunicator(
-        application, {"type": "websocket", "path": f"/ws/runs/{run_id}/", "headers": headers}
-    )
+    path = run_id if isinstance(run_id, str) else f"/ws/runs/{run_id}/"
+    link = ApplicationCommunicator(application, {"type": "websocket", "path": path, "headers": headers})
     await link.send_input({"type": "websocket.connect"})
     try:
         yield lambda: link.receive_output(20)
@@ -48,7 +49,7 @@ async def test_news_follows_the_database_and_a_burst_is_merged(run, cookie):
         while frames[-1]["run"]["step"] < 40:
             frames.append(json.loads((await receive())["text"]))
     assert len(frames) < 40
-    assert frames[-1]["cursors"]["metrics"] > frames[0]["cursors"]["metrics"]
+    assert frames[-1]["pulse"]["cursors"]["metrics"] != frames[0]["pulse"]["cursors"]["metrics"]
 
 
 @pytest.mark.parametrize(
@@ -78,5 +79,28 @@ async def test_signing_out_closes_an_open_socket(run, cookie, client):
 
 async def test_a_missing_run_closes_the_socket(cookie):
     async with socket(999999, cookie) as receive:
+        await receive()
+        assert (await receive())["code"] == 4404
+
+
+@pytest.fixture
+def share(operator, run):
+    return create_share(operator, [run])
+
+
+async def test_viewers_of_a_link_share_each_frame_and_revoking_it_closes_their_sockets(share, operator, monkeypatch):
+    made = []
+    monkeypatch.setattr(consumers, "pulse", lambda view: made.append(view) or len(made))
+    path = f"/public/{share.key}/live/0/"
+    async with socket(path, "") as first, socket(path, "") as second:
+        for receive in (first, second):
+            assert (await receive())["type"] == "websocket.accept"
+        assert [await first(), await second()] == [{"type": "websocket.send", "text": '{"pulse":1}'}] * 2
+        await database_sync_to_async(revoke_share)(operator, share)
+        for receive in (first, second):
+            while (message := await receive())["type"] != "websocket.close":
+                pass
+            assert message["code"] == 4404
+    async with socket(path, "") as receive:
         await receive()
         assert (await receive())["code"] == 4404

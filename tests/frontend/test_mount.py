@@ -7,7 +7,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
 from apps.datasets.services import create_dataset, import_dataset
-from apps.runs.services.creation import create_external_run
+from apps.runs.services.creation import create_external_run, start_run
+from runtime.spec import apply_overrides
 
 CALLBACKS = "/_dash-update-component"
 
@@ -25,10 +26,14 @@ def browser():
 
 
 def open_page(client, path):
+    path, _, search = path.partition("?")
     body = {
         "output": "..header.children...page.children..",
         "outputs": [{"id": "header", "property": "children"}, {"id": "page", "property": "children"}],
-        "inputs": [{"id": "location", "property": "pathname", "value": path}, {"id": "location", "property": "search"}],
+        "inputs": [
+            {"id": "location", "property": "pathname", "value": path},
+            {"id": "location", "property": "search", "value": search},
+        ],
     }
     return json.dumps(client.post(CALLBACKS, body, content_type="application/json").json())
 
@@ -81,6 +86,7 @@ def test_a_viewer_is_shown_no_controls(run, make_user, browser):
 
 def test_every_page_is_drawn(run, operator, browser):
     client, external = browser(operator), create_external_run(operator, "theirs")
+    other = start_run(operator, "other", apply_overrides(run.spec, {"optimizer.lr": 0.5}))
     assert "No datasets yet" in open_page(client, "/datasets")
     good, bad = (
         create_dataset(operator, "d", SimpleUploadedFile("t.csv", b), {}) for b in (b"prompt\nHi\n", b"x\n1\n")
@@ -90,7 +96,12 @@ def test_every_page_is_drawn(run, operator, browser):
     expected = {
         "/": "external trainer",
         "/runs/new": "d v1 (1 tasks)",
-        f"/runs/{run.pk}": "prompts_per_step",
+        f"/runs/{run.pk}": "Checkpoints",
+        f"/runs/{run.pk}/metrics": "data-widget",
+        f"/runs/{run.pk}/settings": "prompts_per_step",
+        f"/runs/{run.pk}/share?with={external.pk}": "only this machine can open",
+        f"/runs/{external.pk}/settings": "Rollout, an hour",
+        f"/compare?runs={run.pk},{other.pk},{external.pk}": "optimizer.lr",
         f"/runs/{external.pk}": "External trainer",
         f"/runs/{run.pk}/penalties": "tool_call_error",
         f"/runs/{run.pk}/trajectories": "after the first step",

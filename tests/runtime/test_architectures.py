@@ -131,6 +131,22 @@ def test_packed_gradients_equal_those_of_padded_rows(folder, max_tokens):
         assert 0 < metrics["actor/pg_tis_clipfrac"] < 0.5
 
 
+async def test_expert_loads_do_not_depend_on_packing_and_equal_the_models_own_choices(folder):
+    trainer = TorchTrainer(smoke_spec(), folder, LocalStore())
+    model, loads = trainer.policy.model, []
+    rows = branching_rows(model, 1.0)
+    for pack in [pack_padded, *([pack_trees] if folder.name in CLEARED else [])]:
+        trainer.accumulate_gradients(pack(rows, 60), ClipSpec())
+        loads.append(await trainer.expert_load())
+    if "num_experts_per_tok" not in (CLEARED | UNCLEARED)[folder.name]:
+        assert not any(loads)
+        return
+    outputs = [model.model(torch.tensor(row.tokens[None, :-1]), output_router_logits=True) for row in rows]
+    by_layer = zip(*(output.router_logits for output in outputs), strict=True)
+    expected = [torch.cat(logits).topk(2).indices.flatten().bincount(minlength=4).tolist() for logits in by_layer]
+    assert [list(load.values()) for load in loads] == [expected] * 2
+
+
 @pytest.mark.parametrize("limits", [{}, {"cache_tokens": 70, "prefill_tokens": 7}], ids=["roomy", "cramped"])
 async def test_sampled_logprobs_equal_those_of_a_plain_forward_pass(folder, limits):
     engine = TorchEngine(smoke_spec({"inference": limits, "sampling.max_context": 64}), folder)

@@ -9,8 +9,10 @@ from safetensors.torch import load_file
 
 from runtime.errors import InputError
 from runtime.evaluation import wilson_interval
-from runtime.telemetry.catalogue import define
-from runtime.telemetry.events import Metrics, Outcome, Phase
+from runtime.harness.calculator import Calculator
+from runtime.mixer import reports
+from runtime.telemetry.catalogue import USUAL_PINS
+from runtime.telemetry.events import Metrics, Outcome, Phase, Sampler
 from tests.helpers import smoke_spec
 from tests.rig import Rig, at_phase, want
 
@@ -27,7 +29,11 @@ async def test_a_run_trains_evaluates_and_keeps_its_newest_checkpoints(rig):
     assert [event["step"] for event in rig.events("checkpoint_removed")] == [1, 2, 3]
     assert max(value for _, value in rig.series("train_infer_diff/new_infer/diff_abs_mean")) < 1e-4
     assert {value for _, value in rig.series("partial/avg_staleness")} == {0}
-    assert [tag for event in rig.events("metrics") for tag in event["values"] if not define(tag)] == []
+    for load, (_, tokens) in zip(rig.events("expert_load"), rig.series("perf/total_num_tokens"), strict=True):
+        assert load["layers"] == [1, 2]
+        assert tokens < sum(load["counts"][0]) < 2 * tokens  # Two experts each, for all but each row's last.
+    assert {report["sources"]["sums"]["target"] for report in rig.events("sampler")} == {2}
+    assert set(USUAL_PINS) <= {tag for event in rig.events("metrics") for tag in event["values"]}
     assert set(rig.store.read(5).components) == {"model", "optimizer", "mixer", "driver"}
 
 
@@ -139,6 +145,20 @@ async def test_a_halt_does_not_wait_for_a_rollout_that_hangs(rig):
             want(control, "stopped")
 
     assert (await rig.attempt({}, react, hang)).outcome is Outcome.STOPPED
+
+
+async def test_the_sampler_reports_what_a_stuck_rollout_awaits(rig, monkeypatch):
+    monkeypatch.setattr(reports, "REPORT_SECONDS", 0.05)
+    monkeypatch.setattr(Calculator, "call", lambda self, arguments: asyncio.Event().wait())
+
+    def react(event, control):
+        if isinstance(event, Sampler) and any(work.awaits == "tool" for work in event.oldest):
+            want(control, "stopped")
+
+    await rig.attempt({"evaluation.every": None}, react)
+    report = rig.events("sampler")[-1]
+    assert ("sums", "tool", "calc") in [(work["source"], work["awaits"], work["detail"]) for work in report["oldest"]]
+    assert report["sources"]["sums"]["in_flight"] > 0
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,22 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
+import wandb
+from tensorboardX.proto.event_pb2 import Event as TensorBoardEvent
 
+from runtime.attempt import _delivery
+from runtime.launch import TOKEN_VARIABLE
+from runtime.mirrors import Mirrors, TensorBoard
 from runtime.telemetry import shipper
-from runtime.telemetry.events import Log, Metrics
+from runtime.telemetry.catalogue import CATALOGUE, define, fill
+from runtime.telemetry.events import ExpertLoad, Log, Metrics
+from runtime.telemetry.experts import expert_metrics
 from runtime.telemetry.log import EventLog, LogReader
 from tests.e2e.stack import wait_for
-from tests.helpers import read_events
+from tests.helpers import read_events, smoke_spec
 
 
 @pytest.fixture
@@ -74,10 +82,51 @@ def test_the_shipper_repeats_until_acknowledged_and_passes_on_the_desired_state(
         threading.Thread(target=server.serve_forever, daemon=True).start()
         for _ in range(11):
             log.emit(Log(text="line"))
-        sender = shipper.Shipper(log, f"http://127.0.0.1:{server.server_port}/", "secret", 2, desired.append)
+        monkeypatch.setenv(TOKEN_VARIABLE, "secret")
+        control = SimpleNamespace(update=desired.append)
+        sender = shipper.Shipper(log, _delivery(f"http://127.0.0.1:{server.server_port}/", 2, control))
         sender.start()
         wait_for(lambda: sender.acked == 11, "the last acknowledgement", seconds=30)
         sender.close()
         server.shutdown()
     assert stored == list(range(1, 12))
     assert (desired[0].revision, desired[0].state) == (3, "paused")
+
+
+def test_expert_load_statistics():
+    counts = [[400, 200, 100, 50, 31, 10, 9, 0], [0] * 8]
+    values = expert_metrics(ExpertLoad(step=1, layers=[3, 4], counts=counts))
+    names = ("cv", "max_over_mean", "cold_share")
+    assert [values[f"moe/layer/3/{name}"] for name in names] == pytest.approx([1.29248791097, 4, 0.25])
+    assert [values[f"moe/{name}"] for name in names] == pytest.approx([1.29248791097 / 2, 2.5, 0.125])
+
+
+def test_no_definition_is_hidden_by_an_earlier_one():
+    assert [entry.tag for entry in CATALOGUE if define(fill(entry.tag, "name")) is not entry] == []
+
+
+def test_metrics_are_mirrored_to_tensorboard_and_wandb(tmp_path, monkeypatch):
+    for name, value in {"MODE": "offline", "CONFIG_DIR": tmp_path, "CACHE_DIR": tmp_path}.items():
+        monkeypatch.setenv(f"WANDB_{name}", str(value))
+    mirrors = Mirrors()
+    mirrors.open(smoke_spec({"mirror.to": ["tensorboard", "wandb"]}), "a run", tmp_path)
+    mirrors(Metrics(step=7, values={"actor/lr": 0.125}))
+    mirrors.close()
+    wandb.teardown()
+    records, written = next(tmp_path.glob("tensorboard/events*")).read_bytes(), []
+    while records:  # Each is its length, a checksum, an event and a checksum.
+        end = 12 + int.from_bytes(records[:8], "little")
+        written.append(TensorBoardEvent.FromString(records[12:end]))
+        records = records[end + 4 :]
+    assert [(e.step, v.tag, v.simple_value) for e in written for v in e.summary.value] == [(7, "actor/lr", 0.125)]
+    saved = next(tmp_path.glob("wandb/offline-*/*.wandb")).read_bytes()
+    assert (b"actor/lr" in saved, b"0.125" in saved) == (True, True)
+
+
+def test_a_mirror_that_fails_is_dropped_with_a_warning(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(TensorBoard, "write", lambda *_: 1 / 0)
+    mirrors = Mirrors()
+    mirrors.open(smoke_spec({"mirror.to": ["tensorboard"]}), "a run", tmp_path)
+    for step in (1, 2):
+        mirrors(Metrics(step=step, values={"x": 1}))
+    assert caplog.text.count("The tensorboard mirror failed") == 1

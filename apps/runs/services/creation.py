@@ -59,7 +59,8 @@ def fork_run(
 
 @transaction.atomic
 def _create(actor: User, name: str, resolved: Resolved, **lineage: Any) -> Run:
-    run = Run.objects.create(name=name, owner=actor, spec=resolved.spec.model_dump(mode="json"), **lineage)
+    spec = resolved.spec.model_dump(mode="json")
+    run = Run.objects.create(name=name, owner=actor, spec=spec, rates=spec["cost"], **lineage)
     DatasetUse.objects.bulk_create(
         DatasetUse(run=run, source=source, dataset=dataset) for source, dataset in resolved.datasets.items()
     )
@@ -90,4 +91,4 @@ def spec_at(run: Run, step: int) -> dict[str, Any]:
     names = [source.name for source in parse_spec(run.spec).sources]
     weights = {f"sources.{index}.weight": controls.source_weights[name] for index, name in enumerate(names)}
     steered = controls.model_dump(mode="json", include={"clip", "penalties"})
-    return apply_overrides(run.spec, {"optimizer.lr": controls.lr, **steered, **weights})
+    return apply_overrides(run.spec, {"optimizer.lr": controls.lr, "cost": run.rates, **steered, **weights})

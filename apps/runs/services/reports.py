@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from math import inf
 
 from apps.background import enqueue
+from apps.runs.accounting import ROLLOUT_PHASES, ROLLOUT_TAGS
 from apps.runs.models import Attempt, Checkpoint, LogLine, Notice, Run, Status
 from apps.runs.services.attempts import settle
 from runtime.telemetry import events
+
+SAMPLER_REPORTS_KEPT = 60
 
 
 @dataclass
@@ -17,22 +21,26 @@ class Reports:
     is_current: bool
 
     def record(self, event: events.AnyEvent, time: datetime) -> None:
+        attempt = self.attempt
+        attempt.first_time, attempt.last_time = attempt.first_time or time, max(attempt.last_time or time, time)
         match event:
             case events.Started():
-                self._started(event)
-            case events.Metrics(step=step):
-                self._reached(step)
+                self._started(event, time)
+            case events.Metrics():
+                self._reached(event)
             case events.Log(level=level, text=text):
-                self._log(time, level, text)
+                self.log(time, level, text)
             case events.Notice(text=text):
                 Notice.objects.create(run=self.run, time=time, step=self.attempt.last_step or 0, text=text)
-                self._log(time, "notice", text)
+                self.log(time, "notice", text)
             case events.Ended():
                 self._ended(event, time)
             case _ if not self.is_current:
                 pass
             case events.Phase():
-                self.run.phase = event.model_dump(exclude={"kind"}) | {"time": time.timestamp()}
+                self._enter_phase(event, time)
+            case events.Sampler():
+                self._sampled(event, time)
             case events.RevisionApplied(revision=revision, step=step):
                 self.run.revisions.filter(number__lte=revision, applied_step=None).update(applied_step=step)
             case _ if self.run.external:
@@ -44,8 +52,8 @@ class Reports:
             case events.CheckpointRemoved(step=step):
                 self.run.checkpoints.filter(step=step).delete()
 
-    def _started(self, event: events.Started) -> None:
-        self.attempt.packages = event.packages
+    def _started(self, event: events.Started, time: datetime) -> None:
+        self.attempt.packages, self.attempt.ready_time = event.packages, time
         self.attempt.first_step, self.attempt.last_step = event.step + 1, event.step
         if self.is_current:
             self.run.step = event.step
@@ -54,22 +62,41 @@ class Reports:
             if self.run.status == Status.STARTING:
                 self.run.status = Status.RUNNING
 
-    def _reached(self, step: int) -> None:
-        attempt = self.attempt
+    def _reached(self, event: events.Metrics) -> None:
+        attempt, step = self.attempt, event.step
         if attempt.first_step is None:
-            attempt.first_step = step  # Another trainer need not say where it started.
+            # Another trainer need not say where it started.
+            attempt.first_step, attempt.ready_time = step, attempt.first_time
+        if self.run.external and self.run.phase is None:
+            seconds = next((event.values[tag] for tag in ROLLOUT_TAGS if tag in event.values), 0)
+            attempt.rollout_seconds += seconds if 0 < seconds < inf else 0
         attempt.last_step = max(attempt.last_step or 0, step)
         if self.is_current:
             self.run.step = attempt.last_step
 
+    def _enter_phase(self, event: events.Phase | None, time: datetime) -> None:
+        last, now = self.run.phase, time.timestamp()
+        if last and last["name"] in ROLLOUT_PHASES:
+            self.attempt.rollout_seconds += max(now - last["time"], 0)
+        goes_on = last and event and (last["name"], last["detail"]) == (event.name, event.detail)
+        times = {"time": now, "since": last["since"] if last and goes_on else now}
+        self.run.phase = event.model_dump(exclude={"kind"}) | times if event else None
+
+    def _sampled(self, event: events.Sampler, time: datetime) -> None:
+        reports = self.run.sampler_reports
+        reports.create(time=time, **event.model_dump(exclude={"kind"}))
+        reports.filter(pk__in=reports.order_by("-id")[SAMPLER_REPORTS_KEPT:].values("pk")).delete()
+
     def _ended(self, event: events.Ended, time: datetime) -> None:
+        if self.is_current:
+            self._enter_phase(None, time)
         self.attempt.outcome, self.attempt.reason = event.outcome, event.reason
         level = "error" if event.outcome is events.Outcome.FAILED else "notice"
-        self._log(time, level, f"Attempt {self.attempt.number} {event.outcome}. {event.reason}".strip())
+        self.log(time, level, f"Attempt {self.attempt.number} {event.outcome}. {event.reason}".strip())
         if self.run.external and self.is_current:
             settle(self.run, self.attempt)
         else:
             enqueue("reconcile")  # The status changes once its processes are gone.
 
-    def _log(self, time: datetime, level: str, text: str) -> None:
+    def log(self, time: datetime, level: str, text: str) -> None:
         LogLine.objects.create(run=self.run, time=time, level=level, text=text)

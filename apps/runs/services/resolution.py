@@ -10,6 +10,7 @@ from apps.datasets import services as datasets
 from apps.datasets.models import Dataset
 from apps.infrastructure.services import endpoints
 from runtime.errors import InputError
+from runtime.mirrors import check_mirrors
 from runtime.models import hub
 from runtime.preflight import check_judges, check_tasks, load_source
 from runtime.spec import RunSpec, parse_spec
@@ -27,6 +28,7 @@ class Resolved:
 def resolve_spec(values: Any) -> Resolved:
     spec = parse_spec(values)
     check_judges(spec.penalties, endpoints())
+    check_mirrors(spec.mirror)
     pinned = spec.model_dump(mode="json")
     used = {}
     for source, source_values in zip(spec.sources, pinned["sources"], strict=True):

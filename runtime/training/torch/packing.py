@@ -20,6 +20,9 @@ class MicroBatch(Protocol):
     def size(self) -> int:
         """Token positions that the model computes."""
 
+    def tokens_at(self) -> Ints:
+        """How many of the rows' tokens each position stands for."""
+
     def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
         """Logits at the positions that predict a loss token, and which of them predicts each loss token of `rows`."""
 
@@ -49,6 +52,9 @@ class TokenTree:
         self.rows.append(row)
         self.size += added
 
+    def tokens_at(self) -> Ints:
+        return np.bincount(np.concatenate(self.paths), minlength=self.size)
+
     def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
         nodes = np.zeros((3, self.size), dtype=np.int64)
         for row, path in zip(self.rows, self.paths, strict=True):
@@ -75,6 +81,10 @@ class PaddedRows:
     @property
     def size(self) -> int:
         return len(self.rows) * (len(self.rows[0].tokens) - 1)
+
+    def tokens_at(self) -> Ints:
+        columns = np.arange(len(self.rows[0].tokens) - 1)
+        return np.concatenate([columns < len(row.tokens) - 1 for row in self.rows]).astype(np.int64)
 
     def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
         # Padding goes on the right, where a causal model never looks.

@@ -13,6 +13,7 @@ from runtime.credit.batch import Credit
 from runtime.inference.protocol import Weights
 from runtime.models.loading import Placement, to_wire, use_all_cores
 from runtime.models.masks import can_share_prefixes
+from runtime.models.routers import ExpertCounter
 from runtime.models.tokenizer import load_tokenizer
 from runtime.porter.rows import Row, fetch_rows
 from runtime.porter.store import PayloadStore
@@ -34,6 +35,7 @@ class TorchTrainer:
         self.policy = make_policy(spec, model_folder, self._placement)
         self._pack = pack_trees if can_share_prefixes(self.policy.model.config) else pack_padded
         self._parameters = {name: p for name, p in self.policy.model.named_parameters() if p.requires_grad}
+        self._experts = ExpertCounter(self.policy.model)
         options = spec.optimizer
         self._optimizer = torch.optim.AdamW(
             self._parameters.values(),
@@ -51,6 +53,9 @@ class TorchTrainer:
 
     async def progress(self) -> tuple[int, int]:
         return self._progress
+
+    async def expert_load(self) -> dict[int, list[int]]:
+        return self._experts.take()
 
     async def weight_buckets(self) -> list[list[str]]:
         buckets: list[list[str]] = []
@@ -102,7 +107,8 @@ class TorchTrainer:
         targets, sampling_logprobs, advantages, weights = (
             torch.from_numpy(np.concatenate(column)).to(device) for column in columns
         )
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+        counting = self._experts.counting(torch.from_numpy(micro_batch.tokens_at()))
+        with counting, torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             logits, which = micro_batch.logits(self.policy.model, dtype)
         distributions = torch.log_softmax(logits.float() / self._spec.sampling.temperature, dim=-1)
         del logits

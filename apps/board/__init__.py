@@ -1,0 +1,1 @@
+"""A run's live log, as data. The private page, a public link and the HTML export differ only in their `View`."""

@@ -1,0 +1,112 @@
+"""Series and tags, for charts and for CSV."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from io import StringIO
+from itertools import islice
+from math import inf
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apps.board.view import View
+from apps.metrics.models import CLOCK, POINT, Points
+from apps.metrics.services.series import Series, read_series
+from apps.metrics.thinning import thin
+from runtime.telemetry.catalogue import KINDS, parse_tag
+from runtime.telemetry.events import encode_number
+
+NOTHING = Series(np.empty(0, POINT), {})
+TAGS_AT_ONCE = 20
+
+
+@dataclass(frozen=True)
+class Selection:
+    max_points: int | None = None
+    # A window, in steps or in seconds since the run began.
+    axis: str = "step"
+    start: float = -inf
+    end: float = inf
+    # Adds each point's time, and statistics of the whole curve.
+    detail: bool = False
+
+
+def list_tags(view: View) -> list[dict[str, Any]]:
+    results = []
+    for shown in sorted(view.tags):
+        definition, name = parse_tag(view.tags[shown])
+        described = {**asdict(definition), "kind_means": KINDS[definition.kind]} if definition else {}
+        results.append(described | {"tag": shown, "of": name and view.text(name)})
+    return results
+
+
+def select_series(view: View, tags: list[str], selection: Selection) -> dict[str, Any]:
+    """A tag that was never logged, or that this view hides, gives an empty series."""
+    found, clock = _read(view, tags)
+    began = view.run.attempts.exclude(first_time=None).order_by("number").values_list("first_time", flat=True).first()
+    origin = began.timestamp() if began else 0
+
+    def points_json(points: Points, attempt: int | None = None) -> dict[str, Any]:
+        needs_times = selection.detail or selection.axis == "time"
+        times = _times(points, clock, attempt) - origin if needs_times else np.empty(0)
+        places = times if selection.axis == "time" else points["step"]
+        # One point beyond each edge, so that the line runs to it.
+        first = max(int(np.searchsorted(places, selection.start)) - 1, 0)
+        end = int(np.searchsorted(places, selection.end, side="right")) + 1
+        values = points["value"][first:end]
+        kept = first + thin(values, selection.max_points or len(values))
+        reply = {"steps": points["step"][kept], "values": _numbers(points["value"][kept])}
+        return reply | ({"times": times[kept].round(3)} if selection.detail else {})
+
+    return {
+        "series": {
+            tag: points_json(series.curve) | ({"statistics": _statistics(series)} if selection.detail else {})
+            for tag, series in found.items()
+        },
+        "abandoned": {
+            tag: [{"attempt": number, **points_json(tail, number)} for number, tail in series.abandoned.items()]
+            for tag, series in found.items()
+        },
+    }
+
+
+def write_csv(view: View, tags: list[str]) -> Iterator[bytes]:
+    """One point a row, none thinned away. A row that names an attempt was abandoned."""
+    yield b"tag,step,time,value,abandoned_attempt\r\n"
+    remaining = iter(tags)
+    while some := list(islice(remaining, TAGS_AT_ONCE)):
+        found, clock = _read(view, some)
+        for tag, series in found.items():
+            # A spreadsheet would run a cell that starts like a formula.
+            label, text = f"'{tag}" if tag.startswith(("=", "+", "-", "@", "\t", "\r")) else tag, StringIO()
+            for attempt, points in [(None, series.curve), *series.abandoned.items()]:
+                times = _times(points, clock, attempt).round(3).tolist()
+                csv.writer(text).writerows(
+                    (label, step, time, encode_number(value), attempt)
+                    for (step, value), time in zip(points.tolist(), times, strict=True)
+                )
+            yield text.getvalue().encode()
+
+
+def _read(view: View, tags: list[str]) -> tuple[dict[str, Series], Series]:
+    stored = read_series(view.run, {CLOCK, *(view.tags[tag] for tag in tags if tag in view.tags)})
+    return {tag: stored[view.tags[tag]] if tag in view.tags else NOTHING for tag in tags}, stored[CLOCK]
+
+
+def _times(points: Points, clock: Series, attempt: int | None) -> NDArray[np.float64]:
+    known = clock.curve if attempt is None else clock.abandoned.get(attempt, clock.curve)
+    return np.interp(points["step"], known["step"], known["value"]) if len(known) else np.zeros(len(points))
+
+
+def _numbers(values: NDArray[np.float64]) -> Any:
+    return values if np.isfinite(values).all() else list(map(encode_number, values.tolist()))
+
+
+def _statistics(series: Series) -> dict[str, Any]:
+    values, finite = series.curve["value"], series.finite["value"]
+    found = {"min": finite.min(), "max": finite.max(), "mean": finite.mean()} if len(finite) else {}
+    found |= {"last": values[-1]} if len(values) else {}
+    found |= {"change": float(values[-1]) - float(values[-2])} if len(values) > 1 else {}
+    return {"count": len(values)} | {name: encode_number(float(value)) for name, value in found.items()}

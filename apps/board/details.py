@@ -1,0 +1,56 @@
+"""The parts of the board that are fetched only when they are looked at."""
+
+from typing import Any
+
+from apps.board.pulse import seconds
+from apps.board.view import View
+from apps.errors import Conflict
+from apps.metrics.services.series import expert_loads
+from apps.trajectories import services as trajectories
+from runtime.spec import dump_yaml, parse_spec
+from runtime.telemetry.events import storable
+from runtime.telemetry.experts import balance
+
+LOG_LINES = 500
+ROLLOUTS = 12
+TURN_CHARACTERS = 4000
+
+
+def experts(view: View, step: int | None) -> dict[str, Any]:
+    """The load at the last step that has one, up to `step`."""
+    loads = expert_loads(view.run)
+    load = (loads if step is None else loads.filter(step__lte=step)).last() or loads.first()
+    if load is None:
+        return {"step": None}
+    steps = loads.values_list("step", flat=True)
+    reply = {"step": load.step, "first": steps.first(), "last": steps.last(), "layers": load.layers}
+    return reply | {"counts": load.table, **balance(load.table)}
+
+
+def log(view: View, after: int) -> dict[str, Any]:
+    lines = view.run.log_lines.filter(id__gt=after).order_by("-id")[:LOG_LINES]
+    results = [{"id": n.pk, "time": seconds(n.time), "level": n.level, "text": view.text(n.text)} for n in lines]
+    return {"results": results}
+
+
+def spec(view: View) -> dict[str, Any]:
+    # Through the schema, because Postgres keeps the keys of a JSON object in an order of its own.
+    values = view.run.spec and view.data(parse_spec(view.run.spec).model_dump(mode="json"))
+    return {"yaml": dump_yaml(values) if values else None}
+
+
+def rollouts(view: View) -> dict[str, Any]:
+    """The newest of those that were kept at random."""
+    results = []
+    for stored in trajectories.sequences_of(view.run).filter(in_sample=True)[:ROLLOUTS]:
+        try:
+            segments = trajectories.read_record(stored).sequence.segments
+        except Conflict:
+            break  # Retention has just removed its step.
+        turns = [
+            {"role": s.role, "sampled": s.sampled, "text": view.text(storable(s.text))[:TURN_CHARACTERS]}
+            for s in segments
+        ]
+        about = {"step": stored.step.number, "reward": stored.reward, "stop_reason": stored.stop_reason}
+        results.append(about | {"source": view.text(stored.source), "task": view.text(stored.task), "turns": turns})
+    return {"results": results}

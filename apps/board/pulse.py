@@ -1,0 +1,88 @@
+"""The part of the board that changes by the second. It is what a websocket frame carries."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Count, Max
+from django.utils import timezone
+
+from apps.board.view import View
+from apps.runs.accounting import account_for
+from apps.runs.models import LIVE, Attempt, Run, SamplerReport
+from runtime.seeds import derive_seed
+from runtime.spec.schema import CostSpec
+
+
+def pulse(view: View) -> dict[str, Any]:
+    run, now = view.run, timezone.now()
+    attempts = list(run.attempts.order_by("number"))
+    account, report = account_for(run, attempts, now), run.sampler_reports.order_by("id").last()
+    cost = {"parts": account.costs, "per_second": account.cost_per_second}
+    cost |= CostSpec.model_validate(run.rates).model_dump()
+    return {
+        "name": view.text(run.name),
+        "status": run.status,
+        "health": run.health,
+        "step": run.step,
+        "steps": run.spec["steps"] if run.spec else None,
+        "now": now.timestamp(),
+        "clock": {"began": seconds(account.began), "until": seconds(account.until), "running": account.is_running},
+        "cost": view.only("cost", cost),
+        "phase": view.only("status", _phase(view)),
+        "sampler": sampler_report(view, report) if report and view.shows & {"status", "sampler"} else None,
+        "cursors": _cursors(view, attempts),
+    }
+
+
+def seconds(moment: datetime | None) -> float | None:
+    return None if moment is None else moment.timestamp()
+
+
+def sampler_report(view: View, report: SamplerReport) -> dict[str, Any]:
+    oldest = [
+        {
+            "source": view.text(work["source"]),
+            "since": work["since"],
+            "awaits": work["awaits"],
+            "task": view.only("trajectories", view.text(work["task"])),
+            "detail": view.only("spec", view.text(work["detail"])),
+        }
+        for work in report.oldest
+    ]
+    sources = [{"name": view.text(name), **progress} for name, progress in report.sources.items()]
+    return {"time": seconds(report.time), "step": report.step, "sources": sources, "oldest": oldest}
+
+
+def _phase(view: View) -> dict[str, Any] | None:
+    phase = view.run.phase
+    if phase is None or view.run.status not in LIVE:
+        return None
+    # Any other detail may name the model, or a path.
+    is_plain = re.fullmatch(r"(checkpoint of )?step \d+", phase["detail"]) or "logs" in view.shows
+    return {
+        "name": view.text(phase["name"]),
+        "detail": view.text(phase["detail"]) if is_plain else "",
+        **{key: phase[key] for key in ("done", "total", "unit", "since")},
+    }
+
+
+def _cursors(view: View, attempts: list[Attempt]) -> dict[str, Any]:
+    """Each changes when there is something new to fetch."""
+    run: Run = view.run
+    metrics = sum(attempt.metric_batches for attempt in attempts), [attempt.first_step for attempt in attempts]
+    overview = (
+        metrics,
+        run.status,
+        run.pins,
+        [attempt.outcome for attempt in attempts],
+        run.notices.aggregate(Max("id"), Count("id")),
+        run.alerts.aggregate(Max("id"), Count("cleared")),
+        run.revisions.aggregate(Count("applied_step")),
+        run.hack_flags.aggregate(Max("id")),
+        run.stored_steps.aggregate(Max("id")),
+    )
+    audience = sorted(view.shows), sorted(view.aliases.values())
+    parts = {"metrics": metrics, "tags": (run.tags.count(), run.pins), "overview": overview}
+    cursors: dict[str, Any] = {name: f"{derive_seed(part, audience):x}" for name, part in parts.items()}
+    return cursors | {"log": view.only("logs", run.log_lines.aggregate(newest=Max("id"))["newest"])}

@@ -1,0 +1,100 @@
+"""What one audience may see of a run, and under what names."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from apps.metrics.services.series import tag_names
+from apps.runs.models import Run
+from runtime.telemetry.catalogue import USUAL_PINS, fill, parse_tag
+
+PANELS = {
+    "status": "Status, and what the step waits for",
+    "cost": "Cost",
+    "notices": "Notices",
+    "alerts": "Alerts",
+    "benchmarks": "Benchmarks",
+    "charts": "Pinned charts",
+    "sampler": "Sampler",
+    "composition": "Batch composition",
+    "experts": "Expert load",
+    "hacks": "Hack audit",
+    "metrics": "Every metric",
+}
+PRIVATE_PARTS = {
+    "trajectories": "Rollouts, task ids and the evidence of hacks",
+    "spec": "The spec, with any paths in it",
+    "logs": "The log and the reasons for failures, with any paths in them",
+    "users": "User names, and their reasons for changes",
+}
+EVERYTHING = frozenset(PANELS | PRIVATE_PARTS)
+# Without "metrics", a tag is shown only if it is pinned or a chosen panel draws it.
+TAGS_OF_PANELS = {
+    "benchmarks": re.compile(r"eval/.+/(avg@n|low|high|tasks|n)"),
+    "composition": re.compile(r"dynsam/.+/num_accepted/step|train/harness/.+/training/rollouts"),
+    "experts": re.compile(r"moe/.+"),
+    "hacks": re.compile(r"hack/.+"),
+}
+
+
+@dataclass(frozen=True)
+class View:
+    run: Run
+    shows: frozenset[str] = EVERYTHING
+    aliases: Mapping[str, str] = field(default_factory=dict)
+
+    def only(self, part: str, value: Any) -> Any:
+        """`value` if that part is shown, and None if not."""
+        return value if part in self.shows else None
+
+    def text(self, text: str) -> str:
+        """With each aliased name replaced, wherever it stands as a word."""
+        return self._names.sub(lambda found: self._folded[found[0].lower()], text) if self.aliases else text
+
+    def data(self, value: Any) -> Any:
+        match value:
+            case str():
+                return self.text(value)
+            case list():
+                return [self.data(item) for item in value]
+            case dict():
+                return {self.text(key): self.data(item) for key, item in value.items()}
+        return value
+
+    def tag(self, tag: str) -> str:
+        # In a tag of our own only the name is touched, or a source called "step" would rename timing_s/step.
+        definition, name = parse_tag(tag)
+        if definition is None:
+            return self.text(tag)
+        return fill(definition.tag, self.text(name)) if name and self.aliases else tag
+
+    @cached_property
+    def logged(self) -> list[str]:
+        return tag_names(self.run)
+
+    @cached_property
+    def pins(self) -> list[str]:
+        # Another trainer may use none of the usual names.
+        chosen = [tag for tag in self.run.pins or USUAL_PINS if tag in self.logged]
+        return (chosen or self.logged[: len(USUAL_PINS)]) if "charts" in self.shows else []
+
+    @cached_property
+    def tags(self) -> dict[str, str]:
+        """The tags that may be read, from the name that is shown to the real one."""
+        drawn = [pattern for panel, pattern in TAGS_OF_PANELS.items() if panel in self.shows]
+        return {
+            self.tag(tag): tag
+            for tag in self.logged
+            if "metrics" in self.shows or tag in self.pins or any(pattern.fullmatch(tag) for pattern in drawn)
+        }
+
+    @cached_property
+    def _folded(self) -> dict[str, str]:
+        return {name.lower(): alias for name, alias in self.aliases.items()}
+
+    @cached_property
+    def _names(self) -> re.Pattern[str]:
+        longest_first = "|".join(map(re.escape, sorted(self.aliases, key=len, reverse=True)))
+        return re.compile(rf"(?<![a-z0-9])(?:{longest_first})(?![a-z0-9])", re.IGNORECASE | re.ASCII)

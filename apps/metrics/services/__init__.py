@@ -1,0 +1,1 @@
+"""`recording` writes what runs report, `series` reads it, and `alerts` watches it."""

@@ -1,0 +1,67 @@
+"""Stores metrics and expert loads. The caller holds the run's row lock, and saves the attempt."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import numpy as np
+from django.db import connection
+
+from apps.metrics.models import CLOCK, COUNT, POINT, Alert, ExpertLoad, Points, Tag
+from apps.metrics.services.alerts import raise_alert
+from apps.runs.models import Attempt, Run
+from runtime.telemetry import events
+
+BATCHES_BETWEEN_MERGES = 25
+SEALED_BYTES = 1000 * POINT.itemsize
+MERGE = """
+    WITH small AS (DELETE FROM metrics_chunk WHERE attempt_id = %(attempt)s AND NOT sealed RETURNING *)
+    INSERT INTO metrics_chunk (tag_id, attempt_id, points, sealed)
+    SELECT tag_id, %(attempt)s, string_agg(points, '' ORDER BY id), sum(length(points)) >= %(sealed)s
+    FROM small GROUP BY tag_id
+"""
+
+
+def record_metrics(attempt: Attempt, logged: list[tuple[events.Metrics, datetime]]) -> None:
+    rows = [(event.step, event.values) for event, _ in logged]
+    for event, time in logged:
+        # A score that comes late for an earlier step must not move that step in time.
+        if attempt.clocked_step is None or event.step > attempt.clocked_step:
+            attempt.clocked_step = event.step
+            rows.append((event.step, {CLOCK: time.timestamp()}))
+    ids = tag_ids(attempt.run, set[str]().union(*(values for _, values in rows)))
+    if not ids:
+        return
+    tags = np.concatenate([np.fromiter(map(ids.__getitem__, values), np.int64) for _, values in rows])
+    points = np.empty(len(tags), POINT)
+    points["step"] = np.repeat([step for step, _ in rows], [len(values) for _, values in rows])
+    points["value"] = np.concatenate([np.fromiter(values.values(), np.float64) for _, values in rows])
+
+    if len(broken := np.flatnonzero(~np.isfinite(points["value"]))):
+        (step, value), name = points[broken[0]].item(), Tag.objects.get(pk=tags[broken[0]]).name
+        raise_alert(attempt.run, Alert.Kind.NON_FINITE, f"A metric was {events.encode_number(value)}.", name, step)
+    order = np.argsort(tags, kind="stable")
+    distinct, starts = np.unique(tags[order], return_index=True)
+    add_chunks(attempt, zip(distinct.tolist(), np.split(points[order], starts[1:]), strict=True))
+
+
+def tag_ids(run: Run, names: set[str]) -> dict[str, int]:
+    """Of the run's tags, after adding any of `names` that it lacks. With no names, nothing is looked up."""
+    known = dict(run.tags.values_list("name", "id")) if names else {}
+    added = Tag.objects.bulk_create(Tag(run=run, name=name) for name in sorted(names - known.keys()))
+    return known | {tag.name: tag.pk for tag in added}
+
+
+def add_chunks(attempt: Attempt, by_tag: Iterable[tuple[int, Points]]) -> None:
+    with connection.cursor() as cursor:
+        with cursor.copy("COPY metrics_chunk (tag_id, attempt_id, points) FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(["int8", "int8", "bytea"])
+            for tag_id, points in by_tag:
+                copy.write_row((tag_id, attempt.pk, points.tobytes()))
+        attempt.metric_batches += 1
+        if attempt.metric_batches % BATCHES_BETWEEN_MERGES == 0:
+            cursor.execute(MERGE, {"attempt": attempt.pk, "sealed": SEALED_BYTES})
+
+
+def record_expert_load(attempt: Attempt, event: events.ExpertLoad) -> None:
+    values = {"layers": event.layers, "counts": np.array(event.counts, COUNT).tobytes()}
+    ExpertLoad.objects.update_or_create(attempt=attempt, step=event.step, defaults=values)

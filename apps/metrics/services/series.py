@@ -1,0 +1,94 @@
+"""A run's series, put together from its attempts. The newest is the curve; earlier ones supply the steps before it."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+import psycopg
+from django.db import connection
+from django.db.models import Q, QuerySet
+
+from apps.metrics.models import CLOCK, POINT, ExpertLoad, Points
+from apps.runs.models import Attempt, Run
+
+CHUNKS = """
+    SELECT tag.name, chunk.attempt_id, chunk.points
+    FROM metrics_tag tag JOIN metrics_chunk chunk ON chunk.tag_id = tag.id
+    WHERE tag.run_id = %s AND tag.name = ANY(%s) ORDER BY chunk.id
+"""
+
+
+@dataclass(frozen=True)
+class Series:
+    curve: Points
+    # By attempt: what it logged after the step that a later attempt went back to.
+    abandoned: dict[int, Points]
+
+    @property
+    def finite(self) -> Points:
+        return self.curve[np.isfinite(self.curve["value"])]
+
+    def at(self, step: int) -> float | None:
+        found = self.curve["value"][self.curve["step"] == step]
+        return float(found[0]) if len(found) else None
+
+
+def tag_names(run: Run) -> list[str]:
+    return sorted(run.tags.exclude(name=CLOCK).values_list("name", flat=True))
+
+
+def read_series(run: Run, tags: Collection[str]) -> dict[str, Series]:
+    stored, attempts, series = read_by_attempt(run, tags), replaced_from(run), {}
+    for tag in tags:
+        current, abandoned = [np.empty(0, POINT)], {}
+        for attempt, limit in attempts:
+            if (points := stored.get((tag, attempt.pk))) is None:
+                continue
+            kept = points["step"] < limit
+            if not kept.all():
+                points, abandoned[attempt.number] = points[kept], _last_of_each_step(points[~kept])
+            current.append(points)
+        series[tag] = Series(_last_of_each_step(np.concatenate(current)), abandoned)
+    return series
+
+
+def read_by_attempt(run: Run, tags: Collection[str]) -> dict[tuple[str, int], Points]:
+    """By tag and attempt id, as they came."""
+    parts = defaultdict(list)
+    connection.ensure_connection()
+    # In binary: the ORM would have the points spelt out in hexadecimal.
+    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
+        for tag, attempt_id, points in cursor.execute(CHUNKS, [run.pk, list(tags)], binary=True, prepare=False):
+            parts[tag, attempt_id].append(points)
+    return {key: np.frombuffer(b"".join(chunks), POINT) for key, chunks in parts.items()}
+
+
+def replaced_from(run: Run) -> list[tuple[Attempt, float]]:
+    """Each attempt, from the first, with the step from which later ones take its place."""
+    pairs, limit = [], inf
+    for attempt in run.attempts.order_by("-number"):
+        pairs.append((attempt, limit))
+        limit = min(limit, inf if attempt.first_step is None else attempt.first_step)
+    return pairs[::-1]
+
+
+def latest_value(run: Run, tag: str) -> float | None:
+    curve = read_series(run, [tag])[tag].curve
+    return float(curve["value"][-1]) if len(curve) else None
+
+
+def expert_loads(run: Run) -> QuerySet[ExpertLoad]:
+    """Those on the curve, by step."""
+    current = Q(pk__in=[])
+    for attempt, limit in replaced_from(run):
+        current |= Q(attempt=attempt) if limit == inf else Q(attempt=attempt, step__lt=limit)
+    return ExpertLoad.objects.filter(current).order_by("step")
+
+
+def _last_of_each_step(points: Points) -> Points:
+    if (np.diff(points["step"]) > 0).all():
+        return points
+    backwards = points[::-1]
+    return backwards[np.unique(backwards["step"], return_index=True)[1]]

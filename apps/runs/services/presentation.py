@@ -1,0 +1,55 @@
+"""What an operator adds to a run's page. None of it reaches the trainer."""
+
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts.models import Role, User
+from apps.accounts.services import record_change, require
+from apps.names import clean_name
+from apps.runs.models import Notice, Run
+from apps.runs.news import announce
+from runtime.errors import InputError
+from runtime.spec.base import validate
+from runtime.spec.schema import CostSpec
+from runtime.telemetry.events import storable
+
+MAX_NOTICE_LENGTH = 2000
+
+
+@transaction.atomic
+def post_notice(actor: User, run: Run, text: str) -> Notice:
+    require(actor, Role.OPERATOR)
+    if not 0 < len(text := text.strip()) <= MAX_NOTICE_LENGTH:
+        raise InputError(f"Write the notice first, in at most {MAX_NOTICE_LENGTH:,} characters.")
+    record_change(actor, "posted a notice on", run)
+    announce(run.pk)
+    return Notice.objects.create(run=run, time=timezone.now(), step=run.step, text=storable(text))
+
+
+@transaction.atomic
+def remove_notice(actor: User, notice: Notice) -> None:
+    require(actor, Role.OPERATOR)
+    record_change(actor, "removed a notice from", notice.run)
+    announce(notice.run_id)
+    notice.delete()
+
+
+@transaction.atomic
+def edit_run(
+    actor: User, run: Run, name: str | None = None, rates: dict[str, Any] | None = None, pins: list[str] | None = None
+) -> Run:
+    """`rates` may be given in part, and apply to the whole run. With no pins, the page has the usual ones."""
+    require(actor, Role.OPERATOR)
+    run = Run.objects.select_for_update().get(pk=run.pk)
+    if name is not None:
+        run.name = clean_name(name, "run")
+    if rates is not None:
+        run.rates = validate(CostSpec, run.rates | rates).model_dump()
+        record_change(actor, "set the rates of", run)
+    if pins is not None:
+        run.pins = list(dict.fromkeys(pins))
+    run.save()
+    announce(run.pk)
+    return run

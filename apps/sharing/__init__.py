@@ -1,0 +1,1 @@
+"""Ways for a run to leave this server: public links, and bundles."""

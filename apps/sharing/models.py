@@ -1,0 +1,42 @@
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from apps.accounts.models import User
+from apps.board.view import View
+from apps.runs.models import Run
+
+
+class Share(models.Model):
+    """A public, read-only, live link. Whoever has its key may see what it shows."""
+
+    key = models.CharField(unique=True)
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    runs = models.ManyToManyField(Run, related_name="shares")
+    title = models.CharField(blank=True)
+    shows = models.JSONField(help_text="The panels and the private parts that were chosen.")
+    aliases = models.JSONField(default=dict, help_text="By real name.")
+    expires = models.DateTimeField(null=True)
+    revoked = models.DateTimeField(null=True)
+    created = models.DateTimeField(auto_now_add=True)
+    updated = models.DateTimeField(auto_now=True)
+
+    def __str__(self) -> str:
+        return f"public link {self.pk}"
+
+    @property
+    def url(self) -> str:
+        return f"{settings.SHARE_URL}/public/{self.key}/"
+
+    @property
+    def api(self) -> str:
+        return f"{self.url}api/"
+
+    @property
+    def state(self) -> str:
+        return "revoked" if self.revoked else "expired" if self.expires and self.expires <= timezone.now() else "open"
+
+    @property
+    def views(self) -> list[View]:
+        """The public knows a run by its place in this list, and not by its id."""
+        return [View(run, frozenset(self.shows), self.aliases) for run in self.runs.order_by("id")]

@@ -1,0 +1,65 @@
+"""The board's routes, for whoever has a link. No sign-in is looked at, so an owner sees what the public does."""
+
+from functools import cached_property
+from typing import Any
+
+from django.core.cache import cache
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import URLPattern, path
+from django.views.decorators.gzip import gzip_page
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from apps.board.api import BoardViewSet
+from apps.board.view import View
+from apps.rest import checked
+from apps.sharing.models import Share
+from apps.sharing.services import open_share, view_at
+from runtime.seeds import derive_seed
+
+CACHE_SECONDS = 10
+LARGEST_CACHED_BYTES = 500_000
+
+
+class PlaceSerializer(serializers.Serializer[Any]):
+    run = serializers.IntegerField(min_value=0, default=0)
+
+
+class PublicBoard(BoardViewSet):
+    authentication_classes = ()
+    permission_classes = ()
+    schema = None
+    most_points = 200_000
+
+    @cached_property
+    def share(self) -> Share:
+        return open_share(self.kwargs["pk"])
+
+    def find_view(self) -> View:
+        return view_at(self.share, checked(PlaceSerializer, self.request.query_params)["run"])
+
+    def get_reply(self, request: Request, pk: str, route: str) -> HttpResponseBase:
+        """Every open page asks the same thing after each step, with the cursor as `v`. One answer serves them all."""
+        key = f"public:{derive_seed(self.share.updated, request.get_full_path())}"
+        if "v" in request.query_params and (content := cache.get(key)):
+            return HttpResponse(content, content_type="application/json")
+        reply = getattr(self, route)(request, pk)
+        if "v" in request.query_params and not reply.streaming:
+            content = self.renderer_classes[0]().render(reply.data)
+            if len(content) < LARGEST_CACHED_BYTES:
+                cache.set(key, content, CACHE_SECONDS)
+        return reply
+
+
+def _serve(request: HttpRequest, pk: str, route: str) -> HttpResponseBase:
+    reply = PublicBoard.as_view({"get": "get_reply"})(request, pk=pk, route=route)
+    # The link is the only credential, so any site that has it may read it. No cache may outlive a revocation.
+    reply.headers["Access-Control-Allow-Origin"] = "*"
+    reply.headers["Cache-Control"] = "no-store"
+    return reply
+
+
+urlpatterns: list[URLPattern] = [
+    path(f"{action.url_path}/", gzip_page(_serve), {"route": action.__name__})
+    for action in BoardViewSet.get_extra_actions()
+]

@@ -1,0 +1,81 @@
+"""`run.json` in a bundle: the rows that belong to a run. The fields are listed, so a new column changes no format."""
+
+from typing import Any
+
+from django.db import models
+from pydantic import TypeAdapter
+
+from apps.accounts.models import User
+from apps.metrics.models import Alert
+from apps.names import clean_name
+from apps.runs.models import OVER, Attempt, LogLine, Notice, Revision, Run, SamplerReport, Status
+from apps.trajectories.models import HackFlag, StoredSequence, StoredStep
+from runtime.spec import parse_spec
+from runtime.spec.base import validate
+from runtime.spec.schema import CostSpec
+from runtime.telemetry import events
+
+FORMAT = 1
+TABLES: dict[str, tuple[type[models.Model], str]] = {
+    "attempts": (
+        Attempt,
+        "number first_step last_step packages outcome reason first_time ready_time last_time rollout_seconds",
+    ),
+    "revisions": (Revision, "number state controls reason applied_step created"),
+    "notices": (Notice, "time step text"),
+    "log": (LogLine, "time level text"),
+    "sampler": (SamplerReport, "time step sources oldest"),
+    "alerts": (Alert, "kind text tag step last_step raised cleared"),
+    "hack_flags": (HackFlag, "time step source harness verdict auditor task evidence"),
+}
+
+
+def describe_run(run: Run) -> dict[str, Any]:
+    described: dict[str, Any] = {"format": FORMAT, "owner": run.owner.username}
+    described["run"] = {key: getattr(run, key) for key in ("name", "spec", "status", "reason", "step", "rates", "pins")}
+    for name, (model, fields) in TABLES.items():
+        described[name] = list(model._default_manager.filter(run=run).order_by("id").values(*fields.split()))
+    described["authors"] = dict(run.revisions.values_list("number", "author__username"))
+    described["steps"] = [
+        {
+            "number": step.number,
+            "sequences": list(step.sequences.order_by("id").values(*events.StoredSequence.model_fields)),
+        }
+        for step in run.stored_steps.order_by("number")
+    ]
+    return described
+
+
+def restore_run(actor: User, described: dict[str, Any]) -> Run:
+    """As an external run that is over. Its people have no accounts here, so their names go in the reasons."""
+    values = described["run"]
+    run = Run.objects.create(
+        name=clean_name(values["name"], "run"),
+        owner=actor,
+        external=True,
+        spec=values["spec"] and parse_spec(values["spec"]).model_dump(mode="json"),
+        status=values["status"] if values["status"] in OVER else Status.STOPPED,
+        reason=f"Imported from a bundle, in which it was {values['status']}. {values['reason']}".strip(),
+        step=values["step"],
+        rates=validate(CostSpec, values["rates"]).model_dump(),
+        pins=TypeAdapter(list[str]).validate_python(values["pins"]),
+    )
+    for name, (model, fields) in TABLES.items():
+        rows = [model(run=run, **{field: row[field] for field in fields.split()}) for row in described[name]]
+        model._default_manager.bulk_create(rows, batch_size=1000)
+    for row in described["revisions"]:
+        author = described["authors"][str(row["number"])]
+        reason = f"{row['reason']} (made by {author}, before the import)".strip() if author else row["reason"]
+        revision = run.revisions.filter(number=row["number"])
+        revision.update(created=row["created"], author=actor if author else None, reason=reason)
+        revision.update(controls=(controls := revision.get().desired.controls) and controls.model_dump(mode="json"))
+    if not described["revisions"]:
+        raise ValueError("it has no revision")
+    for report in run.sampler_reports.all():
+        checked = events.Sampler(step=report.step, sources=report.sources, oldest=report.oldest).model_dump()
+        run.sampler_reports.filter(pk=report.pk).update(sources=checked["sources"], oldest=checked["oldest"])
+    for row in described["steps"]:
+        step = StoredStep.objects.create(run=run, number=row["number"])
+        sequences = [events.StoredSequence.model_validate(entry).model_dump() for entry in row["sequences"]]
+        StoredSequence.objects.bulk_create(StoredSequence(step=step, **entry) for entry in sequences)
+    return run

@@ -1,0 +1,133 @@
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.db import transaction
+from django.http import Http404
+from django.utils import timezone
+
+from apps.accounts.models import Role, User
+from apps.accounts.services import record_change, require
+from apps.board.view import EVERYTHING, PANELS, View
+from apps.errors import Conflict
+from apps.metrics.services.series import tag_names
+from apps.names import clean_name
+from apps.runs.models import Run
+from apps.runs.news import announce
+from apps.sharing.models import Share
+from runtime.errors import InputError, suggest
+from runtime.telemetry.catalogue import parse_tag
+
+MOST_RUNS = 8
+GONE = "This link has expired, was revoked, or never was one."
+
+
+@transaction.atomic
+def create_share(actor: User, runs: Sequence[Run], **options: Any) -> Share:
+    """With no options it shows every panel and nothing private, for ever."""
+    require(actor, Role.OPERATOR)
+    if not 0 < len(runs) <= MOST_RUNS:
+        raise InputError(f"A link shows from 1 to {MOST_RUNS} runs.")
+    share = Share.objects.create(key=secrets.token_urlsafe(24), owner=actor, shows=list(PANELS))
+    share.runs.set(runs)
+    _apply(share, **options)
+    record_change(actor, "made", share)
+    return share
+
+
+@transaction.atomic
+def change_share(actor: User, share: Share, **options: Any) -> Share:
+    require(actor, Role.OPERATOR)
+    share = Share.objects.select_for_update().get(pk=share.pk)
+    if share.state != "open":
+        raise Conflict(f"This link is {share.state}. Make a new one.")
+    _apply(share, **({"expires": share.expires} | options))
+    record_change(actor, "changed", share)
+    return share
+
+
+@transaction.atomic
+def revoke_share(actor: User, share: Share) -> None:
+    require(actor, Role.OPERATOR)
+    if Share.objects.filter(pk=share.pk, revoked=None).update(revoked=timezone.now()):
+        record_change(actor, "revoked", share)
+        _tell_viewers(share)
+
+
+def open_share(key: str) -> Share:
+    share = Share.objects.filter(key=key).first() if key.isprintable() else None
+    if share is None or share.state != "open":
+        raise Http404(GONE)
+    return share
+
+
+def view_at(share: Share, place: int) -> View:
+    if place >= len(views := share.views):
+        raise Http404(f"This link has {len(views)} runs, counted from 0.")
+    return views[place]
+
+
+def names_to_alias(runs: Sequence[Run]) -> dict[str, list[str]]:
+    """The names of sources and of harnesses, from the specs and from whatever the runs have reported."""
+    names: dict[str, set[str]] = {"source": set(), "harness": set()}
+    for run in runs:
+        for source in run.spec["sources"] if run.spec else []:
+            names["source"].add(source["name"])
+            names["harness"].add(source["harness"]["name"])
+        for definition, name in map(parse_tag, tag_names(run)):
+            for role, found in names.items():
+                found.update([name] if definition and name and f"<{role}>" in definition.tag else [])
+        for sources in run.sampler_reports.values_list("sources", flat=True):
+            names["source"].update(sources)
+        for role, found in names.items():
+            found.update(run.hack_flags.values_list(role, flat=True).distinct())
+    return {role: sorted(found) for role, found in names.items()}
+
+
+def links_are_local() -> bool:
+    host = urlsplit(settings.SHARE_URL).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
+def _apply(
+    share: Share,
+    title: str | None = None,
+    shows: Collection[str] | None = None,
+    aliases: Mapping[str, str] | None = None,
+    expires: datetime | None = None,
+) -> None:
+    if title is not None:
+        share.title = clean_name(title, "link") if title.strip() else ""
+    if shows is not None:
+        if unknown := sorted(set(shows) - EVERYTHING):
+            raise InputError(f"A link has no part named '{unknown[0]}'. {suggest(unknown[0], sorted(EVERYTHING))}")
+        share.shows = sorted(set(shows))
+    if aliases is not None:
+        share.aliases = {clean_name(name, "alias's source"): clean_name(a, "alias") for name, a in aliases.items()}
+        _check_distinct(share)
+    if expires and expires <= timezone.now():
+        raise InputError("The link would already have expired. Choose a later time.")
+    share.expires = expires
+    share.save()
+    _tell_viewers(share)
+
+
+def _check_distinct(share: Share) -> None:
+    """Two series under one name would hide each other."""
+    for view in share.views:
+        seen: dict[str, str] = {}
+        for tag in view.logged:
+            if (other := seen.setdefault(view.tag(tag), tag)) != tag:
+                raise InputError(f"{other} and {tag} would both be shown as {view.tag(tag)}. Use other aliases.")
+
+
+def _tell_viewers(share: Share) -> None:
+    for run_id in share.runs.values_list("pk", flat=True):
+        announce(run_id)

@@ -1,0 +1,116 @@
+// A board: the live log of one run or several. This file says which panels go on which view.
+
+import { div, el, section, span } from "../dom.js";
+import { composition } from "./composition.js";
+import { chartControls, chartDialog } from "./controls.js";
+import { experts } from "./experts.js";
+import { log, rollouts, spec } from "./extras.js";
+import { Gallery } from "./gallery.js";
+import { hacks } from "./hacks.js";
+import { alerts, notices } from "./notices.js";
+import { loadPlotly } from "./plot.js";
+import { Runs } from "./runs.js";
+import { sampler } from "./sampler.js";
+import { State } from "./state.js";
+import { statusBlock } from "./status.js";
+import { metricsTree } from "./tree.js";
+
+const TICK_MS = 500;
+// In the order that the penalties page shows them.
+const PENALTY_TAGS = [/^penalty\/.+\/hit_rate$/, /^penalty\/[^/]+\/hit_tokens$/, /^train\/adv_pos/, /^train\/adv_neg/, /^penalty\/signed\/.*scale$/, /^penalty\/signed\/.*clamped$/, /^penalty\/.+\/error_rate$/];
+
+const forEachRun = (panel) => (board) => board.runs.all.map((run) => panel(board, run));
+
+function benchmarks({ runs, gallery }) {
+  const grid = gallery.grid({ isBenchmark: true });
+  grid.classList.add("wide");
+  const element = section("Benchmarks", "Held-out tasks, never trained on. Bars are 95% intervals.", grid);
+  runs.on(["overview", "tags"], () => {
+    grid.show([...new Set(runs.all.flatMap((run) => run.overview.benchmarks.map(({ tag }) => tag)))].filter((tag) => runs.tags.includes(tag)));
+    element.hidden = !grid.childElementCount;
+  });
+  return element;
+}
+
+function pinned(board) {
+  const { runs, state, gallery } = board;
+  const grid = gallery.grid();
+  const nothing = div("card empty-card", el("h2", {}, "No metrics yet"), el("p", { className: "muted" }, "Charts appear here as the run reports its first steps."));
+  const show = () => {
+    grid.show(gallery.pins.tags.filter((tag) => runs.tags.includes(tag)));
+    nothing.hidden = grid.childElementCount;
+  };
+  runs.on(["overview", "tags"], show);
+  state.watch(["pin"], show);
+  return section("Training", "", chartControls(board), nothing, grid);
+}
+
+function penalties({ runs, gallery }) {
+  const grid = gallery.grid();
+  runs.on(["tags"], () => grid.show([...new Set(PENALTY_TAGS.flatMap((pattern) => runs.tags.filter((tag) => pattern.test(tag)).sort().reverse()))]));
+  return grid;
+}
+
+// A view's title, then each of its panels with the part that the audience must be shown to get it.
+const VIEWS = {
+  overview: ["Overview", ["alerts", alerts], [null, forEachRun(statusBlock)], ["notices", notices], ["benchmarks", benchmarks], ["charts", pinned], ["sampler", forEachRun(sampler)], ["composition", composition], ["experts", experts], ["hacks", hacks]],
+  metrics: ["Metrics", ["metrics", metricsTree]],
+  rollouts: ["Rollouts", ["trajectories", forEachRun(rollouts)]],
+  spec: ["Spec", ["spec", forEachRun(spec)]],
+  log: ["Log", ["logs", forEachRun(log)]],
+  penalties: [null, [null, penalties]],
+};
+
+function connectionBanner(runs, root) {
+  const banner = el("div", { className: "banner warning", role: "status" });
+  runs.on(["connection"], () => {
+    const states = runs.all.map((run) => run.connection);
+    if (states.includes("gone")) return root.dispatchEvent(new Event("gone"));
+    banner.textContent = states.includes("lost") ? "The connection to the server is lost; trying again. Training is not affected." : runs.problem ? `This page may be behind; trying again. ${runs.problem.message}` : "";
+  });
+  return banner;
+}
+
+/** With `views`, those are stacked on one page. With none, the board has tabs for all that its audience may see. */
+export async function mountBoard(root, source, outerSignal, { views } = {}) {
+  const closing = new AbortController();
+  const signal = AbortSignal.any([outerSignal, closing.signal]);
+  root.addEventListener("gone", () => {
+    closing.abort();
+    root.replaceChildren(div("empty", el("h2", {}, "This page is no longer shared"), el("p", { className: "muted" }, "Its link has expired or was revoked.")));
+  });
+  loadPlotly().catch(() => {}); // Only a head start. The first chart tries again, and reports a failure.
+  const state = new State(signal);
+  const runs = new Runs(source, state, signal);
+  const waiting = div("loading", span("spinner"), "Loading");
+  root.className = "board";
+  root.append(connectionBanner(runs, root), waiting);
+  await runs.ready;
+  if (signal.aborted) return;
+
+  const { shows } = runs.all[0].overview;
+  // What the owner shares can change under an open page. This listens first, so no panel sees the change.
+  runs.on(["overview"], () => {
+    if (runs.all.every((run) => String(run.overview.shows) === String(shows))) return;
+    closing.abort();
+    location.reload();
+  });
+  const ticker = setInterval(() => runs.dispatchEvent(new Event("tick")), TICK_MS);
+  signal.addEventListener("abort", () => clearInterval(ticker));
+  const runSwitch = () => (runs.all.length > 1 ? state.switch("run", runs.all.map((run) => [run.key, run.pulse.name])) : "");
+  const board = { runs, state, gallery: new Gallery(runs, state), runSwitch, isNamed: !views };
+  const panelsOf = (name) => VIEWS[name].slice(1).filter(([part]) => !part || shows.includes(part));
+  const build = (name) => div("view", panelsOf(name).flatMap(([, panel]) => panel(board)));
+  waiting.replaceWith(...(views ? views.map(build) : tabbed(state, Object.keys(VIEWS).filter((name) => VIEWS[name][0] && panelsOf(name).length), build)), chartDialog(board));
+}
+
+function tabbed(state, names, build) {
+  const [built, holder] = [new Map(), div("")];
+  state.watch(["view"], () => {
+    const current = names.includes(state.get("view")) ? state.get("view") : names[0];
+    if (!built.has(current)) built.set(current, holder.appendChild(build(current)));
+    for (const [name, view] of built) view.hidden = name !== current;
+  });
+  const tabs = state.switch("view", names.map((name) => [name, VIEWS[name][0]]));
+  return [Object.assign(tabs, { className: "tabs", hidden: names.length < 2 }), holder];
+}

@@ -1,0 +1,69 @@
+// The dynamic sampler: a feed of its reports and of finished steps, beside a table of the batch being gathered.
+
+import { div, el, muted, redraw, section, table, term } from "../dom.js";
+import * as format from "./format.js";
+
+const FEED_LENGTH = 40;
+const COLUMNS = [
+  "Source",
+  term("Accepted", "Groups that passed the filter, of this source's share of the batch."),
+  "",
+  term("Lacking", "Groups that its share still needs."),
+  term("Judged", "Groups that have finished and been graded, accepted or not."),
+  term("In flight", "Groups that are being rolled out."),
+  term("Pass rate", "The mean over its judged groups."),
+];
+
+function totalOf(sources) {
+  const sum = (of) => sources.reduce((total, source) => total + of(source), 0);
+  const rated = sum(({ pass_rate, judged }) => (pass_rate == null ? 0 : judged));
+  const counts = Object.fromEntries(["accepted", "target", "judged", "in_flight"].map((key) => [key, sum((source) => source[key])]));
+  const lacking = sum(({ accepted, target }) => Math.max(target - accepted, 0));
+  return { name: "All", ...counts, lacking, pass_rate: rated ? sum(({ pass_rate, judged }) => (pass_rate ?? 0) * judged) / rated : null };
+}
+
+function sourceRow({ name, accepted, target, judged, in_flight, pass_rate, lacking = Math.max(target - accepted, 0) }) {
+  const bar = el("progress", { value: target ? (target - lacking) / target : 0 });
+  return [name, `${accepted} / ${target}`, bar, ...[lacking, judged, in_flight].map((count) => format.value(count)), format.value(pass_rate, "share")];
+}
+
+function feedOf(run, reports) {
+  const { feed, marks, headline } = run.overview;
+  const { unit, title } = run.tags.get(headline) ?? {};
+  const report = ({ time, sources }) => {
+    const { accepted, target, judged, in_flight, pass_rate } = totalOf(sources);
+    return { time, look: "", text: `${accepted}/${target} accepted · ${judged} judged · ${in_flight} in flight${pass_rate == null ? "" : ` · ${format.value(pass_rate, "share")} pass`}` };
+  };
+  const step = ({ time, step, value, change, tokens, redone }) => {
+    const parts = [`Step ${step}${redone ? ", done again" : ""}`, `${(title ?? headline).toLowerCase()} ${format.value(value, unit)} ${format.change(change, unit)}`.trim(), tokens && `${format.value(tokens)} tokens`];
+    return { time, look: "step", text: parts.filter(Boolean).join(" · ") };
+  };
+  const { status, clock } = run.pulse;
+  const end = !clock.running && clock.until && ["paused", "stopped", "finished", "failed"].includes(status) ? [{ time: clock.until, look: "notice", text: `The run ${status === "paused" ? "is " : ""}${status}` }] : [];
+  const restarts = marks.filter(({ kind }) => kind === "restart").map(({ time, text }) => ({ time, look: "error", text }));
+  return [...end, ...feed.steps.map(step), ...reports.map(report), ...restarts].sort((a, b) => b.time - a.time).slice(0, FEED_LENGTH);
+}
+
+export function sampler({ runs }, run) {
+  const [feed, sources, age] = [el("div", { className: "log", tabIndex: 0 }), div("scrolls"), muted()];
+  const title = runs.all.length > 1 ? `Sampler: ${run.pulse.name}` : "Sampler";
+  const element = section(title, "A group whose rollouts all pass or all fail teaches nothing, so sampling goes on until each source has its share.", div("card pair", sources, feed));
+  element.tools.append(age);
+  // Between two overviews, reports arrive with the pulse.
+  let recent = [];
+
+  runs.on(["pulse", "overview"], () => {
+    const latest = run.pulse.sampler;
+    element.hidden = !latest;
+    if (!latest) return;
+    recent = [...new Map([latest, ...recent, ...run.overview.feed.reports].map((report) => [report.time, report])).values()].sort((a, b) => b.time - a.time).slice(0, FEED_LENGTH);
+    redraw(feed, feedOf(run, recent), (items) => items.map(({ time, look, text }) => div(`log-line ${look}`, el("time", {}, format.timeOfDay(time)), el("span", {}, text))));
+    redraw(sources, latest.sources, (all) => table(COLUMNS, [...all.toSorted((a, b) => b.target - a.target), ...(all.length > 1 ? [totalOf(all)] : [])].map(sourceRow)));
+  });
+  runs.on(["tick", "pulse"], () => {
+    const latest = run.pulse.sampler;
+    const isOld = run.overview.marks.some(({ kind, time }) => kind === "restart" && time > latest?.time);
+    if (latest) age.textContent = `Step ${latest.step}, as of ${format.age(run.now - latest.time)} ago${isOld ? ", before the last restart" : ""}`;
+  });
+  return element;
+}

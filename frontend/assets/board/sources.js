@@ -1,0 +1,54 @@
+// Where a board's data comes from. The private page, a public link and an exported file differ only in this.
+// A source has the `keys` of its runs, `get(key, route, parameters)`, `follow(key, signal, listener)` and `csv(key, tags)`.
+
+import { getJson, send } from "../api.js";
+import { navigate } from "../dom.js";
+import { follow } from "../feed.js";
+
+const query = (tags) => new URLSearchParams(tags.map((tag) => ["tag", tag]));
+
+export function privateSource(keys, { canEdit, hasRollouts }) {
+  const api = (key) => `/api/v1/runs/${key}/`;
+  return {
+    keys,
+    get: (key, route, parameters) => getJson(`${api(key)}${route}/`, parameters),
+    follow: (key, signal, listener) => follow(`/ws/runs/${key}/`, signal, listener),
+    csv: (key, tags) => `${api(key)}csv/?${query(tags)}`,
+    edit: canEdit ? (method, route, body) => send(method, `${api(keys[0])}${route}`, body) : undefined,
+    openStep: hasRollouts ? (step) => navigate(`/runs/${keys[0]}/trajectories?step=${step}`) : undefined,
+  };
+}
+
+export function publicSource(base, count) {
+  return {
+    keys: [...Array(count).keys()].map(String),
+    get: (key, route, parameters = []) => getJson(`${base}api/${route}/`, [["run", key], ...parameters]),
+    follow: (key, signal, listener) => follow(`${base}live/${key}/`, signal, listener),
+    csv: (key, tags) => `${base}api/csv/?run=${key}&${query(tags)}`,
+  };
+}
+
+/** `runs` holds the reply to each route, as frontend/export.py saved it. */
+export function embeddedSource(runs) {
+  const routes = {
+    experts: (loads, asked) => loads.findLast(({ step }) => step <= Number(asked.get("step") ?? Infinity)) ?? loads[0],
+    series(saved, asked) {
+      const pick = (byTag, missing, each) => Object.fromEntries(asked.getAll("tag").map((tag) => [tag, each(byTag[tag] ?? missing)]));
+      const cut = (points) => within(points, asked);
+      return { series: pick(saved.series, { steps: [], values: [], times: [] }, cut), abandoned: pick(saved.abandoned, [], (tails) => tails.map(cut)) };
+    },
+  };
+  return {
+    keys: [...runs.keys()].map(String),
+    isFrozen: true,
+    get: async (key, route, parameters) => routes[route]?.(runs[key][route], new URLSearchParams(parameters)) ?? runs[key][route],
+    follow: (key, _, listener) => listener({ pulse: runs[key].overview.pulse }, true),
+  };
+}
+
+function within(points, asked) {
+  const places = asked.get("axis") === "time" ? points.times : points.steps;
+  const first = Math.max(places.findLastIndex((place) => place < Number(asked.get("start") ?? -Infinity)), 0);
+  const end = places.findIndex((place) => place > Number(asked.get("end") ?? Infinity)) + 1 || places.length;
+  return { ...points, steps: points.steps.slice(first, end), values: points.values.slice(first, end), times: points.times.slice(first, end) };
+}

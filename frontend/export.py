@@ -1,0 +1,104 @@
+"""A board as one HTML file that needs no server: the public page, with its scripts and its data inside."""
+
+import json
+import re
+from base64 import b64encode
+from itertools import islice
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+import orjson
+from django.http import HttpResponseBase
+from django.shortcuts import get_object_or_404
+from django.template.loader import render_to_string
+from django.utils import timezone
+from django.utils.text import slugify
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from apps.board import charts, details
+from apps.board.overview import overview
+from apps.board.view import PANELS, View
+from apps.downloads import attachment
+from apps.metrics.services.series import expert_loads
+from apps.rest import checked
+from apps.runs.models import Run
+from frontend import static
+
+# Shared among a run's tags, so that a file of any run still opens.
+POINTS_IN_ALL = 500_000
+HEAT_MAPS = 30
+
+
+class ExportQuerySerializer(serializers.Serializer[Any]):
+    share = serializers.IntegerField(required=False, help_text="Show what this link does, with all its runs.")
+
+
+class ExportView(APIView):
+    @extend_schema(parameters=[ExportQuerySerializer], responses={(200, "text/html"): OpenApiTypes.STR})
+    def get(self, request: Request, pk: int) -> HttpResponseBase:
+        """One self-contained file, with every panel and nothing private."""
+        run, share_id = get_object_or_404(Run, pk=pk), checked(ExportQuerySerializer, request.query_params).get("share")
+        share = None if share_id is None else get_object_or_404(run.shares, pk=share_id)
+        views = share.views if share else [View(run, frozenset(PANELS))]
+        page = export_page(views, share.title if share else "").encode()
+        name = slugify(views[0].text(views[0].run.name)) or "run"
+        return attachment(iter([page]), f"{name}.html", "text/html; charset=utf-8", len(page))
+
+
+def export_page(views: list[View], heading: str) -> str:
+    modules = {PurePosixPath(name).name: _data_url(_with_bare_imports(name)) for name in static.BOARD_MODULES}
+    inline = {
+        "styles": "\n".join(static.load(name).content.decode() for name in static.BOARD_STYLES),
+        "theme": static.load("theme.js").content.decode(),
+        "modules": json.dumps({"imports": modules}),
+        "plotly": _data_url(static.load(static.PLOTLY).content),
+    }
+    runs = orjson.loads(orjson.dumps([_replies(view) for view in views], option=orjson.OPT_SERIALIZE_NUMPY))
+    context = {
+        "title": heading or ", ".join(view.text(view.run.name) for view in views),
+        "heading": heading,
+        "note": f"Saved {timezone.now():%Y-%m-%d %H:%M} UTC",
+        "logo": _data_url(static.load("logo.svg").content, "image/svg+xml"),
+        "inline": inline,
+        "source": {"runs": runs},
+    }
+    return render_to_string("public.html", context)
+
+
+def _replies(view: View) -> dict[str, Any]:
+    """What each route would answer."""
+    selection = charts.Selection(max(POINTS_IN_ALL // max(len(view.tags), 1), 10), detail=True)
+    series: dict[str, Any] = {"series": {}, "abandoned": {}}
+    tags = iter(sorted(view.tags))
+    while some := list(islice(tags, charts.TAGS_AT_ONCE)):
+        for part, found in charts.select_series(view, some, selection).items():
+            series[part] |= found
+    replies: dict[str, Any] = {
+        "overview": overview(view),
+        "tags": {"results": charts.list_tags(view)},
+        "series": series,
+    }
+    if "experts" in view.shows and (steps := list(expert_loads(view.run).values_list("step", flat=True))):
+        spread = np.unique(np.linspace(0, len(steps) - 1, HEAT_MAPS).round().astype(int))
+        replies["experts"] = [details.experts(view, steps[index]) for index in spread]
+    if "logs" in view.shows:
+        replies["log-tail"] = details.log(view, after=0)
+    if "spec" in view.shows:
+        replies["spec"] = details.spec(view)
+    if "trajectories" in view.shows:
+        replies["rollouts"] = details.rollouts(view)
+    return replies
+
+
+def _with_bare_imports(name: str) -> bytes:
+    # A module in a data URL has no folder, so each is imported by its name through the import map.
+    return re.sub(rb'from "\.[\w./]*/([\w-]+\.js)"', rb'from "\1"', static.load(name).content)
+
+
+def _data_url(content: bytes, media_type: str = "text/javascript") -> str:
+    return f"data:{media_type};charset=utf-8;base64,{b64encode(content).decode()}"

@@ -1,0 +1,113 @@
+import asyncio
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from channels.db import database_sync_to_async
+from channels.generic.websocket import AsyncWebsocketConsumer
+from django.conf import settings
+from django.db import DatabaseError
+from django.http import Http404
+from django.http.request import split_domain_port, validate_host
+from django.urls import re_path
+
+from apps.accounts.models import User
+from apps.board.pulse import pulse
+from apps.board.view import View
+from apps.runs.models import Run
+from apps.runs.serializers import RunSummarySerializer
+from apps.sharing.services import open_share, view_at
+from frontend.live.hub import FORBIDDEN, NOT_FOUND, TRY_AGAIN, watching
+
+
+class _Viewer(AsyncWebsocketConsumer):
+    _sender: asyncio.Task[None] | None = None
+
+    async def connect(self) -> None:
+        await self.accept()
+        self._sender = asyncio.create_task(self._serve())
+
+    async def disconnect(self, code: int) -> None:
+        if self._sender:
+            self._sender.cancel()
+
+    async def relay(self, **route: Any) -> int | None:
+        """Sends frames, and returns the code to close with."""
+        raise NotImplementedError
+
+    async def _serve(self) -> None:
+        try:
+            code = await self.relay(**self.scope["url_route"]["kwargs"])
+        except Http404:
+            code = NOT_FOUND
+        except DatabaseError:
+            code = TRY_AGAIN
+        except OSError:
+            return  # The viewer has left.
+        await self.close(code)
+
+
+class NewsConsumer(_Viewer):
+    """For those who have signed in: one run, or with no id the list of runs."""
+
+    async def connect(self) -> None:
+        if self.scope["user"].is_authenticated and _comes_from_our_page(dict(self.scope["headers"])):
+            await super().connect()
+        else:
+            await self.close()
+
+    async def relay(self, **route: Any) -> int | None:
+        run_id = route.get("run_id")
+        async with watching("signed in", run_id, partial(_run_news, run_id)) as topic:
+            async for frame in topic.frames():
+                if not await self._is_signed_in():
+                    return FORBIDDEN
+                await self.send(frame)
+            return topic.close_code
+
+    @database_sync_to_async
+    def _is_signed_in(self) -> bool:
+        session = import_module(settings.SESSION_ENGINE).SessionStore(self.scope["session"].session_key)
+        return bool(session.load()) and User.objects.filter(pk=self.scope["user"].pk, is_active=True).exists()
+
+
+class PublicConsumer(_Viewer):
+    """The link is looked up again for every frame, so revoking it closes its sockets."""
+
+    async def relay(self, **route: Any) -> int | None:
+        def find() -> View:
+            return view_at(open_share(route["key"]), route["place"])
+
+        run_id = (await database_sync_to_async(find)()).run.pk
+        async with watching(("public", route["key"]), run_id, lambda: {"pulse": pulse(find())}) as topic:
+            async for frame in topic.frames():
+                await self.send(frame)
+            return topic.close_code
+
+
+class _Refuser(AsyncWebsocketConsumer):
+    async def connect(self) -> None:
+        await self.close()
+
+
+# Without this last route, Channels would log a traceback for each stray request.
+no_such_socket = re_path("", _Refuser.as_asgi())
+
+
+def _run_news(run_id: int | None) -> dict[str, Any]:
+    if run_id is None:
+        return {}
+    run = Run.objects.select_related("owner").get(pk=run_id)
+    return {
+        "run": RunSummarySerializer(run).data,
+        "pulse": pulse(View(run)),
+        "pending": run.revisions.filter(applied_step=None).count(),
+        "checkpoints": list(run.checkpoints.order_by("step").values_list("step", flat=True)),
+    }
+
+
+def _comes_from_our_page(headers: dict[bytes, bytes]) -> bool:
+    """Browsers send cookies with a websocket from any site. Channels' own check would let in another local port."""
+    origin, host = (headers.get(name, b"").decode("latin-1") for name in (b"origin", b"host"))
+    same_origin = origin in (f"http://{host}", f"https://{host}") or origin in settings.CSRF_TRUSTED_ORIGINS
+    return same_origin and validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)

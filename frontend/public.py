@@ -1,0 +1,44 @@
+"""All that the public can reach. It lies under /public/, and is all that the share port serves."""
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import include, path
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from apps.sharing.services import GONE, open_share
+from frontend import static
+from frontend.live.consumers import PublicConsumer
+
+LOOK = {"logo": "/public/assets/logo.svg", "styles": static.BOARD_STYLES}
+# plotly.js writes styles of its own, and draws a heat map as an image.
+POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; base-uri 'none'"
+
+
+@require_safe
+@never_cache
+def page(request: HttpRequest, key: str) -> HttpResponse:
+    try:
+        share = open_share(key)
+    except Http404:
+        return render(request, "public.html", LOOK | {"title": "Nothing here", "problem": GONE}, status=404)
+    views = share.views
+    context = {
+        "title": share.title or ", ".join(view.text(view.run.name) for view in views),
+        "heading": share.title,
+        "note": "Live training log",
+        "modules": static.BOARD_MODULES,
+        "source": {"base": request.path, "count": len(views)},
+    }
+    response = render(request, "public.html", LOOK | context)
+    response.headers["Content-Security-Policy"] = POLICY
+    return response
+
+
+urlpatterns = [
+    path("public/assets/<path:name>", static.serve),
+    path("public/<str:key>/", page),
+    path("public/<str:pk>/api/", include("apps.sharing.public")),
+]
+
+websocket_urlpatterns = [path("public/<str:key>/live/<int:place>/", PublicConsumer.as_asgi())]

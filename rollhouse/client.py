@@ -1,0 +1,161 @@
+"""Logs a run of any trainer to a Rollhouse server."""
+
+import atexit
+import logging
+import os
+import re
+import sys
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+
+from runtime.errors import InputError
+from runtime.telemetry.events import Ended, Event, Metrics, Notice, Outcome, Phase, Started
+from runtime.telemetry.log import EventLog, LogReader
+from runtime.telemetry.shipper import Shipper, post_events
+
+logger = logging.getLogger(__name__)
+
+
+class RunFolder:
+    """A run's events on disk, one file for each attempt, and the server that they go to."""
+
+    def __init__(self, folder: Path, url: str | None, token: str | None) -> None:
+        self.path, self.url = folder, (url or os.environ.get("ROLLHOUSE_URL", "")).rstrip("/")
+        token = token or os.environ.get("ROLLHOUSE_TOKEN")
+        if not self.url or not token:
+            raise InputError("Set ROLLHOUSE_URL and ROLLHOUSE_TOKEN. `rollhouse token` prints a token.")
+        self._client = httpx.Client(
+            base_url=f"{self.url}/api/v1/", headers={"Authorization": f"Bearer {token}"}, timeout=30
+        )
+        self._delivered: set[int] = set()
+        self.desired = "running"
+
+    @property
+    def attempts(self) -> list[int]:
+        return sorted(int(file.stem.removeprefix("attempt-")) for file in self.path.glob("attempt-*.jsonl"))
+
+    def log_of(self, attempt: int) -> Path:
+        return self.path / f"attempt-{attempt}.jsonl"
+
+    def run_id(self) -> int:
+        """The run is made at the first contact, which may be long after training began."""
+        if not (file := self.path / "id").exists():
+            body = {"name": (self.path / "name").read_text(), "external": True}
+            file.write_text(str(self._client.post("runs/", json=body).raise_for_status().json()["id"]))
+        return int(file.read_text())
+
+    def deliver(self, attempt: int, events: list[dict[str, Any]]) -> int:
+        for earlier in self.attempts:
+            if earlier < attempt:
+                self.deliver_all(earlier)
+        acked, desired = post_events(self._client, f"runs/{self.run_id()}/events/", attempt, events)
+        self.desired = desired["state"]
+        return acked
+
+    def deliver_all(self, attempt: int) -> None:
+        if attempt not in self._delivered:
+            reader, acked = LogReader(self.log_of(attempt)), self.deliver(attempt, [])
+            while events := reader.after(acked):
+                acked = self.deliver(attempt, events)
+            self._delivered.add(attempt)
+
+
+class Logger:
+    """Calls write to a file and return; a thread sends it on. So an outage neither slows training nor loses anything.
+
+    To go on with a run after a restart, give the same `folder`, and the `step` of the checkpoint.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        url: str | None = None,
+        token: str | None = None,
+        folder: str | Path | None = None,
+        step: int | None = None,
+    ) -> None:
+        self._folder = RunFolder(Path(folder) if folder else unused_folder(Path("rollhouse-runs"), name), url, token)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "name").write_text(" ".join(name.split())[:100] or "run")
+        attempt = max(self._folder.attempts, default=0) + 1
+        self._log = EventLog(self._folder.log_of(attempt))
+        self._shipper = Shipper(self._log, partial(self._folder.deliver, attempt))
+        self._shipper.start()
+        self._finished = False
+        atexit.register(self._finish_at_exit)
+        if step is not None:
+            self.emit(Started(step=step))
+
+    @property
+    def folder(self) -> Path:
+        return self._folder.path
+
+    @property
+    def should_stop(self) -> bool:
+        """Whether someone has pressed Stop on the run's page. It is for the trainer to obey."""
+        return self._folder.desired == "stopped"
+
+    def log(self, values: Mapping[str, Any], step: int) -> None:
+        """Takes whatever `float` does, such as a tensor of one element. Text, lists and None are left out."""
+        numbers = {str(tag)[:250]: number for tag, value in values.items() if (number := _number(value)) is not None}
+        self.emit(Metrics(step=int(step), values={tag: number for tag, number in numbers.items() if tag}))
+
+    def notice(self, text: str) -> None:
+        self.emit(Notice(text=text))
+
+    def phase(self, name: str, done: int | None = None, total: int | None = None, unit: str = "") -> None:
+        self.emit(Phase(name=name, done=done, total=total, unit=unit))
+
+    def emit(self, event: Event) -> None:
+        """For the other kinds of event in docs/api.md."""
+        self._log.emit(event)
+
+    def finish(self, outcome: str = "finished", reason: str = "", patience: float = 30) -> None:
+        """Waits up to `patience` seconds for the last events to arrive."""
+        if self._finished:
+            return
+        self._finished = True
+        self.emit(Ended(outcome=Outcome(outcome), reason=reason))
+        self._shipper.close(patience)
+        self._log.close()
+        if self._shipper.acked < self._log.last_seq:
+            logger.warning("Some events are not on the server. Send them with: rollhouse runs sync %s", self.folder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
+        self._finish_after(error)
+
+    def _finish_at_exit(self) -> None:
+        self._finish_after(getattr(sys, "last_value", None))
+
+    def _finish_after(self, error: BaseException | None) -> None:
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            self.finish()
+        else:
+            self.finish("failed", f"{type(error).__name__}: {error}"[:1000])
+
+
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w-]+", "-", name).strip("-")[:80] or "run"
+
+
+def unused_folder(parent: Path, name: str) -> Path:
+    number = 1
+    while (folder := parent / f"{folder_name(name)}-{number}").exists():
+        number += 1
+    return folder
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, str | bytes):
+        return None
+    try:
+        return float(value)
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        return None

@@ -1,0 +1,36 @@
+"""What each rollout in flight is waiting for."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from runtime.harness.protocol import Tool, ToolSchema
+from runtime.telemetry.events import Awaited, Waiting
+from runtime.trajectory import Sample
+
+
+@dataclass(eq=False)
+class Activity:
+    sample: Sample
+    since: float = field(default_factory=time.time)
+    awaits: Awaited = "environment"
+    detail: str = ""
+
+    def now(self, awaits: Awaited, detail: str = "") -> None:
+        self.awaits, self.detail = awaits, detail
+
+    def report(self) -> Waiting:
+        sample = self.sample
+        return Waiting(
+            source=sample.source, task=sample.task.id, since=self.since, awaits=self.awaits, detail=self.detail
+        )
+
+
+class WatchedTool:
+    def __init__(self, tool: Tool, activity: Activity) -> None:
+        self.schema: ToolSchema = tool.schema
+        self._tool, self._activity = tool, activity
+
+    async def call(self, arguments: dict[str, Any]) -> str:
+        self._activity.now("tool", self.schema.name)
+        return await self._tool.call(arguments)
