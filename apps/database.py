@@ -1,3 +1,8 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
 from django.db import connection
 from psycopg.conninfo import make_conninfo
 
@@ -14,3 +19,12 @@ def connection_string() -> str:
         port=database["PORT"] or None,
         **options,
     )
+
+
+@contextmanager
+def binary_cursor() -> Iterator[psycopg.Cursor[Any]]:
+    """In Django's transaction. Django's own cursor would have bytes spelt out in hexadecimal, both ways."""
+    connection.ensure_connection()
+    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
+        cursor.format = psycopg.pq.Format.BINARY
+        yield cursor

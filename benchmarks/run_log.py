@@ -21,6 +21,10 @@ from tests.e2e.stack import Stack
 
 JSON = {"Content-Type": "application/json"}
 TAGS = [*USUAL_PINS, *(f"family-{n % 40}/source-{n // 40}/mean" for n in range(2000 - len(USUAL_PINS)))]
+THREE_CHARTS_DRAWN = """async () => {
+    while (document.querySelectorAll(".chart .js-line").length < 3) await new Promise(requestAnimationFrame);
+    return performance.now();
+}"""
 
 
 def new_run(stack: Stack, name: str) -> int:
@@ -128,13 +132,12 @@ def never_reading(address: str) -> socket.socket:
 
 def first_charts(stack: Stack, run: int) -> dict[str, float]:
     link, times = stack.post(f"runs/{run}/shares/")["url"], []
-    drawn = "document.querySelectorAll('.chart .scatterlayer .js-line').length >= 3 && performance.now()"
     with chromium([stack.url]) as open_page:
         page = open_page()
         for _ in range(6):
             page.goto("about:blank")
             page.goto(link, wait_until="commit")
-            times.append(page.wait_for_function(drawn).json_value() / 1000)
+            times.append(page.evaluate(THREE_CHARTS_DRAWN) / 1000)
             page.wait_for_timeout(3000)
     return {
         "cold_s": round(times[0], 1),

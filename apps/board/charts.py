@@ -91,8 +91,9 @@ def write_csv(view: View, tags: list[str]) -> Iterator[bytes]:
 
 
 def _read(view: View, tags: list[str]) -> tuple[dict[str, Series], Series]:
-    stored = read_series(view.run, {CLOCK, *(view.tags[tag] for tag in tags if tag in view.tags)})
-    return {tag: stored[view.tags[tag]] if tag in view.tags else NOTHING for tag in tags}, stored[CLOCK]
+    real = {tag: name for tag in tags if (name := view.real_tag(tag))}
+    stored = read_series(view.run, {CLOCK, *real.values()})
+    return {tag: stored[real[tag]] if tag in real else NOTHING for tag in tags}, stored[CLOCK]
 
 
 def _times(points: Points, clock: Series, attempt: int | None) -> NDArray[np.float64]:

@@ -70,6 +70,10 @@ class View:
             return self.text(tag)
         return fill(definition.tag, self.text(name)) if name and self.aliases else tag
 
+    def real_tag(self, shown: str) -> str | None:
+        """None if it is hidden. A view that hides and renames nothing need not list the run's tags to know."""
+        return shown if "metrics" in self.shows and not self.aliases else self.tags.get(shown)
+
     @cached_property
     def logged(self) -> list[str]:
         return tag_names(self.run)

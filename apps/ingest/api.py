@@ -1,5 +1,7 @@
-from typing import Any
+from io import BytesIO
+from typing import IO, Any
 
+import orjson
 from django.contrib.auth.models import AnonymousUser
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
@@ -36,6 +38,13 @@ class AttemptOrUserScheme(BearerScheme):
 class LenientJSONParser(JSONParser):
     # Python's json module writes a bare NaN. Refusing it would block a trainer just when its loss blows up.
     strict = False
+
+    def parse(self, stream: IO[Any], media_type: str | None = None, parser_context: Any = None) -> Any:
+        body = stream.read()
+        try:
+            return orjson.loads(body)  # Several times as fast, but strict.
+        except orjson.JSONDecodeError:
+            return super().parse(BytesIO(body), media_type, parser_context)
 
 
 class EventListField(serializers.ListField):

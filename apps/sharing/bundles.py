@@ -20,7 +20,7 @@ from django.db import DataError, IntegrityError, transaction
 from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
 from apps.metrics.models import CLOCK, POINT, ExpertLoad
-from apps.metrics.services.recording import add_chunks, record_expert_load, tag_ids
+from apps.metrics.services.recording import add_points, record_expert_load, tag_ids
 from apps.metrics.services.series import read_by_attempt, tag_names
 from apps.runs.models import Run
 from apps.runs.news import announce
@@ -114,7 +114,7 @@ def _restore_numbers(run: Run, bundle: ZipFile) -> None:
             for tag, attempt, steps, values in zip(*(batch[name] for name in METRICS.names), strict=True):
                 points: Any = np.empty(len(steps), POINT)
                 points["step"], points["value"] = steps.values.to_numpy(), values.values.to_numpy()
-                add_chunks(attempts[attempt.as_py()], [(ids[tag.as_py()], points)])
+                add_points(attempts[attempt.as_py()], np.full(len(points), ids[tag.as_py()]), points)
     with bundle.open("experts.parquet") as member:
         for batch in pq.ParquetFile(member).iter_batches(TAGS_AT_ONCE):
             for row in batch.to_pylist():

@@ -1,11 +1,11 @@
 """Stores metrics and expert loads. The caller holds the run's row lock, and saves the attempt."""
 
-from collections.abc import Iterable
 from datetime import datetime
 
 import numpy as np
-from django.db import connection
+from numpy.typing import NDArray
 
+from apps.database import binary_cursor
 from apps.metrics.models import CLOCK, COUNT, POINT, Alert, ExpertLoad, Points, Tag
 from apps.metrics.services.alerts import raise_alert
 from apps.runs.models import Attempt, Run
@@ -13,6 +13,12 @@ from runtime.telemetry import events
 
 BATCHES_BETWEEN_MERGES = 25
 SEALED_BYTES = 1000 * POINT.itemsize
+# Postgres cuts up one string of bytes, which spares Python a round of work for each tag.
+ADD = """
+    INSERT INTO metrics_chunk (tag_id, attempt_id, points)
+    SELECT tag, %(attempt)s, substr(%(points)b::bytea, start, size)
+    FROM unnest(%(tags)s::int8[], %(starts)s::int4[], %(sizes)s::int4[]) AS part (tag, start, size)
+"""
 MERGE = """
     WITH small AS (DELETE FROM metrics_chunk WHERE attempt_id = %(attempt)s AND NOT sealed RETURNING *)
     INSERT INTO metrics_chunk (tag_id, attempt_id, points, sealed)
@@ -39,9 +45,7 @@ def record_metrics(attempt: Attempt, logged: list[tuple[events.Metrics, datetime
     if len(broken := np.flatnonzero(~np.isfinite(points["value"]))):
         (step, value), name = points[broken[0]].item(), Tag.objects.get(pk=tags[broken[0]]).name
         raise_alert(attempt.run, Alert.Kind.NON_FINITE, f"A metric was {events.encode_number(value)}.", name, step)
-    order = np.argsort(tags, kind="stable")
-    distinct, starts = np.unique(tags[order], return_index=True)
-    add_chunks(attempt, zip(distinct.tolist(), np.split(points[order], starts[1:]), strict=True))
+    add_points(attempt, tags, points)
 
 
 def tag_ids(run: Run, names: set[str]) -> dict[str, int]:
@@ -51,12 +55,14 @@ def tag_ids(run: Run, names: set[str]) -> dict[str, int]:
     return known | {tag.name: tag.pk for tag in added}
 
 
-def add_chunks(attempt: Attempt, by_tag: Iterable[tuple[int, Points]]) -> None:
-    with connection.cursor() as cursor:
-        with cursor.copy("COPY metrics_chunk (tag_id, attempt_id, points) FROM STDIN (FORMAT BINARY)") as copy:
-            copy.set_types(["int8", "int8", "bytea"])
-            for tag_id, points in by_tag:
-                copy.write_row((tag_id, attempt.pk, points.tobytes()))
+def add_points(attempt: Attempt, tags: NDArray[np.int64], points: Points) -> None:
+    """`tags` has each point's tag id."""
+    order = np.argsort(tags, kind="stable")
+    ids, starts, counts = np.unique(tags[order], return_index=True, return_counts=True)
+    columns = {"tags": ids, "starts": starts * POINT.itemsize + 1, "sizes": counts * POINT.itemsize}
+    arrays = {name: "{" + ",".join(map(str, column.tolist())) + "}" for name, column in columns.items()}
+    with binary_cursor() as cursor:
+        cursor.execute(ADD, {"attempt": attempt.pk, "points": points[order].tobytes(), **arrays})
         attempt.metric_batches += 1
         if attempt.metric_batches % BATCHES_BETWEEN_MERGES == 0:
             cursor.execute(MERGE, {"attempt": attempt.pk, "sealed": SEALED_BYTES})

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from math import inf
 
 import numpy as np
-import psycopg
-from django.db import connection
 from django.db.models import Q, QuerySet
 
+from apps.database import binary_cursor
 from apps.metrics.models import CLOCK, POINT, ExpertLoad, Points
 from apps.runs.models import Attempt, Run
 
@@ -57,10 +56,8 @@ def read_series(run: Run, tags: Collection[str]) -> dict[str, Series]:
 def read_by_attempt(run: Run, tags: Collection[str]) -> dict[tuple[str, int], Points]:
     """By tag and attempt id, as they came."""
     parts = defaultdict(list)
-    connection.ensure_connection()
-    # In binary: the ORM would have the points spelt out in hexadecimal.
-    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
-        for tag, attempt_id, points in cursor.execute(CHUNKS, [run.pk, list(tags)], binary=True, prepare=False):
+    with binary_cursor() as cursor:
+        for tag, attempt_id, points in cursor.execute(CHUNKS, [run.pk, list(tags)]):
             parts[tag, attempt_id].append(points)
     return {key: np.frombuffer(b"".join(chunks), POINT) for key, chunks in parts.items()}
 
