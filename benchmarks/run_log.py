@@ -13,10 +13,11 @@ import click
 import numpy as np
 import orjson
 import psutil
+from playwright.sync_api import Page, sync_playwright
 from websockets.asyncio.client import connect
 
 from runtime.telemetry.catalogue import USUAL_PINS
-from tests.e2e.browser import chromium
+from tests.e2e.browser import OFFLINE, find_chromium
 from tests.e2e.stack import Stack
 
 JSON = {"Content-Type": "application/json"}
@@ -130,33 +131,38 @@ def never_reading(address: str) -> socket.socket:
     return link
 
 
-def first_charts(stack: Stack, run: int) -> dict[str, float]:
-    link, times = stack.post(f"runs/{run}/shares/")["url"], []
-    with chromium([stack.url]) as open_page:
-        page = open_page()
-        for _ in range(6):
-            page.goto("about:blank")
-            page.goto(link, wait_until="commit")
-            times.append(page.evaluate(THREE_CHARTS_DRAWN) / 1000)
-            page.wait_for_timeout(3000)
-    return {
-        "cold_s": round(times[0], 1),
-        "warm_median_s": round(median(times[1:]), 1),
-        "warm_worst_s": round(max(times[1:]), 1),
-    }
+def first_charts(stack: Stack, run: int) -> dict[str, list[float]]:
+    """Seconds, for six visits in a row. A private window keeps the files but not the code compiled from them."""
+    link = stack.post(f"runs/{run}/shares/")["url"]
+
+    def visit(page: Page) -> float:
+        page.goto("about:blank")
+        page.goto(link, wait_until="commit")
+        seconds = page.evaluate(THREE_CHARTS_DRAWN) / 1000
+        page.wait_for_timeout(2000)
+        return round(seconds, 1)
+
+    with sync_playwright() as playwright:
+        options = {"executable_path": find_chromium(), "args": OFFLINE}
+        profile = playwright.chromium.launch_persistent_context(stack.folder / "profile", **options)
+        pages = {"profile": profile.new_page(), "private_window": playwright.chromium.launch(**options).new_page()}
+        return {name: [visit(page) for _ in range(6)] for name, page in pages.items()}
 
 
 @click.command()
 @click.option("--steps", default=10_000, show_default=True)
-def main(steps: int) -> None:
+@click.option("--batch", default=25, show_default=True, help="Steps in a request.")
+def main(steps: int, batch: int) -> None:
     def report(name: str, result: object) -> None:
         click.echo(json.dumps({name: result}))
 
     with Stack() as stack:
         values = np.random.default_rng(0).random((steps, len(TAGS)))
-        report("points_a_second_on_mlflows_load", round(ingest(stack, new_run(stack, "small"), TAGS, values[:50], 10)))
+        report(
+            "points_a_second_on_mlflows_load", round(ingest(stack, new_run(stack, "small"), TAGS, values[:50], batch))
+        )
         run = new_run(stack, "large")
-        report("points_a_second", round(ingest(stack, run, TAGS, values, 10)))
+        report("points_a_second", round(ingest(stack, run, TAGS, values, batch)))
         report("read_whole", read(stack, run))
         report("read_thinned", read(stack, run, max_points=1000))
         report("spike", spike(stack))

@@ -28,6 +28,9 @@ def _list(name: str, separator: str) -> list[str]:
 HOME = home.home()
 ARTIFACTS_URL = os.environ.get("ROLLHOUSE_ARTIFACTS_URL", str(HOME / "artifacts")).rstrip("/")
 FILE_ROOTS = [Path(root).expanduser().resolve() for root in _list("ROLLHOUSE_FILE_ROOTS", os.pathsep)]
+CODE_ROOTS = [Path(root).expanduser().resolve() for root in _list("ROLLHOUSE_CODE_ROOTS", os.pathsep)]
+CODE_MODULES = _list("ROLLHOUSE_CODE_MODULES", ",")
+MAX_LIVE_JOBS = _count("ROLLHOUSE_MAX_JOBS", 2)
 MAX_LIVE_RUNS = _count("ROLLHOUSE_MAX_RUNS", 1)
 STALLED_AFTER_SECONDS = _count("ROLLHOUSE_STALLED_AFTER", 900)
 # Where drivers and the command line reach the server, and where browsers do.

@@ -14,6 +14,7 @@ from apps.penalties import api as penalties
 from apps.runs.api import JobViewSet, RunViewSet
 from apps.sharing import api as sharing
 from apps.trajectories.api import TrajectoriesView, TrajectoryView
+from apps.workbench import api as workbench
 from frontend.export import ExportView
 
 
@@ -41,6 +42,8 @@ router.register("runs", RunViewSet)
 router.register("runs", BoardViewSet, "board")
 router.register("shares", sharing.ShareViewSet)
 router.register("jobs", JobViewSet)
+router.register("runs", workbench.RunJobsViewSet, "run-job")
+router.register("jobs", workbench.JobResultsViewSet, "job-result")
 router.register("judges", JudgeViewSet)
 router.register("rules", penalties.RuleViewSet, "rule")
 router.register("strategies", penalties.StrategyViewSet, "strategy")
@@ -51,6 +54,8 @@ api = [
     path("runs/<int:pk>/shares/", sharing.RunSharesView.as_view()),
     path("runs/<int:pk>/bundle/", sharing.BundleView.as_view()),
     path("runs/<int:pk>/html/", ExportView.as_view()),
+    path("code/", workbench.CodeView.as_view()),
+    path("trials/", workbench.TrialsView.as_view()),
     path("bundles/", sharing.BundlesView.as_view()),
     path("runs/<int:pk>/penalties/", penalties.PenaltiesView.as_view()),
     path("runs/<int:pk>/penalties/<str:name>/", penalties.PenaltyView.as_view()),

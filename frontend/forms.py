@@ -54,10 +54,10 @@ def input_for(path: str, setting: Setting, value: Any) -> Component:
         case "long text":
             control = dcc.Textarea(value or "", id=id, rows=3)
         case "blocks":
-            text = dump_yaml(value) if value not in (None, []) else ""
+            text = dump_yaml(value) if value not in (None, [], {}) else ""
             control = dcc.Textarea(text, id=id, rows=max(3, text.count("\n") + 1), className="code", spellCheck=False)
         case _:
-            text = ", ".join(value) if setting.kind == "words" else "" if value is None else str(value)
+            text = ", ".join(map(str, value)) if setting.kind == "words" else "" if value is None else str(value)
             control = dcc.Input(text, id=id, type="text", placeholder="none" if setting.nullable else "")
     wide = setting.kind in ("long text", "blocks") or (setting.key in ("name", "pattern") and setting.required)
     return ui.field(setting.title, control, setting.help, wide, labels=stringify_id(id))

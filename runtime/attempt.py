@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ import httpx
 from filelock import FileLock, Timeout
 
 from runtime.archive import StepArchive
+from runtime.code.pinning import unpack_code
 from runtime.control import Control, Halt
 from runtime.driver import Driver
 from runtime.errors import InputError
@@ -36,6 +37,7 @@ from runtime.training.checkpoints import CheckpointStore
 
 # Not __name__, which is __main__ when a launcher runs this file.
 logger = logging.getLogger("runtime")
+CLOSE_SECONDS = 15
 
 
 def run_attempt(launch: Launch, *listeners: Callable[[Event], None]) -> Ended:
@@ -89,7 +91,10 @@ def _delivery(url: str, attempt: int, control: Control) -> Deliver:
 def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
     spec, phase = launch.spec, PhaseReporter(log)
     phase("Starting", "reading the tasks")
-    tasks = load_sources(spec, launch.dataset_urls)
+    unpacked = unpack_code(spec, launch.code_url, launch.event_log.parent)
+    if spec.code.hash:
+        logger.info("The code is snapshot %s.", spec.code.hash)
+    tasks = asyncio.run(control.haltable(load_sources(unpacked, launch.dataset_urls)))
     for name, task_set in tasks.items():
         logger.info(
             "Source '%s': %d tasks to train on, %d held out.", name, len(task_set.train), len(task_set.held_out)
@@ -105,22 +110,24 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
             return await in_daemon_thread(
                 lambda: hub.download_model(spec.model, partial(phase, "Downloading", spec.model.name, unit="bytes"))
             )
-        folder = launch.model_cache / "tiny-moe-1"
+        folder = launch.model_cache / hub.TINY_MOE_FOLDER
         if not folder.exists():
             phase("Starting", "making the tiny model")
             await actors.make_tiny_moe(folder)
         return folder
 
     async def drive() -> Ended:
-        actors = cluster.Actors(spec)
+        actors = cluster.Actors(unpacked)
         folder = await control.haltable(fetch_model(actors))
         workers = await control.haltable(
             actors.load(folder, lambda done, total: phase("Starting", "loading the model", done, total, "workers"))
         )
         stores = CheckpointStore(launch.checkpoints_url), StepArchive(launch.steps_url)
-        ending = await Driver(spec, tasks, workers, *stores, control, log).run()
-        await workers.rollouts.close()
-        return ending
+        try:
+            return await Driver(spec, tasks, workers, *stores, control, log).run(launch.from_step)
+        finally:
+            with suppress(Exception):  # Its actor may be what failed, and that error is the one to report.
+                await asyncio.wait_for(workers.rollouts.close(), CLOSE_SECONDS)
 
     with cluster.private_ray():
         _halt_on_signals(control)  # Ray has put in a handler of its own.

@@ -4,13 +4,15 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from time import perf_counter
 
 from runtime.archive import StepArchive, choose_for_keeping, index_of
 from runtime.checkpointer import Checkpointer
 from runtime.control import Control, Halt
 from runtime.credit.batch import Assignment, Credit
-from runtime.evaluation import evaluation_samples, score
+from runtime.evaluation import evaluation_samples, roll_out_all, score
+from runtime.faults import FaultWatch
 from runtime.mixer.mixer import Batch, SampleMixer
 from runtime.mixer.reports import reporting
 from runtime.provenance import package_versions
@@ -59,9 +61,14 @@ class Driver:
         self._progress = Progress()
         self._applied_revision: int | None = None
         self._skipped_updates = 0
+        self._step_metrics: dict[str, float] = {}
+        self._faults = FaultWatch(spec.sampling.max_invalid_rate, log)
+        self._first_tasks = {name: task_set.train[0] for name, task_set in tasks.items()}
 
-    async def run(self) -> Ended:
-        await self._restore()
+    async def run(self, from_step: int | None = None) -> Ended:
+        """`from_step` rolls the run back. With none, it goes on from its newest checkpoint."""
+        await self._start_rollouts()
+        await self._restore(from_step)
         try:
             ending = Ended(outcome=Outcome.FINISHED, reason=await self._train())
         except Halt as halt:
@@ -71,6 +78,7 @@ class Driver:
 
     async def _train(self) -> str:
         spec, progress = self._spec, self._progress
+        first_step = progress.step
         while True:
             if progress.step >= spec.steps or progress.step % (spec.evaluation.every or 1) == 0:
                 await self._evaluate()
@@ -78,9 +86,10 @@ class Driver:
                 return f"Reached the target score of {spec.evaluation.target:g} at step {progress.step}."
             if progress.step >= spec.steps:
                 return f"Trained all {spec.steps} steps."
-            await self._step()
-            if progress.step % spec.checkpoint.every == 0 and progress.step < spec.steps:
+            # After the evaluation, so that the checkpoint has its score.
+            if progress.step > first_step and progress.step % spec.checkpoint.every == 0:
                 await self._checkpoint()
+            await self._step()
 
     async def _step(self) -> None:
         started = perf_counter()
@@ -116,6 +125,7 @@ class Driver:
         for _ in range(tries):
             revision, controls = self._control.current()
             batch = await self._control.haltable(self._sample(controls))
+            self._faults.check(batch.judged, self._progress.step + 1)
             if batch.groups:
                 return batch, revision, controls
             logger.warning("Nothing to train on within the sampling budget. %s", batch.explain_shortfall())
@@ -185,6 +195,7 @@ class Driver:
         if metrics["partial/avg_staleness"] == 0:
             metrics["partial/0/train_infer_diff/kl"] = metrics["train_infer_diff/new_infer/kl"]
         self._log.emit(Metrics(step=step, values=metrics))
+        self._step_metrics = metrics
         if revision != self._applied_revision:
             self._applied_revision = revision
             self._log.emit(RevisionApplied(revision=revision, step=step))
@@ -199,7 +210,9 @@ class Driver:
         progress, started = self._progress, perf_counter()
         if not self._held_out or progress.evaluated_step == progress.step:
             return
-        groups = await self._control.haltable(self._roll_out_held_out())
+        report = partial(self._phase, "Evaluating", f"step {progress.step}", unit="tasks")
+        groups = await self._control.haltable(roll_out_all(self._workers.rollouts, self._held_out, report))
+        self._faults.report(groups, progress.step)
         metrics = {"timing_s/eval": perf_counter() - started}
         progress.evaluated_step, progress.scores = progress.step, {}
         for source in dict.fromkeys(sample.source for sample in self._held_out):
@@ -208,29 +221,26 @@ class Driver:
             progress.scores[source] = result.mean if result else 0.0
             metrics |= result.metrics(source) if result else {}
         self._log.emit(Metrics(step=progress.step, values=metrics))
-
-    async def _roll_out_held_out(self) -> list[Group]:
-        tasks = [asyncio.create_task(self._workers.rollouts.roll_out(sample)) for sample in self._held_out]
-        try:
-            for done, next_group in enumerate(asyncio.as_completed(tasks)):
-                self._phase("Evaluating", f"step {self._progress.step}", done, len(tasks), "tasks")
-                await next_group
-        finally:
-            for task in tasks:
-                task.cancel()
-        return [task.result() for task in tasks]
+        self._step_metrics |= metrics
 
     def _target_reached(self) -> bool:
         target, scores = self._spec.evaluation.target, self._progress.scores
         return target is not None and bool(scores) and min(scores.values()) >= target
 
-    async def _restore(self) -> None:
+    async def _start_rollouts(self) -> None:
+        self._phase("Starting", "loading the tools and graders")
+        await self._control.haltable(self._workers.rollouts.start())
+        for source, task in self._first_tasks.items():
+            if doubt := await self._control.haltable(self._workers.rollouts.doubt_grader(source, task)):
+                logger.warning(doubt)
+
+    async def _restore(self, step: int | None) -> None:
         self._phase("Starting", "looking for a checkpoint")
-        if manifest := await self._checkpointer.restore():
+        if manifest := await self._checkpointer.restore(step):
             self._mixer.restore(manifest.components["mixer"].state)
             self._progress = Progress(**manifest.components["driver"].state)
             earlier = parse_spec(manifest.spec)
-            if (earlier.sources, earlier.evaluation) != (self._spec.sources, self._spec.evaluation):
+            if any(getattr(earlier, part) != getattr(self._spec, part) for part in ("sources", "evaluation", "code")):
                 self._progress = Progress(manifest.step)  # Its scores were of other tasks, or measured otherwise.
             await self._workers.publish_weights(manifest.step)
             logger.info("Resumed from the checkpoint of step %d.", manifest.step)
@@ -239,6 +249,5 @@ class Driver:
     async def _checkpoint(self) -> None:
         if not self._control.superseded:
             self._phase("Saving", f"checkpoint of step {self._progress.step}")
-            await self._checkpointer.save(
-                self._progress.step, {"mixer": self._mixer.state(), "driver": asdict(self._progress)}
-            )
+            states = {"mixer": self._mixer.state(), "driver": asdict(self._progress)}
+            await self._checkpointer.save(self._progress.step, states, self._step_metrics)

@@ -6,6 +6,14 @@ class InputError(Exception):
     """Something the user can put right. The message names the cause and the cure, and is shown with no traceback."""
 
 
+class ToolError(Exception):
+    """The call was understood but cannot be carried out. The model reads the message."""
+
+
+class ArgumentError(ToolError):
+    """The arguments make no sense to the tool, so the call counts as malformed."""
+
+
 def suggest(wrong: str, valid: Iterable[str]) -> str:
     """A sentence that points to the nearest valid name, or lists them all when none is near."""
     names = list(valid)

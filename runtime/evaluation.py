@@ -1,6 +1,7 @@
 """Held-out evaluation: the same tasks and seeds each time, so a change in the score is a change in the policy."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import sqrt
 from statistics import NormalDist, fmean
@@ -10,8 +11,11 @@ from runtime.spec import RunSpec
 from runtime.step_metrics import pass_rates, well_formed_rate
 from runtime.tasks.task import TaskSet
 from runtime.trajectory import Group, Sample
+from runtime.workers import Rollouts
 
 Z_95 = NormalDist().inv_cdf(0.975)
+# A rollout's deadline runs while it waits for the engine, so a large set is not started all at once.
+MOST_IN_FLIGHT = 256
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,25 @@ def evaluation_samples(spec: RunSpec, tasks: Mapping[str, TaskSet]) -> list[Samp
         # In hash order, so that a sorted file does not give one kind of task only.
         for index, task in enumerate(sorted(task_set.held_out, key=lambda task: task.fingerprint)[: options.max_tasks])
     ]
+
+
+async def roll_out_all(rollouts: Rollouts, samples: list[Sample], report: Callable[[int, int], None]) -> list[Group]:
+    """`report` is given how many are done, and their total."""
+    room = asyncio.Semaphore(MOST_IN_FLIGHT)
+
+    async def roll_out(sample: Sample) -> Group:
+        async with room:
+            return await rollouts.roll_out(sample)
+
+    tasks = [asyncio.create_task(roll_out(sample)) for sample in samples]
+    try:
+        for done, next_group in enumerate(asyncio.as_completed(tasks)):
+            report(done, len(tasks))
+            await next_group
+    finally:
+        for task in tasks:
+            task.cancel()
+    return [task.result() for task in tasks]
 
 
 def score(groups: list[Group]) -> Score | None:

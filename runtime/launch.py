@@ -19,6 +19,10 @@ class Launch(BaseModel):
     dataset_urls: dict[str, str] = {}
     checkpoints_url: str
     steps_url: str
+    # Where snapshots of code are kept.
+    code_url: str
+    # The step to roll back to. With none, the newest checkpoint.
+    from_step: int | None = None
     event_log: Path
     # Held for the attempt's whole life, so that a run never has two drivers.
     lock_file: Path

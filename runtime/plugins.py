@@ -51,6 +51,7 @@ RULES = Registry(
         "overlong": "runtime.credit.rules:Overlong",
         "infrastructure_failure": "runtime.credit.rules:InfrastructureFailure",
         "regex": "runtime.credit.rules:Regex",
+        "function": "runtime.credit.rules:OwnFunction",
         "judge": "runtime.credit.rules:ModelJudge",
     },
 )

@@ -1,9 +1,12 @@
 """Checks that need no engine, so that bad input is refused in seconds and before anything is made."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
+from typing import Any
 
 from runtime import plugins
+from runtime.code.pool import CodeError, CodePool, as_refusal
+from runtime.code.references import is_reference
 from runtime.credit.rules import ModelJudge
 from runtime.errors import InputError, suggest
 from runtime.spec import RunSpec
@@ -14,6 +17,8 @@ from runtime.tasks.task import Task, TaskSet
 
 
 def check_tasks(source: SourceSpec, tasks: Iterable[Task]) -> None:
+    if source.environment.reward or is_reference(source.environment.kind):
+        return  # Only the user's code knows what it needs.
     environment = plugins.ENVIRONMENTS.load(source.environment.kind)(source.environment)
     for task in tasks:
         if problem := environment.check(task):
@@ -26,11 +31,22 @@ def check_judges(bindings: Iterable[Binding], judges: Collection[str]) -> None:
             raise InputError(f"The penalty '{binding.name}' needs a judge named '{name}'. {suggest(name, judges)}")
 
 
-def load_source(source: SourceSpec, dataset_url: str | None = None) -> TaskSet:
-    tasks = load_tasks(source.data, dataset_url)
+def load_source(source: SourceSpec, dataset_url: str | None = None, made: Sequence[Any] = ()) -> TaskSet:
+    tasks = load_tasks(source.data, dataset_url, made)
     check_tasks(source, chain(tasks.train, tasks.held_out))
     return tasks
 
 
-def load_sources(spec: RunSpec, dataset_urls: Mapping[str, str]) -> dict[str, TaskSet]:
-    return {source.name: load_source(source, dataset_urls.get(source.name)) for source in spec.sources}
+async def load_sources(spec: RunSpec, dataset_urls: Mapping[str, str]) -> dict[str, TaskSet]:
+    """It runs the functions that make tasks, so it is not for the web process."""
+    pool, tasks = CodePool(spec.code), {}
+    try:
+        for source in spec.sources:
+            function = source.data.function
+            made = await pool.call("rows", function, source.data.options, is_slow=True) if function else ()
+            tasks[source.name] = load_source(source, dataset_urls.get(source.name), made)
+    except CodeError as error:
+        raise as_refusal("The tasks cannot be made", error) from None
+    finally:
+        pool.close()
+    return tasks

@@ -1,5 +1,6 @@
 """The metrics of a step that the driver can work out from summaries alone."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -12,6 +13,9 @@ from runtime.credit.strategies import tokens_touched
 from runtime.credit.verdicts import Verdict, pass_rate
 from runtime.mixer.mixer import Batch
 from runtime.trajectory import Group, SequenceSummary, StopReason
+
+# A function that names its keys after each task must not flood the run with tags.
+MOST_REWARD_PARTS = 100
 
 
 def pass_rates(groups: list[Group]) -> list[float]:
@@ -45,9 +49,18 @@ def sampling_metrics(batch: Batch) -> dict[str, float]:
         metrics["tools/fault_rate"] = sum(sequence.faulty_calls for sequence in sequences) / calls
     for name, source in batch.sources.items():
         metrics[f"dynsam/{name}/num_accepted/step"] = len(source.taken)
+        metrics |= reward_parts(name, source.judged)
         if source.pass_rates:
             metrics[f"dynsam/{name}/avg@n"] = fmean(source.pass_rates)
     return metrics
+
+
+def reward_parts(source: str, groups: list[Group]) -> dict[str, float]:
+    values = defaultdict[str, list[float]](list)
+    for sequence in (sequence for group in groups for sequence in group.sequences):
+        for name, value in sequence.reward.parts.items():
+            values[f"reward/{source}/{name.replace('/', '_')[:100] or '_'}"].append(value)
+    return {tag: fmean(values[tag]) for tag in sorted(values)[:MOST_REWARD_PARTS]}
 
 
 def batch_metrics(batch: Batch, assignment: Assignment, version: int) -> dict[str, float]:

@@ -3,9 +3,11 @@
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import dropwhile
 from math import isfinite
 from typing import Protocol, TypeVar
 
+from runtime.rollout.transcript import Rollout
 from runtime.spec.penalties import Binding
 from runtime.tasks.task import Task
 
@@ -86,14 +88,17 @@ class Reward:
 
     value: float | None
     cause: str | None = None
+    traceback: str = ""
+    # The numbers that the grader gave beside its score.
+    parts: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.value is not None and not isfinite(self.value):
             raise ValueError(f"A reward must be finite, got {self.value}.")
 
     @classmethod
-    def invalid(cls, cause: str) -> "Reward":
-        return cls(None, cause)
+    def invalid(cls, cause: str, traceback: str = "") -> "Reward":
+        return cls(None, cause[:500], traceback)
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +134,22 @@ class Sequence:
     @property
     def segments(self) -> list[Segment]:
         return [segment for context in self.contexts for segment in context.segments]
+
+    def as_rollout(self, task: Task, source: str) -> Rollout:
+        """From what is stored alone, so that grading it again later sees just what training did."""
+        segments = self.contexts[-1].segments if self.contexts else []
+        turns = list(dropwhile(lambda segment: not segment.sampled, segments))
+        has_reply = bool(turns) and self.stop_reason in (StopReason.ANSWERED, StopReason.TOKEN_LIMIT)
+        return Rollout(
+            prompt=task.messages,
+            completion=[{"role": turn.role, "content": turn.text} for turn in turns],
+            reply=turns[-1].text if has_reply else None,
+            answer=task.answer,
+            columns=task.columns,
+            source=source,
+            stop_reason=self.stop_reason.value,
+            completion_ids=[token for turn in turns for token in turn.tokens],
+        )
 
 
 @dataclass(frozen=True, slots=True)

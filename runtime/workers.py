@@ -5,12 +5,19 @@ from typing import Protocol
 
 from runtime.archive import Account
 from runtime.inference.protocol import InferenceEngine
+from runtime.tasks.task import Task
 from runtime.telemetry.events import Waiting
 from runtime.training.protocol import Trainer
 from runtime.trajectory import Group, Ref, Sample, Sequence
 
 
 class Rollouts(Protocol):
+    async def start(self) -> None:
+        """Loads the tools and the environments, and refuses the user's code if it cannot be used."""
+
+    async def doubt_grader(self, source: str, task: Task) -> str | None:
+        """A warning, if the user's reward does not pass a task's own answer."""
+
     async def roll_out(self, sample: Sample) -> Group: ...
 
     async def oldest_work(self) -> list[Waiting]:

@@ -29,7 +29,7 @@ class Rig:
         self.folder, self.model, self.store = folder, model, CheckpointStore(str(folder / "checkpoints"))
         self.archive = StepArchive(str(folder / "steps"))
 
-    async def attempt(self, overrides, react=lambda event, control: None, tamper=lambda workers: None):
+    async def attempt(self, overrides, react=lambda event, control: None, tamper=lambda workers: None, from_step=None):
         spec = smoke_spec({"sampling.prompts_per_step": 2, "evaluation.max_tasks": 4, **overrides})
         control, payloads = Control(DesiredState(revision=1, state="running", controls=Controls.of(spec))), LocalStore()
         engine = TorchEngine(spec, self.model)
@@ -39,8 +39,10 @@ class Rig:
         tamper(workers)
         log = EventLog(self.folder / "events.jsonl", _check_defined, lambda event: react(event, control))
         try:
-            return await Driver(spec, load_sources(spec, {}), workers, self.store, self.archive, control, log).run()
+            tasks = await load_sources(spec, {})
+            return await Driver(spec, tasks, workers, self.store, self.archive, control, log).run(from_step)
         finally:
+            await workers.rollouts.close()
             await engine.pause()
             log.close()
 

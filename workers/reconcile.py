@@ -13,6 +13,7 @@ from apps.runs.models import Attempt, Status
 from apps.runs.services.attempts import claim_next_run, close_attempt
 from runtime.telemetry.events import Outcome
 from runtime.telemetry.log import LogReader
+from workers.job_scheduler import close_if_gone, open_jobs, reconcile_jobs
 from workers.launcher import LocalDriver
 
 logger = logging.getLogger(__name__)
@@ -35,14 +36,20 @@ def reconcile() -> None:
                 # Left open, the attempt would look like a launch that was cut off, and be made again for ever.
                 logger.exception("%s could not be started.", attempt)
                 close_attempt(attempt, Outcome.FAILED, f"The driver could not be started: {error}.")
+        reconcile_jobs()
 
 
 def suspend_all(hurry: Callable[[], bool]) -> None:
-    """Has every driver checkpoint and exit. Their runs go back in the queue. Call it once no worker is left."""
+    """Has every driver checkpoint and exit. Their runs go back in the queue, and jobs fail.
+
+    Call it once no worker is left.
+    """
     for driver in _open_drivers():
         driver.interrupt()
     asked = timezone.now()
-    while drivers := _open_drivers():
+    while (drivers := _open_drivers()) or open_jobs():
+        for process in open_jobs():
+            close_if_gone(process, "The server was shut down. Start it again.")
         for driver in drivers:
             if not driver.is_alive() or hurry() or timezone.now() - max(asked, driver.attempt.last_event) > GRACE:
                 _close_if_gone(driver, expected=True)
@@ -54,7 +61,7 @@ def _open_drivers() -> list[LocalDriver]:
 
 
 def _overdue(attempt: Attempt) -> bool:
-    if attempt.run.status == Status.STOPPING:
+    if attempt.run.status == Status.STOPPING or (attempt.run.rollback_to is not None and not attempt.is_the_rollback):
         return timezone.now() - max(attempt.last_event, attempt.run.revision.created) > GRACE
     return bool(attempt.outcome) and timezone.now() - attempt.last_event > GRACE
 

@@ -4,6 +4,7 @@ from apps.datasets import services as datasets
 from apps.metrics.services import alerts
 from apps.penalties.services import backtests
 from apps.runs.services import jobs
+from apps.workbench.scheduling import tidy_jobs
 from workers import reconcile as scheduler
 
 
@@ -21,6 +22,7 @@ def import_dataset(dataset_id: int) -> None:
 def tidy_up() -> None:
     datasets.tidy_up()
     jobs.nudge_jobs()
+    tidy_jobs()
     alerts.send_alerts()
 
 

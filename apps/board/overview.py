@@ -35,6 +35,7 @@ def overview(view: View) -> dict[str, Any]:
         "headline": headline,
         "tiles": view.only("status", _tiles(series, headline)),
         "alerts": view.only("alerts", _alerts(view)),
+        "faults": view.only("logs", _faults(view)),
         "benchmarks": view.only("benchmarks", _named(view, "eval/<source>/avg@n")),
         "feed": view.only("sampler", _feed(view, series, headline)),
         "composition": view.only("composition", {by: _named(view, tag) for by, tag in COMPOSITIONS.items()}),
@@ -82,6 +83,14 @@ def _alerts(view: View) -> list[dict[str, Any]]:
         }
         # Postgres puts nulls, the open ones, first.
         for alert in view.run.alerts.order_by("-cleared", "-id")[:20]
+    ]
+
+
+def _faults(view: View) -> list[dict[str, Any]]:
+    return [
+        {"step": fault.step, "count": fault.count}
+        | {key: view.text(getattr(fault, key)) for key in ("source", "cause", "traceback")}
+        for fault in view.run.faults.order_by("-step", "-count")
     ]
 
 

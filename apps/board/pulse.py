@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Count, Max
+from django.db.models import Count, Max, Sum
 from django.utils import timezone
 
 from apps.board.view import View
@@ -79,6 +79,7 @@ def _cursors(view: View, attempts: list[Attempt]) -> dict[str, Any]:
         run.notices.aggregate(Max("id"), Count("id")),
         run.alerts.aggregate(Max("id"), Count("cleared")),
         run.revisions.aggregate(Count("applied_step")),
+        run.faults.aggregate(Sum("count")),
         run.hack_flags.aggregate(Max("id")),
         run.stored_steps.aggregate(Max("id")),
     )

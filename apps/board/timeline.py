@@ -29,8 +29,9 @@ def restarts(view: View, clock: Series) -> list[dict[str, Any]]:
         step = max((after.first_step or 0) - 1, 0)
         redone = max((before.last_step or 0) - step, 0)
         text = f"Restarted {CAUSES.get(before.outcome, 'after it had ended')}"
+        text = text if after.rollback_to is None else "Rolled back"
         text += f", going back {redone} {'step' if redone == 1 else 'steps'}." if redone else "."
-        if before.reason and "logs" in view.shows:
+        if before.reason and after.rollback_to is None and "logs" in view.shows:
             text += f" {view.text(before.reason)}"
         lost = _seconds_lost(before, after, step, clock)
         marks.append({"kind": "restart", "step": step, "time": seconds(after.ready_time), "text": text, "lost": lost})

@@ -82,7 +82,7 @@ class View:
     def pins(self) -> list[str]:
         # Another trainer may use none of the usual names.
         chosen = [tag for tag in self.run.pins or USUAL_PINS if tag in self.logged]
-        return (chosen or self.logged[: len(USUAL_PINS)]) if "charts" in self.shows else []
+        return (chosen or self.logged[: len(USUAL_PINS) * self.run.external]) if "charts" in self.shows else []
 
     @cached_property
     def tags(self) -> dict[str, str]:

@@ -39,7 +39,8 @@ def ingest_events(run_id: int, attempt_number: int, events: list[Any]) -> tuple[
         run.save()
         announce(run.pk)
     desired = run.revision.desired
-    return attempt.acked, desired if reports.is_current else desired.model_copy(update={"state": "exit"})
+    is_wanted = reports.is_current and (run.rollback_to is None or attempt.is_the_rollback)
+    return attempt.acked, desired if is_wanted else desired.model_copy(update={"state": "exit"})
 
 
 def _next_in_order(reports: Reports, events: list[Any]) -> list[Any]:

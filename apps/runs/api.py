@@ -18,7 +18,7 @@ from apps.runs import serializers
 from apps.runs.downloads import model_archive
 from apps.runs.models import Job, Run
 from apps.runs.serializers import ReasonSerializer, RunSerializer, RunSummarySerializer
-from apps.runs.services import creation, jobs, presentation, steering
+from apps.runs.services import checkpoints, creation, jobs, presentation, steering
 
 
 @extend_schema_view(list=extend_schema(responses=RunSummarySerializer(many=True)))
@@ -125,6 +125,25 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
     def checkpoints(self, request: Request, pk: int) -> Response:
         return self._page(self.get_object().checkpoints.all(), serializers.CheckpointSerializer)
 
+    @extend_schema(request=serializers.PinSerializer, responses=serializers.CheckpointSerializer)
+    @action(detail=True, methods=["patch"], url_path="checkpoints/<int:step>")
+    def pin(self, request: Request, pk: int, step: int) -> Response:
+        pinned = checked(serializers.PinSerializer, request.data)["pinned"]
+        checkpoint = checkpoints.pin_checkpoint(caller(request), self.get_object(), step, pinned)
+        return Response(serializers.CheckpointSerializer(checkpoint).data)
+
+    @pin.mapping.delete
+    def delete_checkpoint(self, request: Request, pk: int, step: int) -> Response:
+        checkpoints.delete_checkpoint(caller(request), self.get_object(), step)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+    @extend_schema(request=serializers.RollbackSerializer)
+    @action(detail=True, methods=["post"])
+    def rollback(self, request: Request, pk: int) -> Response:
+        """Trains again from a checkpoint, under today's rules. Later checkpoints are removed."""
+        values = checked(serializers.RollbackSerializer, request.data)
+        return Response(RunSerializer(checkpoints.roll_back(caller(request), self.get_object(), **values)).data)
+
     @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY})
     @action(detail=True, url_path="checkpoints/<int:step>/download")
     def download(self, request: Request, pk: int, step: int) -> StreamingHttpResponse:
@@ -147,5 +166,5 @@ class JobViewSet(viewsets.ReadOnlyModelViewSet[Job]):
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, pk: int) -> Response:
-        """Ends it after the part that it is on. What it has found so far is kept."""
+        """A back-test keeps what it has found so far."""
         return Response(serializers.JobSerializer(jobs.cancel_job(caller(request), self.get_object())).data)

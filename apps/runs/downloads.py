@@ -4,19 +4,30 @@ from fsspec.core import url_to_fs
 from zipstream import ZipStream
 
 from apps.downloads import attachment, read_and_close
-from apps.runs.models import Checkpoint
+from apps.runs.models import Checkpoint, Run
+from runtime import artifacts
+
+
+def folder_name(run: Run, step: int) -> str:
+    return f"{slugify(run.name) or 'run'}-step-{step}"
 
 
 def model_archive(checkpoint: Checkpoint) -> StreamingHttpResponse:
-    """The checkpoint's model as a zip of one folder, made as it is sent. The optimizer's state is left out."""
-    store, step = checkpoint.run.checkpoint_store, checkpoint.step
-    folder = f"{slugify(checkpoint.run.name) or 'run'}-step-{step}"
-    filesystem, path = url_to_fs(f"{store.url(step)}/model")
-    archive = ZipStream(sized=True)
+    """The optimizer's state is left out."""
+    run, step = checkpoint.run, checkpoint.step
+    if run.checkpoint_store.read_if_whole(step) is None:
+        raise Http404(f"The checkpoint of step {step} is gone.")
+    return folder_archive(f"{run.checkpoint_store.url(step)}/model", folder_name(run, step))
+
+
+def folder_archive(url: str, folder: str, ending: str = "") -> StreamingHttpResponse:
+    """A zip of one folder, made as it is sent."""
+    (filesystem, path), archive = url_to_fs(url), ZipStream(sized=True)
     try:
-        for name, size in store.read(step).components["model"].files.items():
-            # Opened now, so that retention cannot remove a file from under a slow download.
-            archive.add(read_and_close(filesystem.open(f"{path}/{name}", "rb")), f"{folder}/{name}", size=size)
+        for name, size in artifacts.file_sizes(url).items():
+            if name.endswith(ending):
+                # Opened now, so that retention cannot remove a file from under a slow download.
+                archive.add(read_and_close(filesystem.open(f"{path}/{name}", "rb")), f"{folder}/{name}", size=size)
     except FileNotFoundError:
-        raise Http404(f"The checkpoint of step {step} is gone.") from None
+        raise Http404("Those files are gone.") from None
     return attachment(iter(archive), f"{folder}.zip", "application/zip", len(archive))

@@ -40,6 +40,8 @@ def differences(before: Revision, after: Revision) -> dict[Key, tuple[Any, Any]]
 def describe(before: Revision | None, after: Revision) -> str:
     if before is None:
         return "Started"
+    if after.rollback_to is not None:
+        return f"Rolled back to step {after.rollback_to}"
     if before.state != after.state:
         return VERBS[after.state]
     return ", ".join(_describe_one(key, old, new) for key, (old, new) in differences(before, after).items())

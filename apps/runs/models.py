@@ -7,6 +7,7 @@ from django.utils import timezone
 from apps.accounts.models import User
 from apps.datasets.models import Dataset
 from runtime.archive import StepArchive
+from runtime.jobs.order import JobFolder, Order
 from runtime.telemetry.desired import DesiredState
 from runtime.training.checkpoints import CheckpointStore
 
@@ -46,6 +47,7 @@ class Run(models.Model):
     reason = models.TextField(blank=True, help_text="Why it paused by itself, finished or failed.")
     step = models.PositiveIntegerField(default=0)
     phase = models.JSONField(null=True, help_text="What the driver last said that it was doing.")
+    rollback_to = models.PositiveIntegerField(null=True, help_text="Set until an attempt has started from that step.")
     rates = models.JSONField(default=dict, help_text="What an hour of rollout, training and grading costs.")
     pins = models.JSONField(default=list, help_text="The tags of its pinned charts. With none, the usual ones.")
     created = models.DateTimeField(auto_now_add=True)
@@ -113,6 +115,7 @@ class Revision(models.Model):
     controls = models.JSONField(null=True)
     author = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", help_text="Null for the driver.")
     reason = models.TextField(blank=True)
+    rollback_to = models.PositiveIntegerField(null=True, help_text="The step that it took the run back to, if it did.")
     applied_step = models.PositiveIntegerField(null=True, help_text="The first step trained under it or a later one.")
     created = models.DateTimeField(auto_now_add=True)
 
@@ -150,6 +153,7 @@ class Attempt(models.Model):
     rollout_seconds = models.FloatField(default=0, help_text="Spent sampling or evaluating.")
     metric_batches = models.BigIntegerField(default=0)
     clocked_step = models.PositiveIntegerField(null=True, help_text="The last step whose time is stored.")
+    rollback_to = models.PositiveIntegerField(null=True, help_text="The step that it was told to start from, if any.")
     closed = models.DateTimeField(null=True)
 
     class Meta:
@@ -161,11 +165,17 @@ class Attempt(models.Model):
     def __str__(self) -> str:
         return f"run-{self.run_id}-attempt-{self.number}"
 
+    @property
+    def is_the_rollback(self) -> bool:
+        """Whether it is the one that the run's pending rollback waits for."""
+        return self.rollback_to is not None and self.rollback_to == self.run.rollback_to and self.ready_time is None
+
 
 class Checkpoint(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints")
     step = models.PositiveIntegerField()
     size = models.BigIntegerField(help_text="In bytes, with the optimizer's state.")
+    pinned = models.BooleanField(default=False, help_text="Retention leaves it alone.")
     created = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -211,20 +221,44 @@ class SamplerReport(models.Model):
         return f"step {self.step} of run {self.run_id}"
 
 
+class Fault(models.Model):
+    """One way in which a source's rollouts could not be graded."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="faults", db_index=False)
+    source = models.CharField()
+    place = models.CharField()
+    cause = models.TextField()
+    traceback = models.TextField(blank=True)
+    count = models.BigIntegerField(default=0)
+    step = models.PositiveIntegerField(help_text="The last at which it happened.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "source", "place"], name="one_fault_per_place")]
+
+    def __str__(self) -> str:
+        return self.cause
+
+
 class Job(models.Model):
-    """Long work on a run other than training."""
+    """Long work other than training."""
 
     class Status(models.TextChoices):
+        QUEUED = "queued"
         RUNNING = "running"
         FINISHED = "finished"
         FAILED = "failed"
         CANCELLED = "cancelled"
 
-    run = models.ForeignKey(Run, models.CASCADE, related_name="jobs")
+    UNDER_WAY = (Status.QUEUED, Status.RUNNING)
+
+    run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="jobs", help_text="Null for a trial.")
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
     kind = models.CharField()
     input = models.JSONField()
     status = models.CharField(choices=Status, default=Status.RUNNING)
+    is_launched = models.BooleanField(default=False, help_text="It has a process of its own, and not Celery's.")
+    holds_machine = models.BooleanField(default=False, help_text="True from its launch until its processes are gone.")
+    phase = models.CharField(blank=True)
     done = models.PositiveIntegerField(default=0)
     total = models.PositiveIntegerField()
     result = models.JSONField(default=dict)
@@ -232,4 +266,16 @@ class Job(models.Model):
     created = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.pk} of run {self.run_id}"
+        return f"{self.kind} {self.pk}" + (f" of run {self.run_id}" if self.run_id else "")
+
+    @property
+    def folder(self) -> JobFolder:
+        return JobFolder(f"{settings.ARTIFACTS_URL}/jobs/{self.pk}")
+
+    @property
+    def order(self) -> Order:
+        return Order.model_validate(self.folder.read("order"))
+
+    @property
+    def weights_url(self) -> str:
+        return f"{self.folder.url}/weights"

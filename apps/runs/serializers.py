@@ -97,6 +97,14 @@ class ForkSerializer(serializers.Serializer[Any]):
     overrides = OverridesField()
 
 
+class RollbackSerializer(ReasonSerializer):
+    step = serializers.IntegerField(min_value=0, max_value=2**31 - 1, help_text="Of a checkpoint. 0 is the base model.")
+
+
+class PinSerializer(serializers.Serializer[Any]):
+    pinned = serializers.BooleanField()
+
+
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     class Meta:
         model = Attempt
@@ -131,4 +139,4 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 
     class Meta:
         model = Job
-        exclude = ["result"]
+        exclude = ["result", "is_launched", "holds_machine"]

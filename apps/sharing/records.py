@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from apps.accounts.models import User
 from apps.metrics.models import Alert
 from apps.names import clean_name
-from apps.runs.models import OVER, Attempt, LogLine, Notice, Revision, Run, SamplerReport, Status
+from apps.runs.models import OVER, Attempt, Fault, LogLine, Notice, Revision, Run, SamplerReport, Status
 from apps.trajectories.models import HackFlag, StoredSequence, StoredStep
 from runtime.spec import parse_spec
 from runtime.spec.base import validate
@@ -19,12 +19,14 @@ FORMAT = 1
 TABLES: dict[str, tuple[type[models.Model], str]] = {
     "attempts": (
         Attempt,
-        "number first_step last_step packages outcome reason first_time ready_time last_time rollout_seconds",
+        "number first_step last_step packages outcome reason first_time ready_time last_time rollout_seconds "
+        "rollback_to",
     ),
-    "revisions": (Revision, "number state controls reason applied_step created"),
+    "revisions": (Revision, "number state controls reason applied_step rollback_to created"),
     "notices": (Notice, "time step text"),
     "log": (LogLine, "time level text"),
     "sampler": (SamplerReport, "time step sources oldest"),
+    "faults": (Fault, "source place cause traceback count step"),
     "alerts": (Alert, "kind text tag step last_step raised cleared"),
     "hack_flags": (HackFlag, "time step source harness verdict auditor task evidence"),
 }

@@ -13,6 +13,13 @@ from runtime.errors import InputError
 @click.option("--share-port", type=click.IntRange(0, 65535), help="A second port, which serves public links alone.")
 @click.option("--share-host", help="The address that it listens on. With none, --host.")
 @click.option("--share-url", envvar="ROLLHOUSE_SHARE_URL", help="What public links start with, if not --public-url.")
+@click.option(
+    "--code",
+    "code_roots",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    help="A folder whose Python runs may use, for rewards and tools.",
+)
 @click.option("--quickstart", is_flag=True, help="Also start the quickstart run.")
 def up(
     port: int,
@@ -21,6 +28,7 @@ def up(
     share_port: int | None,
     share_host: str | None,
     share_url: str | None,
+    code_roots: tuple[str, ...],
     quickstart: bool,
 ) -> None:
     """Run everything in the foreground, and print a sign-in link."""
@@ -29,6 +37,7 @@ def up(
 
     if share_host and share_port is None:
         raise InputError("--share-host needs a --share-port.")
+    os.environ["ROLLHOUSE_CODE_ROOTS"] = os.pathsep.join([os.environ.get("ROLLHOUSE_CODE_ROOTS", ""), *code_roots])
     main = Listener.on(host, port)
     share = None if share_port is None else Listener.on(share_host or host, share_port, "--share-port")
     serve(main, share, public_url, share_url, quickstart)

@@ -18,14 +18,16 @@ EXIT_CODES = {Outcome.FINISHED: 0, Outcome.PAUSED: 3, Outcome.INTERRUPTED: 130}
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The run's folder.")
 @click.option("--steps", type=int, help="Train up to this step.")
 @click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting: optimizer.lr=1e-5.")
-def train(spec_name: str, out: Path, steps: int | None, assignments: tuple[str, ...]) -> None:
+@click.option("--from-step", type=click.IntRange(min=0), help="Roll back to this checkpoint. Later ones are removed.")
+def train(spec_name: str, out: Path, steps: int | None, from_step: int | None, assignments: tuple[str, ...]) -> None:
     """Train with no control plane, from a YAML or JSON file or a preset. Run it again to resume."""
     from runtime.attempt import run_attempt
+    from runtime.code.pinning import pin_code
     from runtime.grading.judges import configured_judges
     from runtime.launch import Launch
     from runtime.mirrors import check_mirrors
     from runtime.models.hub import pin_model
-    from runtime.preflight import check_judges, load_sources
+    from runtime.preflight import check_judges, load_source
     from runtime.training.checkpoints import CheckpointStore
 
     spec = load_spec(spec_name, parse_assignments(assignments) | ({} if steps is None else {"steps": steps}))
@@ -34,11 +36,14 @@ def train(spec_name: str, out: Path, steps: int | None, assignments: tuple[str, 
         earlier = parse_spec(manifest.spec)
         spec.check_can_continue(earlier)
         spec = spec.model_copy(update={"model": spec.model.model_copy(update={"revision": earlier.model.revision})})
-    load_sources(spec, {})
+    for source in spec.sources:
+        if source.data.function is None:
+            load_source(source)
     check_judges(spec.penalties, configured_judges())
     check_mirrors(spec.mirror)
     spec = spec.model_copy(update={"model": pin_model(spec.model)})
     try:
+        spec = pin_code(spec, str(out / "code"))
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
@@ -48,6 +53,8 @@ def train(spec_name: str, out: Path, steps: int | None, assignments: tuple[str, 
         desired=DesiredState(revision=1, state="running", controls=Controls.of(spec)),
         checkpoints_url=str(out / "checkpoints"),
         steps_url=str(out / "steps"),
+        code_url=str(out / "code"),
+        from_step=from_step,
         event_log=out / "events.jsonl",
         lock_file=out / ".lock",
         model_cache=home() / "models",

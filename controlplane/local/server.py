@@ -126,9 +126,9 @@ def _suspend_runs(signals: Signals) -> None:
     if Attempt.objects.filter(holds_machine=True).exists():
         with suppress(OSError):  # After a hang-up there is no terminal to write to.
             click.echo("\nCheckpointing live runs. Ctrl-C again skips that and loses the steps since the last one.")
-        # Counted from now, because a wrapper such as make may pass the first signal on a second time.
-        before = signals.received
-        suspend_all(hurry=lambda: signals.received > before)
+    # Counted from now, because a wrapper such as make may pass the first signal on a second time.
+    before = signals.received
+    suspend_all(hurry=lambda: signals.received > before)
 
 
 def _close_database(postgres: PrivatePostgres | None) -> None:

@@ -3,6 +3,7 @@
 python -m controlplane.local.service web HOST PORT | share HOST PORT | worker | beat
 """
 
+import gc
 import os
 import signal
 import sys
@@ -18,6 +19,7 @@ def run_web(application: str, host: str, port: str) -> None:
 
     loaded = resolve_name(application)
     get_resolver().check()  # Imports every page now, and not in the first visitor's time.
+    gc.freeze()  # Or each full collection would walk all that has been imported, in some request's time.
     uvicorn.run(
         loaded,
         host=host,

@@ -18,7 +18,7 @@ const WIDGETS = {
   "run-news"(root, { run, store, about }, signal) {
     root.parentElement.hidden = true;
     const state = ({ run: { name, status, health, revision, reason }, pending }) => [name, status, health, revision, reason, pending];
-    const pick = about === "checkpoints" ? (news) => news.checkpoints : state;
+    const pick = about === "checkpoints" ? (news) => [news.checkpoints, news.jobs] : state;
     followChanges(run, signal, pick, (news) => dash_clientside.set_props(store, { data: Date.now() }));
   },
   "list-news"(root, { store }, signal) {
@@ -29,7 +29,7 @@ const WIDGETS = {
 };
 
 const mounted = new Map();
-new MutationObserver(() => {
+function mountWidgets() {
   for (const [host, controller] of mounted) {
     if (host.isConnected) continue;
     controller.abort();
@@ -43,7 +43,10 @@ new MutationObserver(() => {
   const heading = document.querySelector("h1")?.firstChild?.textContent;
   const title = heading ? `${heading} · Rollhouse` : "Rollhouse";
   if (document.title !== title) document.title = title;
-}).observe(document.body, { childList: true, subtree: true });
+}
+new MutationObserver(mountWidgets).observe(document.body, { childList: true, subtree: true });
+// Dash may have drawn the page while these modules were loading.
+mountWidgets();
 
 const ACTIONS = {
   call: ({ store, button }) => dash_clientside.set_props(store, { data: { button: JSON.parse(button), at: performance.now() } }),

@@ -102,7 +102,8 @@ def _run_news(run_id: int | None) -> dict[str, Any]:
         "run": RunSummarySerializer(run).data,
         "pulse": pulse(View(run)),
         "pending": run.revisions.filter(applied_step=None).count(),
-        "checkpoints": list(run.checkpoints.order_by("step").values_list("step", flat=True)),
+        "checkpoints": list(run.checkpoints.order_by("step").values_list("step", "pinned")),
+        "jobs": list(run.jobs.order_by("-id").values_list("id", "status")[:10]),
     }
 
 

@@ -6,23 +6,44 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from functools import partial
 
+from runtime.code.pool import CodeError, CodePool
+from runtime.credit.rules import OwnFunction
+from runtime.errors import ToolError
 from runtime.spec.penalties import Rule
+from runtime.tasks.task import Task
 from runtime.threads import start_daemon
 from runtime.trajectory import Finding, Hit, Sequence
 
 # A thread cannot be killed, so a rule with this many still running past their deadline is not called again yet.
 MAX_OVERDUE_CALLS = 8
+NO_TASK = Task("", [{"role": "user", "content": ""}])
 
 
 class Detector:
-    def __init__(self) -> None:
+    def __init__(self, pool: CodePool | None = None) -> None:
+        self._pool = pool
         self._overdue: defaultdict[str, list[Future[Finding]]] = defaultdict(list)
 
-    async def examine(self, rules: Iterable[Rule], sequence: Sequence) -> dict[str, Finding]:
+    async def examine(
+        self, rules: Iterable[Rule], sequence: Sequence, task: Task = NO_TASK, source: str = ""
+    ) -> dict[str, Finding]:
         """By each rule's key."""
         distinct = {rule.key: rule for rule in rules}
-        findings = await asyncio.gather(*(self._run(rule, sequence) for rule in distinct.values()))
-        return dict(zip(distinct, findings, strict=True))
+        calls = (
+            self._run_own(rule, sequence, task, source) if isinstance(rule, OwnFunction) else self._run(rule, sequence)
+            for rule in distinct.values()
+        )
+        return dict(zip(distinct, await asyncio.gather(*calls), strict=True))
+
+    async def _run_own(self, rule: OwnFunction, sequence: Sequence, task: Task, source: str) -> Finding:
+        assert self._pool is not None, "Whoever runs the user's rules gives the detector a pool."
+        try:
+            hits = rule.locate(
+                sequence, await self._pool.call("rule", rule.function, sequence.as_rollout(task, source))
+            )
+        except (CodeError, ToolError) as error:
+            return Finding(error=str(error)[:300])  # Counted in penalty/<name>/error_rate.
+        return Finding(hits, [loss_span(sequence, hit) for hit in hits])
 
     async def _run(self, rule: Rule, sequence: Sequence) -> Finding:
         overdue = self._overdue[rule.key] = [call for call in self._overdue[rule.key] if not call.done()]

@@ -12,6 +12,7 @@ from functools import cached_property
 from pebble import ProcessPool
 
 from runtime.harness.protocol import Tool
+from runtime.rollout.transcript import Rollout
 from runtime.spec.sources import EnvironmentSpec
 from runtime.tasks.task import Task
 from runtime.trajectory import Reward
@@ -73,8 +74,8 @@ class AnswerEpisode:
     task: Task
     tools: tuple[Tool, ...] = ()
 
-    async def grade(self, answer: str | None) -> Reward:
-        return await self.environment.grade(answer, self.task.answer)
+    async def grade(self, rollout: Rollout) -> Reward:
+        return await self.environment.grade(rollout.reply, self.task.answer)
 
 
 def last_number(text: str) -> Decimal | None:

@@ -3,6 +3,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from runtime.harness.protocol import Tool
+from runtime.rollout.transcript import Rollout
 from runtime.tasks.task import Task
 from runtime.trajectory import Reward
 
@@ -13,8 +14,7 @@ class Episode(Protocol):
     @property
     def tools(self) -> Sequence[Tool]: ...
 
-    async def grade(self, answer: str | None) -> Reward:
-        """`answer` is the model's final reply, or None if it ran out of turns or room before giving one."""
+    async def grade(self, rollout: Rollout) -> Reward: ...
 
 
 class Environment(Protocol):

@@ -1,25 +1,15 @@
-from dataclasses import dataclass
-
+from runtime.errors import ArgumentError, ToolError
 from runtime.harness.protocol import (
-    ArgumentError,
     ChatGateway,
     ContextFull,
     Message,
     Reply,
     Tool,
     ToolCall,
-    ToolError,
     with_system_text,
 )
 from runtime.spec.sources import HarnessSpec
 from runtime.trajectory import CallFault, StopReason
-
-
-@dataclass(frozen=True)
-class Outcome:
-    stop_reason: StopReason
-    # The model's last word, if it ended on a turn with no tool call.
-    answer: str | None = None
 
 
 class Agent:
@@ -29,20 +19,23 @@ class Agent:
         self._spec = spec
         self._tools = {tool.schema.name: tool for tool in tools}
         self._gateway = gateway
+        # What has followed the prompt.
+        self.turns: list[Message] = []
 
-    async def run(self, prompt: list[Message]) -> Outcome:
-        messages = self._opening(prompt)
+    async def run(self, prompt: list[Message]) -> StopReason:
+        opening = self._opening(prompt)
         schemas = [tool.schema for tool in self._tools.values()]
         for _ in range(self._spec.max_turns):
             try:
-                reply = await self._gateway.chat(messages, schemas)
+                reply = await self._gateway.chat([*opening, *self.turns], schemas)
             except ContextFull:
-                return Outcome(StopReason.CONTEXT_LIMIT)
+                return StopReason.CONTEXT_LIMIT
+            self.turns.append(reply.message)
             if not reply.calls:
-                return Outcome(StopReason.TOKEN_LIMIT if reply.truncated else StopReason.ANSWERED, reply.text)
+                return StopReason.TOKEN_LIMIT if reply.truncated else StopReason.ANSWERED
             results = [self._shorten(await self._call(reply, call)) for call in reply.calls]
-            messages = [*messages, reply.message, *({"role": "tool", "content": result} for result in results)]
-        return Outcome(StopReason.TURN_LIMIT)
+            self.turns += [{"role": "tool", "content": result} for result in results]
+        return StopReason.TURN_LIMIT
 
     def _opening(self, prompt: list[Message]) -> list[Message]:
         messages = with_system_text(prompt, self._spec.system_prompt, first=True)

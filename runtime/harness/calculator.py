@@ -5,7 +5,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from runtime.harness.protocol import ArgumentError, ToolError, ToolSchema
+from runtime.errors import ArgumentError, ToolError
+from runtime.harness.protocol import ToolSchema
 
 # With no powers, this also bounds the size of every number and the time that a call can take.
 MAX_LENGTH = 200

@@ -17,14 +17,6 @@ def with_system_text(messages: list[Message], text: str | None, *, first: bool) 
     return [{"role": "system", "content": "\n\n".join(parts if first else reversed(parts))}, *messages[1:]]
 
 
-class ToolError(Exception):
-    """The call was understood but cannot be carried out. The model reads the message."""
-
-
-class ArgumentError(ToolError):
-    """The arguments make no sense to the tool, so the call counts as malformed."""
-
-
 class ContextFull(Exception):
     """The dialogue has no room for another model turn."""
 

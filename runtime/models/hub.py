@@ -14,6 +14,7 @@ from runtime.errors import InputError, suggest
 from runtime.spec.schema import ModelSpec
 
 TINY_MOE = "builtin:tiny-moe"
+TINY_MOE_FOLDER = "tiny-moe-1"
 # No pickles and no Python: loading either would run a stranger's code.
 WANTED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
 

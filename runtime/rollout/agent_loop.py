@@ -1,6 +1,8 @@
 import asyncio
 from dataclasses import dataclass, field
+from traceback import format_exc
 
+from runtime.code.pool import CodeError
 from runtime.credit.detection import Detector
 from runtime.environments.protocol import Environment
 from runtime.errors import InputError
@@ -13,6 +15,7 @@ from runtime.rollout.gateway import Gateway
 from runtime.spec.penalties import EarlyStop, Rule
 from runtime.spec.schema import SamplingSpec
 from runtime.spec.sources import HarnessSpec
+from runtime.tasks.task import Task
 from runtime.trajectory import CallFault, Finding, Reward, Sample, Sequence, StopReason
 
 
@@ -34,7 +37,8 @@ class _Watched:
         if self.rules and self.gateway.contexts:
             self.activity.now("rules")
             so_far = Sequence(self.gateway.contexts, StopReason.EARLY_STOP, Reward(0.0))
-            findings = await self.detector.examine(self.rules, so_far)
+            sample = self.activity.sample
+            findings = await self.detector.examine(self.rules, so_far, sample.task, sample.source)
             if any(finding.hits for finding in findings.values()):
                 raise _Halted(findings)
         self.activity.now("model")
@@ -74,17 +78,19 @@ class AgentLoop:
             stop_reason, reward, findings = StopReason.EARLY_STOP, Reward(0.0), halt.findings
         except (EngineError, InputError):
             raise  # Every other rollout would meet it too.
+        except CodeError as error:
+            # Like any broken tool or grader, it costs one rollout, which is counted in dynsam/infra_error/seq_rate.
+            stop_reason, reward = StopReason.ERROR, Reward.invalid(str(error), error.traceback)
         except Exception as error:
-            # A broken tool or grader costs one rollout. It is counted in dynsam/infra_error/seq_rate.
             if deadline.expired():
-                stop_reason, cause = StopReason.TIMEOUT, f"no result within harness.timeout, {self.harness.timeout:g} s"
+                cause = f"no result within harness.timeout, {self.harness.timeout:g} s"
+                stop_reason, reward = StopReason.TIMEOUT, Reward.invalid(cause)
             else:
-                stop_reason, cause = StopReason.ERROR, f"{type(error).__name__}: {error}"[:300]
-            reward = Reward.invalid(cause)
+                stop_reason, reward = StopReason.ERROR, Reward.invalid(f"{type(error).__name__}: {error}", format_exc())
         sequence = Sequence(gateway.contexts, stop_reason, reward)
         rules = [binding.rule for binding in sample.bindings if binding.rule and binding.rule.key not in findings]
         activity.now("rules")
-        sequence.findings = findings | await self.detector.examine(rules, sequence)
+        sequence.findings = findings | await self.detector.examine(rules, sequence, sample.task, sample.source)
         return sequence
 
     async def _attempt(self, sample: Sample, gateway: Gateway, activity: Activity) -> tuple[StopReason, Reward]:
@@ -94,8 +100,17 @@ class AgentLoop:
         watched = _Watched(gateway, self.detector, stoppers, activity)
         async with self.environment.episode(sample.task) as episode:
             tools: list[Tool] = [WatchedTool(tool, activity) for tool in (*self.tools, *episode.tools)]
-            outcome = await Agent(self.harness, tools, watched).run(sample.task.messages)
+            stop_reason = await Agent(self.harness, tools, watched).run(sample.task.messages)
             if not any(segment.sampled for context in gateway.contexts for segment in context.segments):
-                return outcome.stop_reason, Reward.invalid("the prompt is longer than sampling.max_context")
+                return stop_reason, Reward.invalid("the prompt is longer than sampling.max_context")
             activity.now("grader")
-            return outcome.stop_reason, await episode.grade(outcome.answer)
+            ungraded = Sequence(gateway.contexts, stop_reason, Reward(0.0))
+            return stop_reason, await episode.grade(ungraded.as_rollout(sample.task, sample.source))
+
+    async def converse(self, messages: list[Message], task: Task, temperature: float, seed: int) -> list[Message]:
+        """What the agent does next in a dialogue, ungraded. `task` only sets the environment up."""
+        gateway = Gateway(self.engine, self.chat_format, self.limits, temperature, seed)
+        async with self.environment.episode(task) as episode:
+            agent = Agent(self.harness, [*self.tools, *episode.tools], gateway)
+            await agent.run(messages)
+        return agent.turns

@@ -1,7 +1,10 @@
 """How tools are described to a model, and how its calls are read back. Plugins add formats."""
 
+import ast
 import json
 import re
+import warnings
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, Protocol
 
@@ -22,7 +25,7 @@ class ToolFormat(Protocol):
 
 
 class PlainFormat:
-    """`calc(12+30)`: the text between the brackets is the tool's first argument. Results come back as user turns."""
+    """`calc(12+30)`: in the brackets is the tool's argument, or several as in Python. Results are user turns."""
 
     def open_dialogue(self, messages: list[Message], tools: list[ToolSchema]) -> list[Message]:
         # A tool that the prompt already shows is not described again: small models do better with one account.
@@ -54,7 +57,7 @@ class PlainFormat:
             if end is None:
                 return [*calls, ToolCall(match[1], problem="the call has no closing bracket.")]
             parameters = list(schemas[match[1]].parameters.get("properties", {}))
-            calls.append(ToolCall(match[1], {name: text[match.end() : end] for name in parameters[:1]}))
+            calls.append(ToolCall(match[1], _plain_arguments(text[match.end() : end], parameters)))
             position = end
         # Prose is full of things like f(x), so an unknown name counts as a call only when it is the whole turn.
         if not calls and (alone := re.fullmatch(r"([A-Za-z_]\w*)\(.*\)", text.strip())):
@@ -91,6 +94,24 @@ class HermesFormat:
             case {"name": str(name), "arguments": dict(arguments)}:
                 return ToolCall(name, arguments)
         return ToolCall("", problem="a call needs a 'name', and an object as its 'arguments'.")
+
+
+def _plain_arguments(text: str, parameters: list[str]) -> dict[str, Any]:
+    """Text that is not a list of Python literals is taken as it stands, and split at commas if it must be."""
+    # The parser warns of such things as 1if, and a model writes plenty.
+    with (
+        suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        call = ast.parse(f"f({text})", mode="eval").body
+        if isinstance(call, ast.Call) and len(call.args) <= len(parameters):
+            values = [ast.literal_eval(argument) for argument in call.args]
+            if len(parameters) > 1 or call.keywords or all(isinstance(value, str) for value in values):
+                named = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+                arguments = dict(zip(parameters, values, strict=False)) | named
+                return json.loads(json.dumps(arguments))
+    parts = text.split(",", len(parameters) - 1)
+    return dict(zip(parameters, parts if len(parameters) == 1 else map(str.strip, parts), strict=False))
 
 
 def _closing_bracket(text: str, start: int) -> int | None:

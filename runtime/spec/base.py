@@ -1,4 +1,5 @@
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -12,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from runtime.code.references import check_function, is_reference
 from runtime.errors import InputError, suggest
 from runtime.plugins import Registry
 
@@ -58,9 +60,22 @@ class NamedIn(AfterValidator):
 
     registry: Registry
 
-    def __init__(self, registry: Registry) -> None:
-        super().__init__(registry.check)
+    def __init__(self, registry: Registry, or_code: Callable[[str], object] | None = None) -> None:
+        """`or_code` checks a reference to the user's own code, if one may stand here."""
+
+        def check(name: str) -> str:
+            (or_code if or_code and is_reference(name) else registry.check)(name)
+            return name
+
+        super().__init__(check)
         object.__setattr__(self, "registry", registry)
+
+
+Function = Annotated[str, AfterValidator(check_function)]
+
+
+def as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
 
 
 S = TypeVar("S", bound=BaseModel)

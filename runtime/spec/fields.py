@@ -52,12 +52,13 @@ def _describe(key: str, field: FieldInfo) -> Setting:
     is_list = get_origin(annotation) is list
     item = get_args(annotation)[0] if is_list else annotation
     metadata = [*field.metadata, *(get_args(item)[1:] if get_origin(item) is Annotated else ())]
+    item = get_args(item)[0] if get_origin(item) is Annotated else item
     choices = get_args(item) if get_origin(item) is Literal else ()
     choices = next((tuple(mark.registry.paths) for mark in metadata if isinstance(mark, NamedIn)), choices)
     kind: Kind
     if choices:
         kind = "choices" if is_list else "choice"
-    elif is_list and item is str:
+    elif is_list and item in (str, float):
         kind = "words"
     elif item is str:
         kind = "long text" if field.json_schema_extra == {"multiline": True} else "text"

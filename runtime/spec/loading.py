@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.scalarstring import walk_tree
 
+from runtime.code.references import is_reference
 from runtime.errors import InputError, suggest
 from runtime.spec.base import validate
 from runtime.spec.schema import RunSpec
@@ -51,11 +52,11 @@ def load_preset(name: str) -> dict[str, Any]:
 
 
 def load_spec(file_or_preset: str, overrides: Mapping[str, Any]) -> RunSpec:
-    """Paths in a file start from its folder, and paths in overrides from the working one."""
-    path = Path(file_or_preset)
+    """Paths in a file start from its folder, and paths in overrides from the working one, but for those of code."""
+    path, home = Path(file_or_preset), Path.cwd()
     if path.is_file():
         values = load_yaml(path.read_bytes(), file_or_preset)
-        _anchor_paths(values, path.resolve().parent)
+        _anchor_paths(values, home := path.resolve().parent)
     elif file_or_preset in preset_names():
         values = load_preset(file_or_preset)
     else:
@@ -63,7 +64,15 @@ def load_spec(file_or_preset: str, overrides: Mapping[str, Any]) -> RunSpec:
         raise InputError(f"'{file_or_preset}' is neither a file nor the name of a preset. {hint}")
     values = apply_overrides(values, overrides)
     _anchor_paths(values, Path.cwd())
-    return parse_spec(values)
+    spec = parse_spec(values)
+    uses_rules = any(binding.rule and binding.rule.kind == "function" for binding in spec.penalties)
+    if spec.code.folder is None and (spec.functions() or uses_rules or _has_other_code(spec)):
+        return parse_spec(apply_overrides(values, {"code.folder": str(home)}))
+    return spec
+
+
+def _has_other_code(spec: RunSpec) -> bool:
+    return any(source.data.function or any(map(is_reference, source.harness.tools)) for source in spec.sources)
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -112,6 +121,9 @@ def _anchor_paths(values: Any, folder: Path) -> None:
             model["name"] = str((folder / Path(name).expanduser()).resolve())
         case {"model": str(name)} if (folder / Path(name).expanduser()).is_dir():
             values["model"] = str((folder / Path(name).expanduser()).resolve())
+    match values:
+        case {"code": {"folder": str(name)} as code}:
+            code["folder"] = str((folder / Path(name).expanduser()).resolve())
     match values:
         case {"sources": [*sources]}:
             for source in sources:

@@ -3,6 +3,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from runtime import plugins
+from runtime.code.references import Reference, is_reference
 from runtime.errors import InputError, suggest
 from runtime.spec.base import NamedIn, Section
 from runtime.spec.penalties import Binding, Bindings
@@ -52,6 +53,8 @@ class SamplingSpec(Section):
     """A source may sample this many times its share of a batch. After that, the step trains on a short batch."""
     max_empty_budgets: int = Field(3, ge=1)
     """The run pauses after this many budgets in a row that gave nothing to train on."""
+    max_invalid_rate: float = Field(0.5, ge=0, le=1)
+    """The run pauses when more of a source's rollouts than this cannot be graded, in three batches in a row."""
     staleness: int = Field(0, ge=0, le=0)
     """How many updates old a group may be when it is trained on. Only 0, synchronous training, is built."""
 
@@ -131,7 +134,26 @@ class CheckpointSpec(Section):
     every: int = Field(20, ge=1)
     """Steps between checkpoints."""
     keep: int = Field(3, ge=1)
-    """How many of the newest are kept."""
+    """How many of the newest are kept. So are the best one and any that are pinned."""
+    best_by: str | None = None
+    """The tag that picks the best, among the checkpoints whose step logged it. With none, the mean held-out score."""
+    best_is: Literal["highest", "lowest"] = "highest"
+    """Which end of that tag is good."""
+    history: int = Field(2, ge=0)
+    """Older ones are thinned to about this many each time their age doubles, and the first stays. 0 keeps none."""
+
+
+class CodeSpec(Section):
+    """Where your own rewards, tools, environments and rules come from, and how they are run."""
+
+    folder: str | None = None
+    """Files are named from here, and the run keeps a copy of it. With none, the spec's own folder."""
+    hash: str | None = Field(None, pattern=r"^[0-9a-f]{16}$", title="Snapshot")
+    """Names that copy, and is recorded when the run is made. Clear it to take the folder as it is now."""
+    workers: int = Field(2, ge=1, le=256)
+    """Processes that run it, one call at a time each. Async functions share one more."""
+    timeout: float = Field(30, gt=0)
+    """Seconds for one call. After that the rollout is invalid, and a process that still hangs is replaced."""
 
 
 class RetentionSpec(Section):
@@ -181,6 +203,7 @@ class RunSpec(Section):
     sampling: SamplingSpec = SamplingSpec()
     optimizer: OptimizerSpec = OptimizerSpec()
     evaluation: EvaluationSpec = EvaluationSpec()
+    code: CodeSpec = CodeSpec()
     lora: LoraSpec = LoraSpec()
     clip: ClipSpec = ClipSpec()
     checkpoint: CheckpointSpec = CheckpointSpec()
@@ -209,6 +232,11 @@ class RunSpec(Section):
         if problem := self.misplaced(self.penalties):
             raise ValueError(problem)
         return self
+
+    def functions(self) -> list[str]:
+        """The user's rewards, environments and tools, which are imported before the first rollout."""
+        names = [n for s in self.sources for n in (s.environment.kind, *s.environment.reward, *s.harness.tools)]
+        return [name for name in names if is_reference(name) and Reference.parse(name).name]
 
     def misplaced(self, bindings: list[Binding]) -> str | None:
         """Says which binding is for a source or a harness that this run lacks, if one is."""

@@ -1,15 +1,27 @@
 """The settings of one source: its tasks, how they are graded, and the agent that attempts them."""
 
+import json
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from runtime import plugins
-from runtime.spec.base import Name, NamedIn, Section
+from runtime.code.references import Reference, check_function
+from runtime.spec.base import UNSTORABLE, Function, Name, NamedIn, Section, as_list
 
 HeldOutShare = Annotated[float, Field(ge=0, lt=1)]
 DEFAULT_HELD_OUT = 0.1
+
+
+def _storable(options: dict[str, Any]) -> dict[str, Any]:
+    text = json.dumps(options, ensure_ascii=False, allow_nan=False)
+    if UNSTORABLE.search(text) or "\\u0000" in text:
+        raise ValueError("it has a character that cannot be stored.")
+    return options
+
+
+Options = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
 
 
 class Columns(Section):
@@ -25,11 +37,11 @@ class Columns(Section):
     @field_validator("prompt", mode="before")
     @classmethod
     def _accept_one_name(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
+        return as_list(value)
 
 
 class DataSpec(Section):
-    """Where the tasks come from. Set exactly one of `dataset`, `builtin` and `path`."""
+    """Where the tasks come from. Set exactly one of `dataset`, `builtin`, `path` and `function`."""
 
     dataset: str | None = None
     """The name of a dataset that was uploaded to the server."""
@@ -39,17 +51,21 @@ class DataSpec(Section):
     """Tasks that are generated on the spot."""
     path: str | None = None
     """A JSONL, JSON, CSV or Parquet file. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`."""
+    function: Function | None = None
+    """Your own function that returns or yields the rows, as `tasks.py:rows`. It must give the same ones each time."""
+    options: Options = {}
+    """Keyword arguments for `function`."""
     columns: Columns = Columns()
     held_out: HeldOutShare = DEFAULT_HELD_OUT
-    """The share of a `path` or `builtin` that is kept for evaluation. An uploaded dataset has its own split."""
+    """The share of the tasks that is kept for evaluation. An uploaded dataset has its own split."""
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
-        if sum(origin is not None for origin in (self.dataset, self.builtin, self.path)) != 1:
-            raise ValueError("choose the tasks: set exactly one of 'dataset', 'builtin' and 'path'.")
+        if sum(origin is not None for origin in (self.dataset, self.builtin, self.path, self.function)) != 1:
+            raise ValueError("choose the tasks: set exactly one of 'dataset', 'builtin', 'path' and 'function'.")
         if self.version is not None and self.dataset is None:
             raise ValueError("'version' needs a 'dataset'.")
-        if self.columns != Columns() and self.path is None:
+        if self.columns != Columns() and self.path is None and self.function is None:
             raise ValueError("'columns' needs a 'path'. An uploaded dataset's columns are chosen when it is imported.")
         if self.held_out != DEFAULT_HELD_OUT and self.dataset is not None:
             raise ValueError("an uploaded dataset's 'held_out' share is chosen when it is imported.")
@@ -59,14 +75,35 @@ class DataSpec(Section):
 class EnvironmentSpec(Section):
     """How a rollout is graded."""
 
-    kind: Annotated[str, NamedIn(plugins.ENVIRONMENTS)] = "answer"
-    """`answer` gives 1 when the final reply matches the task's answer, and 0 otherwise."""
+    kind: Annotated[str, NamedIn(plugins.ENVIRONMENTS, check_function)] = Field("answer", title="Environment")
+    """`answer` gives 1 when the final reply matches the task's answer, and 0 otherwise. Or your own: `env.py:Class`."""
+    reward: list[Function] = Field([], title="Reward functions")
+    """Your own, as `reward.py:compute_score`, written for verl, for TRL or for Rollhouse. They replace `match`."""
+    reward_weights: list[float] = []
+    """One for each function. With none, their scores are added."""
+    options: Options = {}
+    """Keyword arguments for your reward functions or your environment."""
+    completions: Literal["auto", "text", "messages"] = "auto"
+    """What a TRL function is given. `auto` is `messages` if the dataset's prompts are, and `text` if not."""
     match: Literal["numeric", "exact", "math-verify"] = "numeric"
     """`numeric` compares the reply's last number, `exact` its text, and `math-verify` its mathematical meaning."""
     pattern: str | None = None
     """A regular expression that picks the answer out of the reply first: the first group of its last match."""
     tolerance: float = Field(1e-6, ge=0)
     """How far a `numeric` answer may be from the right one."""
+
+    @field_validator("reward", mode="before")
+    @classmethod
+    def _accept_one_function(cls, value: Any) -> Any:
+        return as_list(value)
+
+    @model_validator(mode="after")
+    def _has_one_grader(self) -> Self:
+        if self.reward and self.kind != "answer":
+            raise ValueError("an environment grades its own rollouts: set 'kind' or 'reward', not both.")
+        if self.reward_weights and len(self.reward_weights) != len(self.reward):
+            raise ValueError(f"give a weight for each of the {len(self.reward)} reward functions, or none.")
+        return self
 
     @field_validator("pattern")
     @classmethod
@@ -92,8 +129,8 @@ class HarnessSpec(Section):
     """Put before each task, and before the task's own system message if it has one."""
     example: list[Turn] = []
     """A worked dialogue to put before each task, as turns of `role` and `content`. It carries no loss."""
-    tools: list[Annotated[str, NamedIn(plugins.TOOLS)]] = []
-    """The tools that the model may call."""
+    tools: list[Annotated[str, NamedIn(plugins.TOOLS, Reference.parse)]] = []
+    """The tools that the model may call. Your own are `tools.py:function`, `mcp:server.py` or `mcp:servers.json`."""
     tool_format: Annotated[str, NamedIn(plugins.TOOL_FORMATS)] = "plain"
     """How calls are written. `plain` is `calc(12+30)` and suits any model; `hermes` needs a template with tools."""
     max_turns: int = Field(4, ge=1)

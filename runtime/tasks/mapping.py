@@ -22,7 +22,10 @@ ROWS_SEARCHED_FOR_COLUMNS = 100
 
 
 def read_tasks(url: str, name: str, columns: Columns) -> Iterator[Task]:
-    rows = read_rows(url, name)
+    return make_tasks(read_rows(url, name), name, columns)
+
+
+def make_tasks(rows: Iterator[Row], name: str, columns: Columns) -> Iterator[Task]:
     head = list(islice(rows, ROWS_SEARCHED_FOR_COLUMNS))
     columns = complete_columns(columns, _column_names(head, name), name)
     seen: set[str] = set()
@@ -131,9 +134,7 @@ def _task(row: Row, columns: Columns, task_id: str) -> Task:
     tools = _nested(row.values.get("tools")) or []
     if not isinstance(tools, list):
         raise RowError(row.place, f"'tools' must be a list, got {tools!r:.60}.")
-    used = {*columns.prompt, columns.answer, columns.id, "tools"}
-    extra = {key: value for key, value in row.values.items() if key not in used}
-    return Task(task_id, messages, answer, tools, extra)
+    return Task(task_id, messages, answer, tools, row.values)
 
 
 def _messages(row: Row, prompt_columns: list[str]) -> list[dict[str, Any]]:

@@ -13,13 +13,18 @@ class Task:
     messages: list[dict[str, Any]]
     answer: Any = None
     tools: list[Any] = field(default_factory=list)
-    # The row's remaining columns, kept for graders.
+    # The whole row, kept for graders.
     extra: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self, with_extra: bool = True) -> str:
         values = {"id": self.id, "messages": self.messages, "answer": self.answer, "tools": self.tools}
         # Parquet has dates and decimals, which JSON lacks.
         return json.dumps(values | ({"extra": self.extra} if with_extra else {}), default=str)
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """A generated task has no row, so it is given the usual names."""
+        return self.extra or {"prompt": self.messages[-1]["content"], "answer": self.answer}
 
     @property
     def fingerprint(self) -> int:

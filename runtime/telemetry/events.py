@@ -151,6 +151,18 @@ class HackFlag(Event):
     evidence: Text = ""
 
 
+class Fault(Event):
+    """`count` rollouts could not be graded. Faults of one source and `place` are shown as one."""
+
+    kind: Literal["fault"] = "fault"
+    step: Step
+    source: Tag
+    place: Tag
+    cause: Text
+    traceback: Text = ""
+    count: Step = 1
+
+
 class Log(Event):
     kind: Literal["log"] = "log"
     level: Literal["info", "warning", "error"] = "info"
@@ -218,6 +230,7 @@ AnyEvent = (
     | Sampler
     | ExpertLoad
     | HackFlag
+    | Fault
     | Log
     | Notice
     | RevisionApplied

@@ -5,7 +5,7 @@ The manifest is written last and atomically, so a checkpoint either has one and 
 
 import json
 import logging
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from fsspec.core import url_to_fs
 from pydantic import BaseModel, ValidationError
@@ -15,6 +15,8 @@ from runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
 FORMAT = 1
+# Either keeps a checkpoint from being removed. One is `wanted` until a rollback has loaded it.
+Mark = Literal["pinned", "wanted"]
 
 
 class Component(BaseModel):
@@ -29,6 +31,8 @@ class Manifest(BaseModel):
     step: int
     spec: dict[str, Any]
     components: dict[str, Component]
+    # Those of its step.
+    metrics: dict[str, float] = {}
 
     @property
     def size(self) -> int:
@@ -59,7 +63,7 @@ class CheckpointStore:
         """The newest checkpoint whose files are all there."""
         steps = self.steps()
         for step in reversed(steps):
-            if manifest := self._read_if_whole(step):
+            if manifest := self.read_if_whole(step):
                 return manifest
             logger.warning("The checkpoint of step %d is damaged; trying the one before.", step)
         if steps:
@@ -71,22 +75,34 @@ class CheckpointStore:
             f"{self.url(manifest.step)}/manifest.json", manifest.model_dump_json(indent=2).encode()
         )
 
+    def mark(self, step: int, mark: Mark, is_on: bool) -> None:
+        """An empty file beside the manifest, so that the driver's retention needs no word from the server."""
+        url = f"{self.url(step)}/{mark}"
+        artifacts.write_atomically(url, b"") if is_on else artifacts.remove(url)
+
+    def is_marked(self, step: int) -> bool:
+        filesystem, path = url_to_fs(self.url(step))
+        return any(filesystem.exists(f"{path}/{mark}") for mark in get_args(Mark))
+
     def remove(self, step: int) -> None:
         artifacts.remove(f"{self.url(step)}/manifest.json")
         artifacts.remove(self.url(step))
 
     def copy_to(self, other: "CheckpointStore", step: int) -> Manifest:
         manifest = self.read(step)
-        for name, component in manifest.components.items():
-            for file in component.files:
-                artifacts.clone_file(f"{self.url(step)}/{name}/{file}", f"{other.url(step)}/{name}/{file}")
+        for name in manifest.components:
+            self.copy_component(step, name, f"{other.url(step)}/{name}")
         other.commit(manifest)
         return manifest
 
-    def _read_if_whole(self, step: int) -> Manifest | None:
+    def copy_component(self, step: int, name: str, url: str) -> None:
+        for file in self.read(step).components[name].files:
+            artifacts.clone_file(f"{self.url(step)}/{name}/{file}", f"{url}/{file}")
+
+    def read_if_whole(self, step: int) -> Manifest | None:
         try:
             manifest = self.read(step)
-        except (json.JSONDecodeError, UnicodeError, ValidationError):
+        except (FileNotFoundError, json.JSONDecodeError, UnicodeError, ValidationError):
             return None
         whole = all(
             component.files.items() <= artifacts.file_sizes(f"{self.url(step)}/{name}").items()

@@ -2,13 +2,14 @@ import pytest
 
 from runtime.environments import answer
 from runtime.environments.answer import AnswerEnvironment
+from runtime.rollout.transcript import Rollout
 from runtime.spec.sources import EnvironmentSpec
 from runtime.tasks.task import Task
 
 
 async def grade(environment, reply, expected):
     async with environment.episode(Task("t", [], expected)) as episode:
-        return (await episode.grade(reply)).value
+        return (await episode.grade(Rollout([], [], reply))).value
 
 
 @pytest.mark.parametrize(

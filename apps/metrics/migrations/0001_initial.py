@@ -68,6 +68,9 @@ class Migration(migrations.Migration):
             model_name='chunk',
             index=models.Index(condition=models.Q(('sealed', False)), fields=['attempt'], name='open_chunks'),
         ),
-        # Floats hardly compress, and trying takes most of the time of a merge.
-        migrations.RunSQL("ALTER TABLE metrics_chunk ALTER points SET STORAGE EXTERNAL", migrations.RunSQL.noop),
+        # Floats hardly compress, and a chunk is quickest to write and read in its own row.
+        migrations.RunSQL(
+            "ALTER TABLE metrics_chunk ALTER points SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160)",
+            migrations.RunSQL.noop,
+        ),
     ]

@@ -12,7 +12,7 @@ from apps.runs.models import Attempt, Run
 from runtime.telemetry import events
 
 BATCHES_BETWEEN_MERGES = 25
-SEALED_BYTES = 1000 * POINT.itemsize
+SEALED_BYTES = 250 * POINT.itemsize
 # Postgres cuts up one string of bytes, which spares Python a round of work for each tag.
 ADD = """
     INSERT INTO metrics_chunk (tag_id, attempt_id, points)
@@ -46,6 +46,16 @@ def record_metrics(attempt: Attempt, logged: list[tuple[events.Metrics, datetime
         (step, value), name = points[broken[0]].item(), Tag.objects.get(pk=tags[broken[0]]).name
         raise_alert(attempt.run, Alert.Kind.NON_FINITE, f"A metric was {events.encode_number(value)}.", name, step)
     add_points(attempt, tags, points)
+
+
+def record_late_metrics(run: Run, step: int, values: dict[str, float], as_of: datetime) -> None:
+    """Under the attempt whose weights `step` had at that time, so that they are abandoned if it is."""
+    attempts = run.attempts.filter(created__lte=as_of).exclude(first_step=None).order_by("number")
+    if attempt := attempts.filter(first_step__lte=step).last() or attempts.first():
+        points = np.array([(step, value) for value in values.values()], POINT)
+        ids = tag_ids(run, set(values))
+        add_points(attempt, np.array([ids[tag] for tag in values]), points)
+        attempt.save()
 
 
 def tag_ids(run: Run, names: set[str]) -> dict[str, int]:

@@ -41,7 +41,7 @@ def tag_names(run: Run) -> list[str]:
 def read_series(run: Run, tags: Collection[str]) -> dict[str, Series]:
     stored, attempts, series = read_by_attempt(run, tags), replaced_from(run), {}
     for tag in tags:
-        current, abandoned = [np.empty(0, POINT)], {}
+        current, abandoned = [], {}
         for attempt, limit in attempts:
             if (points := stored.get((tag, attempt.pk))) is None:
                 continue
@@ -49,7 +49,7 @@ def read_series(run: Run, tags: Collection[str]) -> dict[str, Series]:
             if not kept.all():
                 points, abandoned[attempt.number] = points[kept], _last_of_each_step(points[~kept])
             current.append(points)
-        series[tag] = Series(_last_of_each_step(np.concatenate(current)), abandoned)
+        series[tag] = Series(_last_of_each_step(_joined(current)), abandoned)
     return series
 
 
@@ -82,6 +82,11 @@ def expert_loads(run: Run) -> QuerySet[ExpertLoad]:
     for attempt, limit in replaced_from(run):
         current |= Q(attempt=attempt) if limit == inf else Q(attempt=attempt, step__lt=limit)
     return ExpertLoad.objects.filter(current).order_by("step")
+
+
+def _joined(parts: list[Points]) -> Points:
+    # As bytes: NumPy copies records a field at a time.
+    return parts[0] if len(parts) == 1 else np.frombuffer(b"".join(part.tobytes() for part in parts), POINT)
 
 
 def _last_of_each_step(points: Points) -> Points:

@@ -1,6 +1,8 @@
 """Runs a rule over the random sample of stored rollouts, for steps at which it was not on."""
 
 import asyncio
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from apps.accounts.models import User
@@ -9,9 +11,16 @@ from apps.infrastructure.services import endpoints
 from apps.penalties.services.bindings import bindings_of, find_binding
 from apps.runs.models import Job, Run
 from apps.runs.services import jobs
+from apps.runs.services.code import code_store
+from apps.trajectories.models import StoredSequence
 from apps.trajectories.services import read_record, sequences_of
+from runtime.code.pinning import unpack_code
+from runtime.code.pool import CodePool
 from runtime.credit.detection import Detector
+from runtime.credit.rules import OwnFunction
 from runtime.grading.judges import known_judges
+from runtime.preflight import load_sources
+from runtime.spec import RunSpec, parse_spec
 from runtime.spec.penalties import Rule, rule_class
 from runtime.trajectory import Finding, Sequence
 
@@ -50,17 +59,41 @@ def _test_one_step(job: Job) -> dict[str, Any]:
         job.input["step_ids"][job.done],
     )
     known_judges.update(endpoints())
+    assert job.run is not None
     try:
-        sample = {s.row: read_record(s).sequence for s in sequences_of(job.run).filter(step=step_id, in_sample=True)}
+        sample = {s: read_record(s).sequence for s in sequences_of(job.run).filter(step=step_id, in_sample=True)}
     except Conflict:
         return {}  # Retention has removed the step meanwhile.
-    findings = asyncio.run(_examine(rule, list(sample.values())))
+    if isinstance(rule, OwnFunction):
+        urls = {use.source: use.dataset.url for use in job.run.dataset_uses.all()}
+        findings = asyncio.run(_examine_with_code(rule, sample, parse_spec(job.run.spec), urls))
+    else:
+        findings = asyncio.run(_examine(rule, list(sample.values())))
     errors = [finding.error for finding in findings if finding.error]
     if errors and len(errors) == len(findings):
         raise RuntimeError(f"the rule gave no verdict on any rollout of a step: {errors[0]}")
-    spans = {str(row): None if found.error else found.spans for row, found in zip(sample, findings, strict=True)}
+    spans = {str(s.row): None if found.error else found.spans for s, found in zip(sample, findings, strict=True)}
     return {str(step_id): {"spans": spans, "errors": len(errors)}}
 
 
 async def _examine(rule: Rule, sequences: list[Sequence]) -> list[Finding]:
     return [found[rule.key] for found in await asyncio.gather(*(_detector.examine([rule], s) for s in sequences))]
+
+
+async def _examine_with_code(
+    rule: OwnFunction, sample: dict[StoredSequence, Sequence], spec: RunSpec, dataset_urls: dict[str, str]
+) -> list[Finding]:
+    """The user's rule may read its task's columns, and runs in processes of its own."""
+    with TemporaryDirectory() as scratch:
+        spec = unpack_code(spec, code_store(), Path(scratch))
+        sources = await load_sources(spec, dataset_urls)
+        tasks = {(name, task.id): task for name, task_set in sources.items() for task in task_set.train}
+        pool = CodePool(spec.code)
+        try:
+            calls = (
+                Detector(pool).examine([rule], sequence, tasks[s.source, s.task], s.source)
+                for s, sequence in sample.items()
+            )
+            return [found[rule.key] for found in await asyncio.gather(*calls)]
+        finally:
+            pool.close()

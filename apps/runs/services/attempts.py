@@ -26,7 +26,11 @@ def claim_next_run() -> tuple[Attempt, str] | None:
             token, digest = new_secret(TOKEN_PREFIX)
             number = Attempt.objects.filter(run_id=run_id).count() + 1
             announce(run_id)
-            return Attempt.objects.create(run_id=run_id, number=number, token_digest=digest, holds_machine=True), token
+            run = Run.objects.get(pk=run_id)
+            attempt = run.attempts.create(
+                number=number, token_digest=digest, holds_machine=True, rollback_to=run.rollback_to
+            )
+            return attempt, token
     return None
 
 
@@ -52,7 +56,10 @@ def settle(run: Run, attempt: Attempt) -> None:
     """Sets the status that follows from how `attempt` ended and from what is wanted now."""
     wanted = run.revision
     run.phase, run.reason = None, attempt.reason
-    if attempt.outcome == Outcome.FINISHED:
+    attempt.run = run
+    if run.rollback_to is not None and not attempt.is_the_rollback and wanted.state == Revision.State.RUNNING:
+        run.status, run.reason = Status.QUEUED, ""  # However the attempt ended, its work is to be done again.
+    elif attempt.outcome == Outcome.FINISHED:
         run.status = Status.FINISHED
     elif wanted.state == Revision.State.STOPPED or attempt.outcome == Outcome.STOPPED:
         run.status = Status.STOPPED

@@ -10,6 +10,7 @@ from apps.errors import Conflict
 from apps.names import clean_name
 from apps.runs.models import Checkpoint, DatasetUse, Revision, Run, Status
 from apps.runs.news import announce
+from apps.runs.services.checkpoints import find_checkpoint
 from apps.runs.services.resolution import Resolved, resolve_spec
 from runtime import artifacts
 from runtime.errors import InputError
@@ -40,7 +41,7 @@ def fork_run(
 ) -> Run:
     """A new run that goes on from a checkpoint, with `spec` or else with what the checkpoint was trained under."""
     require(actor, Role.OPERATOR)
-    checkpoint = _find_checkpoint(parent, step)
+    checkpoint = find_checkpoint(parent, step)
     resolved = resolve_spec(apply_overrides(spec or spec_at(parent, checkpoint.step), overrides or {}))
     resolved.spec.check_can_continue(parse_spec(parent.spec))
     if resolved.spec.steps <= checkpoint.step:
@@ -75,19 +76,11 @@ def _open_history(run: Run, actor: User, controls: dict[str, Any] | None) -> Non
     announce(run.pk)
 
 
-def _find_checkpoint(run: Run, step: int | None) -> Checkpoint:
-    checkpoints = {checkpoint.step: checkpoint for checkpoint in run.checkpoints.order_by("step")}
-    if not checkpoints:
-        raise Conflict(f"{run} has no checkpoint to fork. Pausing a live run makes one.")
-    if step is not None and step not in checkpoints:
-        raise InputError(f"{run} has no checkpoint of step {step}. Choose from: {', '.join(map(str, checkpoints))}.")
-    return checkpoints[max(checkpoints) if step is None else step]
-
-
-def spec_at(run: Run, step: int) -> dict[str, Any]:
-    """The run's spec, with the controls that `step` was trained under."""
+def spec_at(run: Run, step: int | None) -> dict[str, Any]:
+    """The run's spec, with the controls that `step` was trained under; or with none, today's."""
     revisions = run.revisions.order_by("number")
-    controls = Controls.model_validate((revisions.filter(applied_step__lte=step).last() or revisions[0]).controls)
+    in_effect = revisions if step is None else revisions.filter(applied_step__lte=step)
+    controls = Controls.model_validate((in_effect.last() or revisions[0]).controls)
     names = [source.name for source in parse_spec(run.spec).sources]
     weights = {f"sources.{index}.weight": controls.source_weights[name] for index, name in enumerate(names)}
     steered = controls.model_dump(mode="json", include={"clip", "penalties"})

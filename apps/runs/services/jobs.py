@@ -1,4 +1,4 @@
-"""Long work other than training. It goes in short parts, each a Celery task that queues the next."""
+"""Jobs that need no engine. They go in short parts, each a Celery task that queues the next."""
 
 import logging
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from apps.accounts.services import record_change, require
 from apps.background import enqueue, exclusively
 from apps.runs.models import Job, Run
 from apps.runs.news import announce
+from runtime import artifacts
 from runtime.telemetry.events import storable
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def advance(job_id: int, do_part: Callable[[Job], dict[str, Any]]) -> None:
             running.update(status=Job.Status.FAILED, error=storable(f"{type(error).__name__}: {error}"))
         else:
             running.update(result=result, done=done, status=Job.Status.FINISHED if done >= job.total else job.status)
-    announce(job.run_id)
+    _announce(job)
     if running.exists():
         enqueue(job.kind, job_id)
 
@@ -49,14 +50,22 @@ def advance(job_id: int, do_part: Callable[[Job], dict[str, Any]]) -> None:
 @transaction.atomic
 def cancel_job(actor: User, job: Job) -> Job:
     require(actor, Role.OPERATOR)
-    if Job.objects.filter(pk=job.pk, status=Job.Status.RUNNING).update(status=Job.Status.CANCELLED):
+    if Job.objects.filter(pk=job.pk, status__in=Job.UNDER_WAY).update(status=Job.Status.CANCELLED):
         record_change(actor, "cancelled", job)
-        announce(job.run_id)
+        _announce(job)
+        if job.is_launched:
+            artifacts.remove(job.weights_url)
+            enqueue("reconcile")
     job.refresh_from_db()
     return job
 
 
 def nudge_jobs() -> None:
     """Picks up any whose task was lost in a crash."""
-    for job in Job.objects.filter(status=Job.Status.RUNNING):
+    for job in Job.objects.filter(status=Job.Status.RUNNING, is_launched=False):
         enqueue(job.kind, job.pk)
+
+
+def _announce(job: Job) -> None:
+    if job.run_id:
+        announce(job.run_id)

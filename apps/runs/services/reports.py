@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from math import inf
 
+from django.db.models import F
+
 from apps.background import enqueue
 from apps.runs.accounting import ROLLOUT_PHASES, ROLLOUT_TAGS
 from apps.runs.models import Attempt, Checkpoint, LogLine, Notice, Run, Status
@@ -11,6 +13,7 @@ from apps.runs.services.attempts import settle
 from runtime.telemetry import events
 
 SAMPLER_REPORTS_KEPT = 60
+FAULTS_KEPT = 20
 
 
 @dataclass
@@ -30,6 +33,8 @@ class Reports:
                 self._reached(event)
             case events.Log(level=level, text=text):
                 self.log(time, level, text)
+            case events.Fault():
+                self._faulted(event)
             case events.Notice(text=text):
                 Notice.objects.create(run=self.run, time=time, step=self.attempt.last_step or 0, text=text)
                 self.log(time, "notice", text)
@@ -53,6 +58,8 @@ class Reports:
                 self.run.checkpoints.filter(step=step).delete()
 
     def _started(self, event: events.Started, time: datetime) -> None:
+        if self.is_current and self.attempt.is_the_rollback:
+            self.run.rollback_to = None
         self.attempt.packages, self.attempt.ready_time = event.packages, time
         self.attempt.first_step, self.attempt.last_step = event.step + 1, event.step
         if self.is_current:
@@ -81,6 +88,12 @@ class Reports:
         goes_on = last and event and (last["name"], last["detail"]) == (event.name, event.detail)
         times = {"time": now, "since": last["since"] if last and goes_on else now}
         self.run.phase = event.model_dump(exclude={"kind"}) | times if event else None
+
+    def _faulted(self, event: events.Fault) -> None:
+        faults, latest = self.run.faults, event.model_dump(include={"cause", "traceback", "step"})
+        if not faults.filter(source=event.source, place=event.place).update(count=F("count") + event.count, **latest):
+            faults.create(**event.model_dump(exclude={"kind"}))
+            faults.filter(pk__in=faults.order_by("-step", "-id")[FAULTS_KEPT:].values("pk")).delete()
 
     def _sampled(self, event: events.Sampler, time: datetime) -> None:
         reports = self.run.sampler_reports

@@ -9,6 +9,7 @@ from django.conf import settings
 from apps.datasets import services as datasets
 from apps.datasets.models import Dataset
 from apps.infrastructure.services import endpoints
+from apps.runs.services.code import pin_code
 from runtime.errors import InputError
 from runtime.mirrors import check_mirrors
 from runtime.models import hub
@@ -26,7 +27,7 @@ class Resolved:
 
 
 def resolve_spec(values: Any) -> Resolved:
-    spec = parse_spec(values)
+    spec = pin_code(parse_spec(values))
     check_judges(spec.penalties, endpoints())
     check_mirrors(spec.mirror)
     pinned = spec.model_dump(mode="json")
@@ -36,7 +37,7 @@ def resolve_spec(values: Any) -> Resolved:
             dataset = used[source.name] = datasets.find_version(source.data.dataset, source.data.version)
             source_values["data"]["version"] = dataset.version
             check_tasks(source, datasets.first_tasks(dataset, "train", TASKS_CHECKED))
-        else:
+        elif source.data.function is None:
             if source.data.path is not None:
                 _check_under_roots(source.data.path)
             load_source(source)

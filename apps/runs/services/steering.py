@@ -14,6 +14,7 @@ from apps.infrastructure.models import Judge
 from apps.runs import history
 from apps.runs.models import LIVE, OVER, Revision, Run, Status
 from apps.runs.news import announce
+from apps.runs.services.code import check_rules
 from runtime.credit.rules import ModelJudge
 from runtime.errors import InputError, suggest
 from runtime.preflight import check_judges
@@ -118,6 +119,7 @@ def check_controls(run: Run, before: Controls, after: Controls) -> None:
         raise InputError(problem)
     changed = [binding for binding in after.penalties if binding not in before.penalties and binding.mode != "off"]
     check_judges(changed, list(Judge.objects.values_list("name", flat=True)))
+    check_rules(parse_spec(run.spec), [binding for binding in after.penalties if binding not in before.penalties])
     if live := run.attempts.filter(holds_machine=True).first():
         # A driver is given the judges' keys when it starts, and they never travel in a reply.
         names = [binding.rule.judge for binding in changed if isinstance(binding.rule, ModelJudge)]
@@ -127,11 +129,19 @@ def check_controls(run: Run, before: Controls, after: Controls) -> None:
             )
 
 
-def add_revision(run: Run, author: User | None, state: str, controls: Any, reason: str) -> Revision:
+def add_revision(
+    run: Run, author: User | None, state: str, controls: Any, reason: str, rollback_to: int | None = None
+) -> Revision:
     """The caller holds the run's row lock."""
     announce(run.pk)
     return Revision.objects.create(
-        run=run, number=run.revision.number + 1, state=state, controls=controls, author=author, reason=reason
+        run=run,
+        number=run.revision.number + 1,
+        state=state,
+        controls=controls,
+        author=author,
+        reason=reason,
+        rollback_to=rollback_to,
     )
 
 

@@ -7,7 +7,7 @@ import { experts } from "./experts.js";
 import { log, rollouts, spec } from "./extras.js";
 import { Gallery } from "./gallery.js";
 import { hacks } from "./hacks.js";
-import { alerts, notices } from "./notices.js";
+import { alerts, faults, notices } from "./notices.js";
 import { loadPlotly } from "./plot.js";
 import { Runs } from "./runs.js";
 import { sampler } from "./sampler.js";
@@ -24,7 +24,7 @@ const forEachRun = (panel) => (board) => board.runs.all.map((run) => panel(board
 function benchmarks({ runs, gallery }) {
   const grid = gallery.grid({ isBenchmark: true });
   grid.classList.add("wide");
-  const element = section("Benchmarks", "Held-out tasks, never trained on. Bars are 95% intervals.", grid);
+  const element = section("Benchmarks", "The same tasks each time. Bars are 95% intervals.", grid);
   runs.on(["overview", "tags"], () => {
     grid.show([...new Set(runs.all.flatMap((run) => run.overview.benchmarks.map(({ tag }) => tag)))].filter((tag) => runs.tags.includes(tag)));
     element.hidden = !grid.childElementCount;
@@ -53,7 +53,7 @@ function penalties({ runs, gallery }) {
 
 // A view's title, then each of its panels with the part that the audience must be shown to get it.
 const VIEWS = {
-  overview: ["Overview", ["alerts", alerts], [null, forEachRun(statusBlock)], ["notices", notices], ["benchmarks", benchmarks], ["charts", pinned], ["sampler", forEachRun(sampler)], ["composition", composition], ["experts", experts], ["hacks", hacks]],
+  overview: ["Overview", ["alerts", alerts], [null, forEachRun(statusBlock)], ["logs", forEachRun(faults)], ["notices", notices], ["benchmarks", benchmarks], ["charts", pinned], ["sampler", forEachRun(sampler)], ["composition", composition], ["experts", experts], ["hacks", hacks]],
   metrics: ["Metrics", ["metrics", metricsTree]],
   rollouts: ["Rollouts", ["trajectories", forEachRun(rollouts)]],
   spec: ["Spec", ["spec", forEachRun(spec)]],

@@ -26,6 +26,21 @@ export function alerts({ runs, state }) {
   return element;
 }
 
+/** Why rollouts could not be graded, with the traceback of the user's code. */
+export function faults({ runs }, run) {
+  const element = div("stack alerts");
+  const opened = new Set();
+  const item = ({ source, cause, traceback, count, step }, index) => {
+    const key = traceback || cause;
+    const summary = el("summary", {}, label(runs, run), el("b", {}, `${format.plural(count, "rollout")} of ${source} could not be graded`), `, last at step ${step}. ${cause}`);
+    const ontoggle = ({ target }) => (target.open ? opened.add(key) : opened.delete(key));
+    const open = opened.has(key) || (!index && run.pulse.status === "paused");
+    return el("details", { className: "banner warning", open, ontoggle }, summary, el("pre", {}, traceback || "There is no traceback: nothing was raised."));
+  };
+  runs.on(["overview"], () => redraw(element, [run.overview.faults, run.pulse.status], ([all]) => all.slice(0, SHOWN_AT_FIRST).map(item)));
+  return element;
+}
+
 export function notices({ runs }) {
   const { edit } = runs.source;
   const [list, more] = [el("ol"), el("button", { className: "link", onclick: () => ((showAll = !showAll), show()) })];

@@ -1,0 +1,67 @@
+"""The code that a spec sent over HTTP may run: what lies in the folders that an admin configured."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+from runtime.code import pinning
+from runtime.code.references import Reference
+from runtime.code.snapshot import Snapshot, list_choices
+from runtime.credit.rules import OwnFunction
+from runtime.errors import InputError
+from runtime.spec import RunSpec
+from runtime.spec.penalties import Binding
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    snapshot: Snapshot
+
+    def describe(self) -> dict[str, Any]:
+        defines = [{"reference": str(reference), "kind": kind} for reference, kind in list_choices(self.snapshot)]
+        return {"folder": str(self.folder), "python_digest": self.snapshot.python_digest, "defines": defines}
+
+
+def code_store() -> str:
+    return f"{settings.ARTIFACTS_URL}/code"
+
+
+def pin_code(spec: RunSpec) -> RunSpec:
+    return pinning.pin_code(spec, code_store(), _check_folder, settings.CODE_MODULES)
+
+
+def check_rules(spec: RunSpec, bindings: list[Binding]) -> None:
+    """A rule that is added to a live run must be in the snapshot that the run already has."""
+    for rule in (binding.rule for binding in bindings if isinstance(binding.rule, OwnFunction)):
+        snapshot = Snapshot.load(code_store(), spec.code.hash) if spec.code.hash else Snapshot({})
+        try:
+            snapshot.check(Reference.parse(rule.function), settings.CODE_MODULES)
+        except InputError as error:
+            raise InputError(f"{error} A run keeps the code that it began with; fork it to give it new code.") from None
+
+
+def list_projects(also: str | None = None) -> list[Project]:
+    """Each code folder, and each folder directly in one, if it holds Python."""
+    roots = [root for root in settings.CODE_ROOTS if root.is_dir()]
+    inside = [path for root in roots for path in sorted(root.iterdir()) if not path.name.startswith(".")]
+    projects = []
+    for folder in dict.fromkeys([*([Path(also)] if also else []), *roots, *inside]):
+        # One that is out of bounds or too large is refused, with the reason, when a spec names it.
+        with suppress(InputError):
+            _check_folder(str(folder))
+            if folder.is_dir() and (str(folder) == also or any(folder.glob("*.py"))):
+                projects.append(Project(folder, Snapshot.of(folder)))
+    return projects
+
+
+def _check_folder(folder: str) -> None:
+    is_plain = folder.startswith("/") and folder.isprintable()
+    if not is_plain or not any(Path(folder).resolve().is_relative_to(root) for root in settings.CODE_ROOTS):
+        raise InputError(
+            f"This server may not run code from {folder}. Have an admin start it with --code and that folder, "
+            "or one above it."
+        )

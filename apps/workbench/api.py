@@ -1,0 +1,156 @@
+from typing import Any
+
+from django.http import Http404, HttpResponseBase
+from django.shortcuts import get_object_or_404
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, status, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from apps.accounts.authentication import caller
+from apps.rest import checked
+from apps.runs.downloads import folder_archive, folder_name
+from apps.runs.models import Job, Run
+from apps.runs.serializers import JobSerializer, OverridesField, SpecField
+from apps.runs.services.code import list_projects
+from apps.workbench import services
+
+STARTED = {201: JobSerializer}
+
+
+class TrialSerializer(serializers.Serializer[Any]):
+    spec = SpecField()
+    options = serializers.DictField(default=dict, help_text="`tasks` and `rollouts`.")
+
+
+class StepSerializer(serializers.Serializer[Any]):
+    step = serializers.IntegerField(min_value=0, max_value=2**31 - 1, help_text="Of a checkpoint. 0 is the base model.")
+
+
+class RegradeSerializer(serializers.Serializer[Any]):
+    source = serializers.CharField(default=None, allow_null=True, help_text="With none, the run's first.")  # type: ignore[assignment]
+    overrides = OverridesField()
+
+
+class EvaluationSerializer(StepSerializer, RegradeSerializer):
+    options = serializers.DictField(default=dict, help_text="`name`, `split`, `max_tasks`, `rollouts`, `temperature`.")
+
+
+class ComparisonSerializer(EvaluationSerializer):
+    other = serializers.PrimaryKeyRelatedField(queryset=Run.objects.all(), required=False, help_text="Or this run.")
+    other_step = serializers.IntegerField(min_value=0, max_value=2**31 - 1)
+
+
+class ExportSerializer(StepSerializer):
+    merge = serializers.BooleanField(default=False, help_text="Merges a LoRA adapter into the base model.")
+
+
+class SeedSerializer(serializers.Serializer[Any]):
+    seed = serializers.IntegerField(default=0, help_text="Draws the sample of transcripts.")
+
+
+class FolderSerializer(serializers.Serializer[Any]):
+    folder = serializers.CharField(default=None, help_text="One more folder to list, if it lies under a code folder.")
+
+
+def _started(job: Job) -> Response:
+    return Response(JobSerializer(job).data, status.HTTP_201_CREATED)
+
+
+class CodeView(APIView):
+    @extend_schema(parameters=[FolderSerializer], responses=OpenApiTypes.OBJECT)
+    def get(self, request: Request) -> Response:
+        """The folders that a spec may take code from, with what each defines."""
+        projects = list_projects(checked(FolderSerializer, request.query_params)["folder"])
+        return Response({"results": [project.describe() for project in projects], "next": None})
+
+
+class TrialsView(APIView):
+    @extend_schema(request=TrialSerializer, responses=STARTED)
+    def post(self, request: Request) -> Response:
+        """Runs a few rollouts of a spec, with no training."""
+        return _started(services.start_trial(caller(request), **checked(TrialSerializer, request.data)))
+
+
+class RunJobsViewSet(viewsets.GenericViewSet[Run]):
+    queryset = Run.objects.all()
+    lookup_value_converter = "int"
+
+    @extend_schema(request=EvaluationSerializer, responses=STARTED)
+    @action(detail=True, methods=["post"])
+    def evaluations(self, request: Request, pk: int) -> Response:
+        """Scores a checkpoint. `overrides` can give it another `data`, `harness` or `environment`."""
+        return self._start(services.start_evaluation, EvaluationSerializer)
+
+    @extend_schema(request=ComparisonSerializer, responses={201: OpenApiTypes.OBJECT})
+    @action(detail=True, methods=["post"])
+    def comparisons(self, request: Request, pk: int) -> Response:
+        """Starts two evaluations that differ only in their weights."""
+        values = {"other": self.get_object()} | checked(ComparisonSerializer, request.data)
+        first, second = services.start_comparison(caller(request), self.get_object(), **values)
+        return Response({"first": first.pk, "second": second.pk}, status.HTTP_201_CREATED)
+
+    @extend_schema(request=RegradeSerializer, responses=STARTED)
+    @action(detail=True, methods=["post"])
+    def regrades(self, request: Request, pk: int) -> Response:
+        """Grades the stored rollouts again, with the code as it is now or with another `environment`."""
+        return self._start(services.start_regrade, RegradeSerializer)
+
+    @extend_schema(request=ExportSerializer, responses=STARTED)
+    @action(detail=True, methods=["post"])
+    def exports(self, request: Request, pk: int) -> Response:
+        """Makes a Hugging Face folder with a model card, to be fetched from the job's `download/` within a day."""
+        return self._start(services.start_export, ExportSerializer)
+
+    @extend_schema(request=StepSerializer, responses=STARTED)
+    @action(detail=True, methods=["post"])
+    def playgrounds(self, request: Request, pk: int) -> Response:
+        """Loads a checkpoint to talk to, through the job's `questions/`."""
+        return self._start(services.open_playground, StepSerializer)
+
+    def _start(self, service: Any, serializer: type[serializers.Serializer[Any]]) -> Response:
+        return _started(service(caller(self.request), self.get_object(), **checked(serializer, self.request.data)))
+
+
+@extend_schema(responses=OpenApiTypes.OBJECT)
+class JobResultsViewSet(viewsets.GenericViewSet[Job]):
+    queryset = Job.objects.all()
+    lookup_value_converter = "int"
+
+    @action(detail=True)
+    def result(self, request: Request, pk: int) -> Response:
+        """Empty until the job has finished."""
+        return Response(self.get_object().result)
+
+    @extend_schema(parameters=[SeedSerializer])
+    @action(detail=True, url_path="comparison/<int:other>")
+    def comparison(self, request: Request, pk: int, other: int) -> Response:
+        """The other evaluation less this one, on the tasks that they share."""
+        seed = checked(SeedSerializer, request.query_params)["seed"]
+        return Response(services.compare(self.get_object(), get_object_or_404(Job, pk=other), seed))
+
+    @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY})
+    @action(detail=True)
+    def download(self, request: Request, pk: int) -> HttpResponseBase:
+        """An export's folder, an evaluation's transcripts, or all of a regrading's disagreements."""
+        job = self.get_object()
+        if job.status != Job.Status.FINISHED or job.run is None or job.kind not in ("export", "evaluation", "regrade"):
+            raise Http404("This job has nothing to download.")
+        if job.kind == "export":
+            return folder_archive(f"{job.folder.url}/model", folder_name(job.run, job.input["step"]))
+        return folder_archive(job.folder.url, f"{job.kind}-{job.pk}", ending=".jsonl")
+
+    @extend_schema(request=OpenApiTypes.OBJECT)
+    @action(detail=True, methods=["post"])
+    def questions(self, request: Request, pk: int) -> Response:
+        """Takes `messages`, and optionally `source` and `temperature`. Read `questions/{id}/` until it is `done`."""
+        question = request.data if isinstance(request.data, dict) else {}
+        return Response({"id": services.ask(caller(request), self.get_object(), question)}, status.HTTP_201_CREATED)
+
+    @action(detail=True, url_path="questions/<str:name>")
+    def answer(self, request: Request, pk: int, name: str) -> Response:
+        answer = services.answer_to(self.get_object(), name)
+        return Response({"done": answer is not None, **(answer or {})})

@@ -1,0 +1,109 @@
+"""Grading by the user's own code: reward functions, or a whole environment."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any
+
+from runtime.code.pool import CodeError, CodePool, Worker, as_refusal
+from runtime.code.references import Reference
+from runtime.code.tools import RemoteTool
+from runtime.harness.protocol import Tool
+from runtime.rollout.transcript import Rollout
+from runtime.spec.sources import EnvironmentSpec
+from runtime.tasks.task import Task
+from runtime.trajectory import Reward
+
+_episode_numbers = count()
+
+
+class RewardFunctions:
+    """The weighted sum of one or more functions. It keeps no state, so it is its own episode."""
+
+    tools: tuple[Tool, ...] = ()
+
+    def __init__(self, spec: EnvironmentSpec, pool: CodePool) -> None:
+        self._spec, self._pool = spec, pool
+
+    def check(self, task: Task) -> None:
+        """Only the functions know what they need."""
+
+    @asynccontextmanager
+    async def episode(self, task: Task) -> AsyncIterator["RewardFunctions"]:
+        yield self
+
+    def close(self) -> None:
+        """The pool is the host's."""
+
+    async def grade(self, rollout: Rollout) -> Reward:
+        spec = self._spec
+        as_messages = {"auto": None, "text": False, "messages": True}[spec.completions]
+        calls = (self._pool.call("reward", function, rollout, spec.options, as_messages) for function in spec.reward)
+        try:
+            results = await asyncio.gather(*calls)
+        except CodeError as error:
+            return Reward.invalid(str(error), error.traceback)
+        if len(results) == 1:
+            parts = results[0][1]
+        else:
+            names, parts = [str(Reference.parse(function).name) for function in spec.reward], {}
+            for index, (name, (score, extras)) in enumerate(zip(names, results, strict=True), 1):
+                name = f"{name}-{index}" if names.count(name) > 1 else name
+                parts |= {name: score} | {f"{name}.{key}": value for key, value in extras.items()}
+        weights = spec.reward_weights or [1.0] * len(results)
+        return Reward(sum(weight * score for weight, (score, _) in zip(weights, results, strict=True)), parts=parts)
+
+
+class ClassEnvironment:
+    """Makes one instance of the user's class for each rollout. Its public methods are the tools."""
+
+    def __init__(self, spec: EnvironmentSpec, pool: CodePool, schemas: list[dict[str, Any]]) -> None:
+        self._spec, self._pool, self.schemas = spec, pool, schemas
+
+    @classmethod
+    async def load(cls, spec: EnvironmentSpec, pool: CodePool) -> "ClassEnvironment":
+        try:
+            return cls(spec, pool, await pool.call("describe_environment", spec.kind))
+        except CodeError as error:
+            raise as_refusal("The environment cannot be used", error) from None
+
+    def check(self, task: Task) -> None:
+        """Only the class knows what it needs."""
+
+    @asynccontextmanager
+    async def episode(self, task: Task) -> AsyncIterator["_Instance"]:
+        worker, number = self._pool.worker_for(self._spec.kind), next(_episode_numbers)
+        worker.episodes += 1
+        try:
+            await worker.call("open_episode", self._spec.kind, number, task.columns, self._spec.options)
+            yield _Instance(self._spec.kind, number, worker, worker.generation, self.schemas)
+        finally:
+            worker.episodes -= 1
+            with suppress(CodeError):  # The rollout has its result, or its own failure.
+                await worker.call("close_episode", self._spec.kind, number)
+
+    def close(self) -> None:
+        """The pool is the host's."""
+
+
+@dataclass(frozen=True)
+class _Instance:
+    reference: str
+    number: int
+    worker: Worker
+    generation: int
+    schemas: list[dict[str, Any]]
+
+    @property
+    def tools(self) -> list[Tool]:
+        return [RemoteTool.of(schema, partial(self._call, "call_method", schema["name"])) for schema in self.schemas]
+
+    async def grade(self, rollout: Rollout) -> Reward:
+        score, parts = await self._call("grade_episode", rollout)
+        return Reward(score, parts=parts)
+
+    async def _call(self, operation: str, *arguments: Any) -> Any:
+        return await self.worker.call(operation, self.reference, self.number, *arguments, generation=self.generation)

@@ -1,0 +1,50 @@
+"""Rollouts that could not be graded: reports why, and pauses a run in which that goes on."""
+
+from collections import Counter, defaultdict
+
+from runtime.control import Halt
+from runtime.telemetry.events import Fault, Outcome
+from runtime.telemetry.log import EventLog
+from runtime.trajectory import Group, Reward
+
+BATCHES_IN_A_ROW = 3
+MOST_REPORTED = 5
+
+
+class FaultWatch:
+    def __init__(self, max_rate: float, log: EventLog) -> None:
+        self._max_rate, self._log = max_rate, log
+        self._bad_batches: Counter[str] = Counter()
+
+    def report(self, groups: list[Group], step: int) -> dict[str, list[Reward]]:
+        """Sends one event for each place in the code that failed. Returns each source's rewards."""
+        by_source, by_place = defaultdict[str, list[Reward]](list), defaultdict[tuple[str, str], list[Reward]](list)
+        for group in groups:
+            for reward in (sequence.reward for sequence in group.sequences):
+                by_source[group.sample.source].append(reward)
+                if reward.value is None:
+                    by_place[group.sample.source, _place(reward)].append(reward)
+        for (source, place), rewards in sorted(by_place.items(), key=lambda item: -len(item[1]))[:MOST_REPORTED]:
+            cause, traceback = str(rewards[0].cause), rewards[0].traceback
+            self._log.emit(
+                Fault(step=step, source=source, place=place, cause=cause, traceback=traceback, count=len(rewards))
+            )
+        return by_source
+
+    def check(self, groups: list[Group], step: int) -> None:
+        for source, rewards in self.report(groups, step).items():
+            causes = Counter(reward.cause for reward in rewards if reward.value is None)
+            rate = causes.total() / len(rewards)
+            self._bad_batches[source] = self._bad_batches[source] + 1 if rate > self._max_rate else 0
+            if self._bad_batches[source] >= BATCHES_IN_A_ROW:
+                raise Halt(
+                    Outcome.PAUSED,
+                    f"Over {self._max_rate:.0%} of the rollouts of '{source}' could not be graded, in "
+                    f"{BATCHES_IN_A_ROW} batches in a row. Most often: {causes.most_common(1)[0][0]}",
+                )
+
+
+def _place(reward: Reward) -> str:
+    """The same for failures that differ only in the values that their messages quote."""
+    frames = [line.strip() for line in reward.traceback.splitlines() if line.startswith("  File ")]
+    return (frames[-1] if frames else "".join(c for c in str(reward.cause) if not c.isdigit()))[:200]

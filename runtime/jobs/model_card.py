@@ -1,0 +1,114 @@
+"""The README of an exported model. It is made to be published, so it holds no path of the machine that trained it."""
+
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+from runtime.jobs.order import ExportOptions
+from runtime.models import hub
+from runtime.spec import RunSpec, dump_yaml
+from runtime.spec.sources import SourceSpec
+from runtime.telemetry.catalogue import names_in
+
+METHOD = (
+    "The method is the policy gradient of Xiaomi's MiMo-V2.6 report: a rollout's advantage is its reward less its "
+    "group's mean, groups with equal rewards are dropped, and a token counts only while its importance ratio lies "
+    "within four bounds. There is no KL term."
+)
+
+
+def model_card(spec: RunSpec, step: int, options: ExportOptions) -> str:
+    is_adapter, is_on_hub = spec.lora.rank is not None and not options.merge, not hub.is_folder(spec.model)
+    base = spec.model.name if is_on_hub else PurePosixPath(spec.model.name).name
+    metadata: dict[str, Any] = {"library_name": "peft" if is_adapter else "transformers"}
+    metadata |= {"pipeline_tag": "text-generation", "tags": ["rollhouse", "reinforcement-learning"]}
+    metadata |= {"base_model": base} if is_on_hub and base != hub.TINY_MOE else {}
+    at = f" at `{spec.model.revision[:12]}`" if spec.model.revision else ""
+    parts = [
+        f"---\n{dump_yaml(metadata)}---",
+        f"# {options.name}",
+        f"`{base}`{at} after {step} steps of reinforcement learning with Rollhouse. The base model's licence applies.",
+        "## Scores",
+        _scores(options.scores),
+        "## Recipe",
+        METHOD,
+        _table(["Setting", "Value"], list(_recipe(spec, is_adapter).items())),
+        _table(["Source", "Weight", "Tasks", "Graded by", "Tools"], [_source(source) for source in spec.sources]),
+        *(
+            ["Changed during the run:", "\n".join(f"- {change}" for change in options.changes)]
+            if options.changes
+            else []
+        ),
+        *(_prompting(source) for source in spec.sources),
+        "## Use",
+        "It loads with `AutoModelForCausalLM.from_pretrained`" + (", if `peft` is installed." if is_adapter else "."),
+    ]
+    return "\n\n".join(part for part in parts if part) + "\n"
+
+
+def scores_at(by_step: Mapping[int, Mapping[str, float]]) -> list[dict[str, Any]]:
+    """From the metrics of some steps, each benchmark that they hold."""
+    return [
+        {
+            "name": name,
+            "step": step,
+            **{key: values.get(f"eval/{name}/{key}") for key in ("avg@n", "low", "high", "tasks", "n")},
+        }
+        for step, values in by_step.items()
+        for name in names_in(values, "eval/<source>/avg@n")
+    ]
+
+
+def _scores(scores: list[dict[str, Any]]) -> str:
+    rows = [
+        (
+            score["name"],
+            score["step"] or "0, before training",
+            f"{score['avg@n']:.3f}",
+            "" if score["low"] is None else f"{score['low']:.3f} to {score['high']:.3f}",
+            "" if score["tasks"] is None else f"{score['tasks']:g} × {score['n'] or 1:g}",
+        )
+        for score in sorted(scores, key=lambda score: (score["name"], score["step"]))
+    ]
+    table = _table(["Benchmark", "Step", "avg@n", "95% interval", "Tasks × n"], rows)
+    return table if any(score["step"] for score in scores) else "This checkpoint has not been evaluated."
+
+
+def _recipe(spec: RunSpec, is_adapter: bool) -> dict[str, str]:
+    sampling, clip = spec.sampling, spec.clip
+    lora = f"LoRA of rank {spec.lora.rank}, {'as an adapter' if is_adapter else 'merged in'}"
+    penalties = [
+        f"{binding.name} ({binding.strategy.action})" for binding in spec.penalties if binding.mode == "active"
+    ]
+    return {
+        "Weights trained": "all" if spec.lora.rank is None else lora,
+        "Batch": f"{sampling.prompts_per_step} prompts × {sampling.group_size} rollouts",
+        "Sampling": f"temperature {sampling.temperature:g}, up to {sampling.max_new_tokens} tokens a turn",
+        "Optimizer": f"{spec.optimizer.kind}, learning rate {spec.optimizer.lr:g}",
+        "Ratio bounds": f"{clip.positive_low:g} to {clip.positive_high:g} for positive advantages, "
+        f"{clip.negative_low:g} to {clip.negative_high:g} for negative",
+        "Active penalties": ", ".join(penalties) or "none",
+        "Seed": str(spec.seed),
+        **({"Code snapshot": spec.code.hash} if spec.code.hash else {}),
+    }
+
+
+def _source(source: SourceSpec) -> tuple[Any, ...]:
+    data, environment = source.data, source.environment
+    tasks = f"{data.dataset} v{data.version}" if data.dataset else data.function or PurePosixPath(data.path or "").name
+    grader = ", ".join(environment.reward) or (
+        f"{environment.match} match" if environment.kind == "answer" else environment.kind
+    )
+    return source.name, f"{source.weight:g}", tasks or data.builtin, grader, ", ".join(source.harness.tools) or "none"
+
+
+def _prompting(source: SourceSpec) -> str:
+    harness = source.harness.model_dump(mode="json", include={"system_prompt", "example", "tool_format"})
+    if not (harness["system_prompt"] or harness["example"] or source.harness.tools):
+        return ""
+    return f"It saw the tasks of `{source.name}` with:\n\n````yaml\n{dump_yaml(harness)}````"
+
+
+def _table(header: list[str], rows: list[Any]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines)

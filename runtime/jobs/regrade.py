@@ -1,0 +1,64 @@
+"""Grades stored rollouts again with another reward, and lists where the two disagree."""
+
+import asyncio
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+from runtime.archive import StepArchive
+from runtime.code.pool import CodePool
+from runtime.credit.verdicts import PASS_THRESHOLD
+from runtime.environments.loading import load_environment
+from runtime.jobs.bench import Bench
+from runtime.jobs.order import RegradeOptions, StoredRollout
+from runtime.trajectory import StopReason
+
+AT_ONCE = 64
+MOST_LISTED = 200
+# These never reached a grader.
+UNFINISHED = (StopReason.EARLY_STOP, StopReason.TIMEOUT, StopReason.ERROR)
+
+
+async def regrade(bench: Bench, options: RegradeOptions) -> dict[str, Any]:
+    (source,), archive = bench.spec.sources, StepArchive(options.steps_url)
+    found = (await bench.tasks())[source.name]
+    tasks = {task.id: task for task in found.train}
+    pool, counts, disagreements = CodePool(bench.spec.code, source.environment.reward), Counter[str](), []
+
+    async def regrade_one(stored: StoredRollout) -> None:
+        try:
+            sequence = archive.read(stored.step, stored.offset, stored.size).sequence
+        except (FileNotFoundError, ValueError):
+            sequence = None  # Retention has removed its step meanwhile.
+        if sequence is None or sequence.stop_reason in UNFINISHED or stored.task not in tasks:
+            counts["skipped"] += 1
+            return
+        rollout = sequence.as_rollout(tasks[stored.task], source.name)
+        async with environment.episode(tasks[stored.task]) as episode:
+            old, new = sequence.reward, await episode.grade(rollout)
+        counts[change := describe_change(old.value, new.value)] += 1
+        if change != "same":
+            about = stored.model_dump(include={"id", "step", "group", "task"}) | {"text": rollout.text[-300:]}
+            disagreements.append(about | {"change": change, "old": old.value, "new": new.value, "cause": new.cause})
+
+    try:
+        await pool.start()
+        environment = await load_environment(source.environment, pool)
+        remaining = iter(options.rollouts)
+        while some := list(islice(remaining, AT_ONCE)):
+            bench.report("Grading", counts.total(), len(options.rollouts))
+            await asyncio.gather(*map(regrade_one, some))
+        environment.close()
+    finally:
+        pool.close()
+    disagreements.sort(key=lambda entry: (entry["change"] == "another score", -entry["step"], entry["id"]))
+    bench.folder.write_lines("disagreements", disagreements)
+    return {"counts": dict(counts), "disagreements": disagreements[:MOST_LISTED]}
+
+
+def describe_change(old: float | None, new: float | None) -> str:
+    if old is None or new is None:
+        return "same" if old is new else "now invalid" if new is None else "now valid"
+    if (old >= PASS_THRESHOLD) != (new >= PASS_THRESHOLD):
+        return "now passes" if new > old else "now fails"
+    return "same" if abs(old - new) < 1e-9 else "another score"
