@@ -16,11 +16,13 @@ from django.http import Http404
 from frontend import components as ui
 from frontend.callbacks import CLICK_STORES, current_user
 from frontend.pages import (
+    checkpoints,
     compare,
     dataset,
     dataset_import,
     datasets,
     group,
+    jobs,
     new_run,
     penalties,
     rules,
@@ -46,6 +48,9 @@ ROUTES: dict[str, Callable[..., Component]] = {
     r"/runs/(\d{1,18})/penalties": penalties.layout,
     r"/runs/(\d{1,18})/trajectories": trajectories.layout,
     r"/runs/(\d{1,18})/steps/(\d{1,9})/groups/(\d{1,9})": group.layout,
+    r"/runs/(\d{1,18})/checkpoints": checkpoints.layout,
+    r"/jobs/(\d{1,18})": jobs.layout,
+    r"/jobs/(\d{1,18})/vs/(\d{1,18})": jobs.comparison_layout,
     r"/compare": compare.layout,
     r"/rules": rules.layout,
     r"/rules/new": rules.new_layout,

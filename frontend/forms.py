@@ -1,6 +1,6 @@
 """Inputs made from a pydantic section, and their values read back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dash import ALL, State, ctx, dcc, stringify_id
@@ -8,6 +8,7 @@ from dash.development.base_component import Component
 from pydantic import BaseModel
 
 from frontend import components as ui
+from frontend.code_picker import PICKED, Choice, picker
 from runtime.spec import dump_yaml, load_yaml
 from runtime.spec.fields import Setting, settings_of
 
@@ -21,14 +22,22 @@ def entries() -> dict[str, Any]:
 
 
 def inputs(
-    section: type[BaseModel], prefix: str, values: Mapping[str, Any], skip: tuple[str, ...] = ()
+    section: type[BaseModel],
+    prefix: str,
+    values: Mapping[str, Any],
+    skip: tuple[str, ...] = (),
+    code: Sequence[Choice] = (),
 ) -> list[Component]:
-    return [
-        input_for(prefix + setting.key, setting, values.get(setting.key, setting.default))
-        for setting in settings_of(section)
+    """`code` is what may be picked for the settings that name the user's own code."""
+    made = []
+    for setting in (setting for setting in settings_of(section) if setting.key not in skip):
+        path, value = prefix + setting.key, values.get(setting.key, setting.default)
+        if path.endswith(tuple(PICKED)):
+            made.append(picker(path, setting, value, code))
         # A list with one entry leaves nothing to choose.
-        if setting.key not in skip and not (setting.kind == "choice" and len(setting.choices) == 1)
-    ]
+        elif not (setting.kind == "choice" and len(setting.choices) == 1):
+            made.append(input_for(path, setting, value))
+    return made
 
 
 def read(section: type[BaseModel], prefix: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,7 +73,7 @@ def input_for(path: str, setting: Setting, value: Any) -> Component:
 
 
 def _parse(setting: Setting, entry: Any, path: str) -> Any:
-    if not isinstance(entry, str):
+    if not isinstance(entry, str) or path.endswith(tuple(PICKED)):
         return entry
     match setting.kind:
         case "words":

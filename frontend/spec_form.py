@@ -1,6 +1,6 @@
 """The run spec as a form, and the form's values as a spec. It names no setting but those of a source's data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dash import dcc, html, stringify_id
@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from apps.datasets.models import Dataset
 from frontend import components as ui
 from frontend import forms
+from frontend.code_picker import Choice, code_choices
 from runtime.spec import RunSpec
 from runtime.spec.fields import sections_of, settings_of
 from runtime.spec.sources import Columns, DataSpec, SourceSpec
@@ -19,6 +20,7 @@ TITLES = {
     "clip": "Clip bounds",
     "checkpoint": "Checkpoints",
     "mirror": "Mirrors",
+    "code": "Your own code",
     "environment": "Grading",
 }
 OPEN_SECTIONS = ("sampling",)
@@ -29,7 +31,7 @@ FILE_ORIGIN = "path"
 
 def render(values: Mapping[str, Any]) -> list[Component]:
     sections = sections_of(RunSpec)
-    sources = values["sources"]
+    sources, code = values["sources"], code_choices()
     basics = [
         *forms.inputs(sections.pop("model"), "model.", values.get("model", {})),
         *forms.inputs(RunSpec, "", values, skip=("penalties",)),
@@ -37,7 +39,7 @@ def render(values: Mapping[str, Any]) -> list[Component]:
     del sections["sources"]
     return [
         ui.card("Policy", ui.fields(*basics)),
-        *(_source(index, source, removable=len(sources) > 1) for index, source in enumerate(sources)),
+        *(_source(index, source, code, removable=len(sources) > 1) for index, source in enumerate(sources)),
         html.Div(ui.button("Add a source", {"source-edit": "add"}, "small")),
         _penalties(values.get("penalties", [])),
         *(
@@ -64,20 +66,23 @@ def _read(section: type[BaseModel], prefix: str, entries: Mapping[str, Any]) -> 
     return forms.read(section, prefix, entries) | {key: values for key, values in inner.items() if values}
 
 
-def _source(index: int, values: Mapping[str, Any], removable: bool) -> Component:
+def _source(index: int, values: Mapping[str, Any], code: list[Choice], removable: bool) -> Component:
     prefix, data = f"sources.{index}.", values.get("data", {})
     sections = sections_of(SourceSpec)
     del sections["data"]
     file_inputs = [
-        *forms.inputs(DataSpec, f"{prefix}data.", data, skip=ORIGIN_KEYS),
+        *forms.inputs(DataSpec, f"{prefix}data.", data, skip=ORIGIN_KEYS, code=code),
         *forms.inputs(Columns, f"{prefix}data.columns.", data.get("columns", {})),
     ]
     file_note = "For tasks that are not an uploaded dataset"
     return ui.card(
         f"Source {index + 1}",
         ui.fields(_origin_input(f"{prefix}data.origin", data), *forms.inputs(SourceSpec, prefix, values)),
-        *(_fold(key, inner, f"{prefix}{key}.", values.get(key, {}), True, False) for key, inner in sections.items()),
-        ui.fold("File and split", ui.fields(*file_inputs), note=file_note, is_open="path" in data, card=False),
+        *(
+            _fold(key, inner, f"{prefix}{key}.", values.get(key, {}), True, False, code)
+            for key, inner in sections.items()
+        ),
+        ui.fold("File, function and split", ui.fields(*file_inputs), note=file_note, is_open=_is_own(data), card=False),
         html.Div(ui.button("Remove this source", {"source-edit": index}, "small danger")) if removable else None,
     )
 
@@ -91,10 +96,16 @@ def _penalties(bindings: Any) -> Component:
 
 
 def _fold(
-    key: str, section: type[BaseModel], prefix: str, values: Mapping[str, Any], is_open: bool, card: bool = True
+    key: str,
+    section: type[BaseModel],
+    prefix: str,
+    values: Mapping[str, Any],
+    is_open: bool,
+    card: bool = True,
+    code: Sequence[Choice] = (),
 ) -> Component:
     note = (section.__doc__ or "").strip()
-    inputs = ui.fields(*forms.inputs(section, prefix, values))
+    inputs = ui.fields(*forms.inputs(section, prefix, values, code=code))
     return ui.fold(TITLES.get(key, key.capitalize()), inputs, note=note, is_open=is_open or bool(values), card=card)
 
 
@@ -104,8 +115,10 @@ def _origin_input(path: str, data: Mapping[str, Any]) -> Component:
     options = {
         f"dataset:{dataset.version}:{dataset.name}": f"{dataset} ({dataset.train_tasks:,} tasks)" for dataset in ready
     }
-    options |= {f"builtin:{name}": f"{name} (built in)" for name in builtins} | {FILE_ORIGIN: "A file on the server"}
-    chosen = f"builtin:{data['builtin']}" if "builtin" in data else FILE_ORIGIN if "path" in data else None
+    options |= {f"builtin:{name}": f"{name} (built in)" for name in builtins} | {
+        FILE_ORIGIN: "A file or a function on the server"
+    }
+    chosen = f"builtin:{data['builtin']}" if "builtin" in data else FILE_ORIGIN if _is_own(data) else None
     for dataset in reversed(ready):
         if dataset.name == data.get("dataset") and data.get("version") in (None, dataset.version):
             chosen = f"dataset:{dataset.version}:{dataset.name}"
@@ -116,6 +129,10 @@ def _origin_input(path: str, data: Mapping[str, Any]) -> Component:
     if chosen is None and "dataset" in data:
         help = f"The spec names `{data['dataset']}`, which is not on this server. Upload it, or choose another."
     return ui.field("Tasks", control, help, wide=True, labels=stringify_id(id))
+
+
+def _is_own(data: Mapping[str, Any]) -> bool:
+    return "path" in data or "function" in data
 
 
 def _with_origin(data: dict[str, Any], origin: str | None) -> dict[str, Any]:

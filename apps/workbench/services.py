@@ -57,11 +57,16 @@ def start_evaluation(
 @transaction.atomic
 def start_comparison(actor: User, run: Run, step: int, other: Run, other_step: int, **how: Any) -> tuple[Job, Job]:
     """The second is measured just as the first is. Only its model differs."""
-    first, theirs = start_evaluation(actor, run, step, **how), _spec_now(other)
+    if other_step:
+        find_checkpoint(other, other_step)  # Before the first has any files to leave behind.
+    theirs, first = _spec_now(other), start_evaluation(actor, run, step, **how)
     same = first.order
     spec = same.spec.model_copy(update={"model": theirs.model, "lora": theirs.lora})
     assert isinstance(same.options, order.EvaluationOptions)
-    return first, _queue(actor, other, other_step, Resolved(spec, {}), same.options, same.dataset_urls)
+    second = _queue(actor, other, other_step, Resolved(spec, {}), same.options, same.dataset_urls)
+    second.input["against"] = first.pk
+    second.save(update_fields=["input"])
+    return first, second
 
 
 def compare(first: Job, second: Job, seed: int = 0) -> dict[str, Any]:
@@ -151,13 +156,14 @@ def _queue(
     options: order.Options,
     dataset_urls: dict[str, str] | None = None,
 ) -> Job:
+    if run and step:
+        find_checkpoint(run, step)
     summary = {"step": step, "source": resolved.spec.sources[0].name}
     summary |= options.model_dump(include={"name", "merge", "split"})
     job = Job.objects.create(
         run=run, owner=actor, kind=options.kind, input=summary, total=0, status=Job.Status.QUEUED, is_launched=True
     )
     if run and step:
-        find_checkpoint(run, step)
         try:
             # Links to the weights, which cost nothing, so that retention cannot take them from under the job.
             run.checkpoint_store.copy_component(step, "model", job.weights_url)

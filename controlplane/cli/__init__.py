@@ -7,6 +7,8 @@ import click
 from controlplane.cli.datasets import datasets
 from controlplane.cli.doctor import doctor
 from controlplane.cli.judges import judges
+from controlplane.cli.models import compare, evaluate, export
+from controlplane.cli.project import init, try_spec
 from controlplane.cli.runs import runs
 from controlplane.cli.server import link, token, up
 from controlplane.cli.train import train
@@ -22,7 +24,10 @@ class Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=Commands, commands=[up, token, link, train, datasets, runs, users, judges, doctor])
+@click.group(
+    cls=Commands,
+    commands=[up, token, link, init, try_spec, train, evaluate, compare, export, datasets, runs, users, judges, doctor],
+)
 @click.version_option(package_name="rollhouse")
 def main() -> None:
     """Rollhouse: start, steer and watch agentic RL runs."""

@@ -53,6 +53,17 @@ class Api:
             # Only its query: behind a proxy, the server may not know its own address.
             params = dict(httpx.URL(page["next"]).params)
 
+    def checkpoint_step(self, run: int, step: int | None) -> int:
+        """With none, the newest."""
+        if step is None:
+            step = max((checkpoint["step"] for checkpoint in self.each(f"runs/{run}/checkpoints/")), default=None)
+        if step is None:
+            raise InputError(f"Run {run} has no checkpoint yet. Pausing it makes one.")
+        return step
+
+    def patch(self, route: str, **options: Any) -> Any:
+        return self._json("PATCH", route, **options)
+
     def download(self, route: str, out: Path) -> None:
         draft = out.with_name(f"{out.name}.part")
         try:

@@ -1,4 +1,3 @@
-import time
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
@@ -7,7 +6,7 @@ from typing import Any
 import click
 
 from controlplane.cli.client import Api, echo_table
-from runtime.errors import InputError
+from controlplane.cli.remote import upload
 from runtime.spec.sources import DEFAULT_HELD_OUT, Columns
 
 
@@ -47,7 +46,6 @@ def add(
     file: Path, prompt: tuple[str, ...], answer: str | None, id_column: str | None, name: str | None, held_out: float
 ) -> None:
     """Upload a file, and wait until it is imported."""
-    api = Api()
     fields = {
         "name": name or file.stem,
         "prompt": list(prompt),
@@ -55,14 +53,7 @@ def add(
         "id": id_column,
         "held_out": held_out,
     }
-    with file.open("rb") as content:
-        given = {key: value for key, value in fields.items() if value is not None}
-        dataset = api.post("datasets/", data=given, files={"file": (file.name, content)})
-    while dataset["status"] == "importing":
-        time.sleep(0.3)
-        dataset = api.get(f"datasets/{dataset['id']}/")
-    if dataset["status"] == "failed":
-        raise InputError(dataset["error"])
+    dataset = upload(Api(), file, fields)
     click.echo(
         f"{dataset['name']} version {dataset['version']} is ready: {dataset['train_tasks']} tasks to train on, "
         f"{dataset['held_out_tasks']} held out. The prompt is {' + '.join(dataset['columns']['prompt'])}, "

@@ -7,12 +7,10 @@ import click
 
 from controlplane.cli import sharing
 from controlplane.cli.client import Api, echo_table, echo_text
-from runtime.errors import InputError
+from controlplane.cli.jobs import wait_for_job
+from controlplane.cli.options import reason_option, run_argument, set_option
+from controlplane.cli.remote import for_server
 from runtime.spec.loading import load_spec, parse_assignments
-
-run_argument = click.argument("run", type=int)
-reason_option = click.option("--reason", default="", help="Kept in the run's history.")
-set_option = click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting.")
 
 
 @click.group(commands=sharing.COMMANDS)
@@ -25,9 +23,10 @@ def runs() -> None:
 @click.option("--name", help="With none, the spec's name.")
 @set_option
 def start(spec_name: str, name: str | None, assignments: tuple[str, ...]) -> None:
-    """Queue a run from a file or a preset, and print its id."""
-    spec = load_spec(spec_name, parse_assignments(assignments)).model_dump(mode="json", exclude_unset=True)
-    click.echo(Api().post("runs/", json={"name": name or Path(spec_name).stem, "spec": spec})["id"])
+    """Queue a run from a file or a preset, and print its id. Data files that the server lacks are uploaded."""
+    spec, api, file = load_spec(spec_name, parse_assignments(assignments)), Api(), Path(spec_name)
+    name = name or (file.resolve().parent.name if file.stem == "run" else "") or file.stem
+    click.echo(api.post("runs/", json={"name": name, "spec": for_server(api, spec)})["id"])
 
 
 @runs.command("list")
@@ -77,10 +76,12 @@ def steer(run: int, assignments: tuple[str, ...], reason: str) -> None:
 @run_argument
 @click.option("--name")
 @click.option("--step", type=int, help="Of a checkpoint. With none, the newest.")
+@click.option("--new-code", is_flag=True, help="Take the code as it is now, and not the parent's snapshot.")
 @set_option
-def fork(run: int, name: str | None, step: int | None, assignments: tuple[str, ...]) -> None:
+def fork(run: int, name: str | None, step: int | None, new_code: bool, assignments: tuple[str, ...]) -> None:
     """Queue a new run from a checkpoint, and print its id."""
-    body = {"name": name, "step": step, "overrides": parse_assignments(assignments)}
+    overrides = parse_assignments(assignments) | ({"code.hash": None} if new_code else {})
+    body = {"name": name, "step": step, "overrides": overrides}
     click.echo(Api().post(f"runs/{run}/fork/", json={k: v for k, v in body.items() if v is not None})["id"])
 
 
@@ -107,9 +108,43 @@ def log(run: int, follow: bool) -> None:
 def download(run: int, step: int | None, out: Path) -> None:
     """Save a checkpoint's model as a zip of a folder that transformers loads."""
     api = Api()
-    if step is None:
-        step = max((checkpoint["step"] for checkpoint in api.each(f"runs/{run}/checkpoints/")), default=None)
-    if step is None:
-        raise InputError(f"Run {run} has no checkpoint yet. Pausing it makes one.")
+    step = api.checkpoint_step(run, step)
     api.download(f"runs/{run}/checkpoints/{step}/download/", out)
     click.echo(f"Saved the model of step {step} as {out}.")
+
+
+@runs.command()
+@run_argument
+@click.argument("step", type=int)
+@reason_option
+def rollback(run: int, step: int, reason: str) -> None:
+    """Train again from a checkpoint, under today's rules. Later checkpoints are removed."""
+    Api().post(f"runs/{run}/rollback/", json={"step": step, "reason": reason})
+    click.echo(f"Run {run} is going back to step {step}.")
+
+
+@runs.command()
+@run_argument
+@click.argument("step", type=int)
+@click.option("--undo", is_flag=True, help="Unpin it.")
+def pin(run: int, step: int, undo: bool) -> None:
+    """Keep a checkpoint from retention."""
+    Api().patch(f"runs/{run}/checkpoints/{step}/", json={"pinned": not undo})
+    click.echo(f"The checkpoint of step {step} is {'no longer ' if undo else ''}pinned.")
+
+
+@runs.command()
+@run_argument
+@click.option("--source", help="With none, the run's first.")
+@set_option
+def regrade(run: int, source: str | None, assignments: tuple[str, ...]) -> None:
+    """Grade the stored rollouts with the reward as its file is now, or with --set environment.reward=..."""
+    api = Api()
+    job = api.post(f"runs/{run}/regrades/", json={"source": source, "overrides": parse_assignments(assignments)})["id"]
+    result, keys = wait_for_job(api, job), ["step", "task", "old", "new", "change"]
+    echo_table(
+        [*keys, "text"], [[*(e[key] for key in keys), repr(e["text"][-60:])] for e in result["disagreements"][:20]]
+    )
+    click.echo(
+        ", ".join(f"{count} {change}" for change, count in result["counts"].items()) + f". See {api.url}/jobs/{job}"
+    )

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from controlplane.cli.client import echo_text
+from controlplane.cli.options import set_option
 from controlplane.home import home
 from runtime.errors import InputError
 from runtime.spec import parse_spec
@@ -17,7 +18,7 @@ EXIT_CODES = {Outcome.FINISHED: 0, Outcome.PAUSED: 3, Outcome.INTERRUPTED: 130}
 @click.argument("spec_name", metavar="SPEC")
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The run's folder.")
 @click.option("--steps", type=int, help="Train up to this step.")
-@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting: optimizer.lr=1e-5.")
+@set_option
 @click.option("--from-step", type=click.IntRange(min=0), help="Roll back to this checkpoint. Later ones are removed.")
 def train(spec_name: str, out: Path, steps: int | None, from_step: int | None, assignments: tuple[str, ...]) -> None:
     """Train with no control plane, from a YAML or JSON file or a preset. Run it again to resume."""

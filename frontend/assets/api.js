@@ -11,12 +11,12 @@ export async function getJson(url, parameters = []) {
   return response.json();
 }
 
-/** Returns whether it worked, having told the user if it did not. */
+/** Returns the reply; or null, having told the user why. */
 export async function send(method, url, body) {
   const headers = { "X-CSRFToken": csrfToken(), "Content-Type": "application/json" };
   const response = await fetch(url, { method, headers, body: JSON.stringify(body) }).catch(() => null);
   if (!response?.ok) alert((await response?.json().catch(() => null))?.detail ?? "The server did not take that. Try again.");
-  return Boolean(response?.ok);
+  return response?.ok ? response.json().catch(() => ({})) : null;
 }
 
 /**

@@ -5,11 +5,14 @@ import { mountBoard } from "./board/board.js";
 import { privateSource } from "./board/sources.js";
 import { el, navigate, toggleTheme } from "./dom.js";
 import { follow, followChanges } from "./feed.js";
+import { mountPlayground } from "./playground.js";
 import { mountUpload } from "./upload.js";
 
 // Each is called with an element to fill, the widget's options, and a signal that aborts when the page is left.
 const WIDGETS = {
   upload: mountUpload,
+  playground: mountPlayground,
+  "scroll-here": (root) => root.scrollIntoView({ block: "center" }),
   board(root, { runs, views, edit, rollouts }, signal) {
     const source = privateSource(runs.split(","), { canEdit: edit === "True", hasRollouts: rollouts === "True" });
     mountBoard(root, source, signal, { views: views?.split(",") });

@@ -8,16 +8,21 @@ from apps.accounts.services import require
 from apps.datasets.models import Dataset
 from apps.runs.models import Run
 from apps.runs.services.creation import fork_run, spec_at, start_run
+from apps.workbench.services import start_trial
 from frontend import components as ui
 from frontend import forms, spec_form
 from frontend.callbacks import clicked, current_user, navigation, on_click
+from frontend.pages import jobs
 from runtime.errors import InputError
-from runtime.spec import dump_yaml, load_preset, load_yaml, parse_spec, preset_names
+from runtime.spec import apply_overrides, dump_yaml, load_preset, load_yaml, parse_spec, preset_names
 
 
 def layout(query: dict[str, str]) -> Component:
     require(current_user(), Role.OPERATOR)
-    heading, name, values, fork = _fork(query) if query.get("fork", "").isdecimal() else _fresh(query)
+    origin = (
+        _fork if query.get("fork", "").isdecimal() else _duplicate if query.get("duplicate", "").isdecimal() else _fresh
+    )
+    heading, name, values, fork = origin(query)
     return ui.stack(
         heading,
         dcc.Store(id="fork-of", data=fork),
@@ -32,7 +37,15 @@ def layout(query: dict[str, str]) -> Component:
             ),
             note="Paste a spec file, or copy this form out as one",
         ),
-        html.Div([html.Div(id="form-problem"), ui.button("Start run", "start-run", "primary")], className="form-foot"),
+        html.Div(id="trial"),
+        html.Div(
+            [
+                html.Div(id="form-problem"),
+                ui.button("Try a few rollouts", "try-run"),
+                ui.button("Start run", "start-run", "primary"),
+            ],
+            className="form-foot",
+        ),
     )
 
 
@@ -54,11 +67,23 @@ def _fresh(query: dict[str, str]) -> Start:
     return ui.page_header("New run", actions=chooser), name, values, None
 
 
+def _duplicate(query: dict[str, str]) -> Start:
+    run = Run.objects.get(pk=query["duplicate"], spec__isnull=False)
+    values = parse_spec(apply_overrides(spec_at(run, None), {"code.hash": None})).model_dump(
+        mode="json", exclude_defaults=True
+    )
+    subtitle = "A new run from the start, with that one's settings as they are today, and its code as it is now."
+    return ui.page_header(f"Duplicate {run.name}", subtitle), f"{run.name[:80]} again", values, None
+
+
 def _fork(query: dict[str, str]) -> Start:
     parent = Run.objects.get(pk=query["fork"])
     step = parent.checkpoints.get(step=query["step"] if query.get("step", "").isdecimal() else -1).step
     values = parse_spec(spec_at(parent, step)).model_dump(mode="json", exclude_defaults=True)
     subtitle = f"It goes on from the checkpoint of step {step}. Anything may change but the model and LoRA."
+    subtitle += " It keeps its parent's code unless you clear the snapshot or pick a function anew." * (
+        "code" in values
+    )
     return ui.page_header(f"Fork {parent.name}", subtitle), f"{parent.name[:80]} fork", values, [parent.pk, step]
 
 
@@ -78,6 +103,17 @@ def start(name: str, fork: list[int] | None, _: list[Any]) -> tuple[Any, Any]:
         return f"/runs/{fork_run(current_user(), Run.objects.get(pk=fork[0]), name, fork[1], spec=spec).pk}", None
     except InputError as error:
         return no_update, ui.banner(str(error), "error")
+
+
+@on_click(
+    "try-run", Output("trial", "children"), Output("form-problem", "children", allow_duplicate=True), forms.SETTINGS
+)
+def try_out(_: list[Any]) -> tuple[Any, Any]:
+    try:
+        job = start_trial(current_user(), spec_form.read(forms.entries()), {})
+    except InputError as error:
+        return no_update, ui.banner(str(error), "error")
+    return html.Div([ui.widget("scroll-here"), jobs.watch([job])], key=str(job.pk)), None
 
 
 @on_click({"source-edit": ALL}, Output("spec-form", "children", allow_duplicate=True), forms.SETTINGS)

@@ -1,5 +1,7 @@
 """The lower half of the run page: checkpoints and history."""
 
+from typing import Any
+
 from dash import dcc, html
 from dash.development.base_component import Component
 
@@ -8,6 +10,8 @@ from frontend import components as ui
 from frontend.callbacks import can_operate
 from frontend.pages import revisions
 from runtime.spec import parse_spec
+
+NEWEST_CHECKPOINTS = 3
 
 
 def history(run: Run) -> Component:
@@ -28,14 +32,14 @@ def _checkpoints(run: Run) -> Component:
             if can_operate()
             else None,
         ]
-        for checkpoint in run.checkpoints.order_by("-step")
+        for checkpoint in run.checkpoints.order_by("-step")[:NEWEST_CHECKPOINTS]
     ]
     if not rows:
         every = parse_spec(run.spec).checkpoint.every
         text = f"None yet. One is made every {every} steps, and when the run pauses, stops or finishes."
         return ui.card("Checkpoints", html.P(text, className="muted"))
-    note = "A download is a folder for from_pretrained, without the optimizer's state."
-    return ui.card("Checkpoints", ui.table(["Step", "On disk", "Saved", "", ""], rows), note=note)
+    more = dcc.Link("Evaluate, compare, export or roll back", href=f"/runs/{run.pk}/checkpoints")
+    return ui.card("Newest checkpoints", ui.table(["Step", "On disk", "Saved", "", ""], rows), more)
 
 
 def _provenance(run: Run) -> Component:
@@ -50,10 +54,12 @@ def _provenance(run: Run) -> Component:
         ]
         for attempt in attempts
     ]
-    datasets = {
+    datasets: dict[str, Any] = {
         f"Dataset of {use.source}": dcc.Link(str(use.dataset), href=f"/datasets/{use.dataset_id}")
         for use in run.dataset_uses.select_related("dataset")
     }
+    if snapshot := parse_spec(run.spec).code.hash if run.spec else None:
+        datasets["Snapshot of its code"] = html.Code(snapshot)
     body = ui.table(["", "Started", "First step", "Outcome", "Packages"], rows) if rows else None
     note = f"{len(attempts)} so far; each is one lifetime of the trainer's process"
     return ui.fold("Attempts", ui.facts(datasets) if datasets else None, body, note=note)

@@ -22,19 +22,19 @@ HEALTH_WARNINGS = {
 }
 
 
-TABS = ("Overview", "Metrics", "Penalties", "Trajectories", "Share", "Settings")
-# Another trainer's run has neither.
-TABS_OF_A_SPEC = ("Penalties", "Trajectories")
+TABS = ("Overview", "Metrics", "Penalties", "Trajectories", "Checkpoints", "Share", "Settings")
 
 
 def frame(run: Run, tab: str, *body: Component | None) -> Component:
     """A page's own callbacks can take the `run-news` store as an input, and `run-id` as a state."""
+    # An imported run has a spec and rollouts, but no weights.
+    lacks = (["Checkpoints"] if run.external else []) + ([] if run.spec else ["Penalties", "Trajectories"])
     tabs = [
         dcc.Link(
             name, href=f"/runs/{run.pk}/{name.lower()}".removesuffix("/overview"), className="current" * (name == tab)
         )
         for name in TABS
-        if run.spec or name not in TABS_OF_A_SPEC
+        if name not in lacks
     ]
     return ui.stack(
         html.Div(_heading(run), id="run-heading"),
@@ -77,6 +77,8 @@ def _heading(run: Run) -> Component:
         origin += [f" at step {run.parent_step}"]
     title = [html.Span(run.name), *status_badges(run)]
     actions = [ui.link_button("Compare", f"/compare?runs={run.pk}"), *(_controls(run) if can_operate() else [])]
+    if run.spec and can_operate():
+        actions.insert(1, ui.link_button("Duplicate run", f"/runs/new?duplicate={run.pk}"))
     return ui.stack(ui.page_header(title, origin, actions), _explanation(run))
 
 
@@ -95,6 +97,8 @@ def _controls(run: Run) -> list[Component]:
 def _explanation(run: Run) -> Component | None:
     if run.health != Health.OK:
         return ui.banner(HEALTH_WARNINGS[run.health], "warning")
+    if run.rollback_to is not None and run.status in LIVE:
+        return ui.banner(f"Rolling back to step {run.rollback_to}.")
     if run.status == Status.QUEUED:
         ahead = Run.objects.filter(status__in=LIVE, external=False).order_by("id").first()
         if ahead is None:

@@ -14,6 +14,8 @@ from runtime.spec import RunSpec
 from runtime.spec.base import Name, Section
 from runtime.spec.sources import Turn
 
+# The phase of a playground that takes questions.
+READY = "Ready"
 SCRATCH_VARIABLE = "ROLLHOUSE_JOB_SCRATCH"
 
 

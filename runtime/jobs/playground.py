@@ -8,9 +8,8 @@ from typing import Any
 from runtime.code.pool import CodeError
 from runtime.errors import InputError
 from runtime.jobs.bench import Bench
-from runtime.jobs.order import PlaygroundOptions, Question
+from runtime.jobs.order import READY, PlaygroundOptions, Question
 
-READY = "Ready"
 IDLE_SECONDS = 600
 POLL_SECONDS = 0.2
 

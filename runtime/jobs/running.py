@@ -21,5 +21,6 @@ WORK = {
 
 def run_order(order: Order, report: Report) -> dict[str, Any]:
     with TemporaryDirectory(prefix="rollhouse-job-", dir=os.environ.get(SCRATCH_VARIABLE)) as scratch:
-        bench = Bench(order, unpack_code(order.spec, order.code_url, Path(scratch)), Path(scratch), report)
+        spec = order.spec if order.options.kind == "export" else unpack_code(order.spec, order.code_url, Path(scratch))
+        bench = Bench(order, spec, Path(scratch), report)
         return asyncio.run(resolve_name(WORK[order.options.kind])(bench, order.options))

@@ -28,7 +28,7 @@ from tests.rig import Rig
 MARKERS = {
     "trajectories": ["MARKprompt", "MARKtask", "MARKevidence", "MARKauditor"],
     "spec": ["MARKpath", "MARKsystem", "MARKtool", "4.56789"],
-    "logs": ["MARKlog", "MARKreason", "MARKdetail"],
+    "logs": ["MARKlog", "MARKreason", "MARKdetail", "MARKcause", "MARKtraceback"],
     "users": ["MARKuser", "MARKwhy"],
     None: ["MARKsource", "MARKharness", "MARKpackage"],
 }
@@ -66,6 +66,7 @@ def run(trained, make_user, settings):
     events = numbered(
         {"kind": "started", "step": 2, "packages": {"MARKpackage": "1"}},
         {"kind": "log", "text": "MARKlog of MARKsource"},
+        {"kind": "fault", "step": 3, **names, "place": "here", "cause": "MARKcause", "traceback": "MARKtraceback"},
         {"kind": "notice", "text": "We dropped marksource."},
         {"kind": "revision_applied", "revision": revision.number, "step": 3},
         metrics(3, **{"own/MARKsource_rate": "NaN", "hack/source/MARKsource/confirmed_rate": 0.1}),

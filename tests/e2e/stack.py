@@ -59,7 +59,7 @@ class Stack:
         self.url = f"http://127.0.0.1:{self.port}"
         self.environment = clean_environment(self.home)
         self.process = self.api = self.link = None
-        self._prefix, self._options = [], list(map(str, options))
+        self._prefix, self.options = [], options
         self._seen = set()
         if user:
             account = pwd.getpwnam(user)
@@ -92,7 +92,7 @@ class Stack:
         output = self.folder / "up.log"
         with output.open("w") as log:
             self.process = subprocess.Popen(
-                [*self._prefix, ROLLHOUSE, "up", "--port", str(self.port), *self._options],
+                [*self._prefix, ROLLHOUSE, "up", "--port", str(self.port), *map(str, self.options)],
                 env=self.environment,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,

@@ -96,7 +96,9 @@ def test_every_page_is_drawn(run, operator, browser):
     expected = {
         "/": "external trainer",
         "/runs/new": "d v1 (1 tasks)",
-        f"/runs/{run.pk}": "Checkpoints",
+        f"/runs/{run.pk}": "None yet",
+        f"/runs/{run.pk}/checkpoints": "Regrade stored rollouts",
+        f"/runs/new?duplicate={run.pk}": "a run again",
         f"/runs/{run.pk}/metrics": "data-widget",
         f"/runs/{run.pk}/settings": "prompts_per_step",
         f"/runs/{run.pk}/share?with={external.pk}": "only this machine can open",

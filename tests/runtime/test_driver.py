@@ -22,11 +22,17 @@ def rig(tmp_path, tiny_moe):
     return Rig(tmp_path, tiny_moe)
 
 
-async def test_a_run_trains_evaluates_and_keeps_its_newest_checkpoints(rig):
-    ending = await rig.attempt({"steps": 5, "evaluation.every": 2, "checkpoint": {"every": 1, "keep": 2}})
-    assert (ending.outcome, rig.steps(), rig.store.steps()) == (Outcome.FINISHED, [1, 2, 3, 4, 5], [4, 5])
+async def test_a_run_trains_evaluates_and_keeps_its_newest_best_and_pinned_checkpoints(rig):
+    retention = {"every": 1, "keep": 1, "history": 0, "best_by": "actor/lr"}
+
+    def react(event, control):
+        at_phase("Sampling", 1, lambda control: want(control, lr=1e-4))(event, control)
+        at_phase("Sampling", 4, lambda _: rig.store.mark(3, "pinned", True))(event, control)
+
+    ending = await rig.attempt({"steps": 5, "evaluation.every": 2, "checkpoint": retention}, react)
+    assert (ending.outcome, rig.steps(), rig.store.steps()) == (Outcome.FINISHED, [1, 2, 3, 4, 5], [2, 3, 5])
     assert rig.steps("eval/sums/avg@n") == [0, 2, 4, 5]
-    assert [event["step"] for event in rig.events("checkpoint_removed")] == [1, 2, 3]
+    assert [event["step"] for event in rig.events("checkpoint_removed")] == [1, 4]
     assert max(value for _, value in rig.series("train_infer_diff/new_infer/diff_abs_mean")) < 1e-4
     assert {value for _, value in rig.series("partial/avg_staleness")} == {0}
     for load, (_, tokens) in zip(rig.events("expert_load"), rig.series("perf/total_num_tokens"), strict=True):
@@ -145,6 +151,25 @@ async def test_a_halt_does_not_wait_for_a_rollout_that_hangs(rig):
             want(control, "stopped")
 
     assert (await rig.attempt({}, react, hang)).outcome is Outcome.STOPPED
+
+
+async def test_a_rollback_starts_from_that_checkpoint_and_removes_the_later_ones(rig):
+    await rig.attempt({"steps": 3, "checkpoint.every": 1})
+    with pytest.raises(InputError, match="step 7 is gone"):
+        await rig.attempt({}, from_step=7)
+    await rig.attempt({"steps": 2}, from_step=1)
+    rates = rig.series("dynsam/avg@n")
+    assert (rig.steps(), rig.store.steps(), rates[3]) == ([1, 2, 3, 2], [1, 2], rates[1])
+
+
+async def test_a_reward_that_keeps_raising_pauses_the_run_with_its_traceback(rig, caplog):
+    (rig.folder / "reward.py").write_text("def score(solution_str):\n    return {'0': 0, '1': 1}[solution_str]\n")
+    code = {"code.folder": str(rig.folder), "sources.0.environment.reward": "reward.py:score", "evaluation.every": None}
+    ending = await rig.attempt(rig.tasks(answer=0) | code | {"sampling.max_invalid_rate": 0.3, "sampling.budget": 9})
+    assert (ending.outcome, rig.steps()) == (Outcome.PAUSED, [1, 2])
+    assert "Over 30% of the rollouts of 'sums' could not be graded" in ending.reason
+    assert {fault["place"] for fault in rig.events("fault")} == {'File "reward.py", line 2, in score'}
+    assert "the reward of 'sums' gave 0" in caplog.text
 
 
 async def test_the_sampler_reports_what_a_stuck_rollout_awaits(rig, monkeypatch):

@@ -1,0 +1,76 @@
+"""Makes a spec that names this machine's files into one that a server can run."""
+
+import hashlib
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from controlplane.cli.client import Api
+from runtime.errors import InputError
+from runtime.spec import RunSpec
+from runtime.spec.sources import DataSpec
+
+
+def for_server(api: Api, spec: RunSpec) -> dict[str, Any]:
+    from runtime.code.pinning import locate_code
+
+    spec, _ = locate_code(spec)
+    values = spec.model_dump(mode="json")
+    if spec.code.folder and not spec.code.hash and Path(spec.code.folder).is_dir():
+        values["code"]["folder"] = _same_code(api, Path(spec.code.folder))
+    for source, source_values in zip(spec.sources, values["sources"], strict=True):
+        source_values["data"] = upload_if_missing(api, source.data).model_dump(mode="json")
+    return values
+
+
+def upload_if_missing(api: Api, data: DataSpec) -> DataSpec:
+    """A version made from the same bytes, columns and split is used again. A path that is not here may be there."""
+    from runtime.tasks.mapping import complete_columns, list_columns
+
+    if data.path is None or not (file := Path(data.path)).is_file():
+        return data
+    columns = complete_columns(data.columns, list_columns(data.path, file.name), file.name).model_dump()
+    with file.open("rb") as content:
+        wanted = {"sha256": hashlib.file_digest(content, "sha256").hexdigest(), "status": "ready"}
+    wanted_too = {"columns": columns, "held_out": data.held_out}
+    found = next(
+        (d for d in api.each("datasets/") if all(d[key] == v for key, v in (wanted | wanted_too).items())), None
+    )
+    if found is None:
+        click.echo(f"Uploading {file.name}", err=True)
+        # Many projects have a data.jsonl or a train.parquet.
+        found = upload(
+            api, file, {"name": f"{file.parent.name}-{file.stem}"[-100:], "held_out": data.held_out, **columns}
+        )
+    return DataSpec(dataset=found["name"], version=found["version"])
+
+
+def upload(api: Api, file: Path, fields: dict[str, Any]) -> dict[str, Any]:
+    """Waits until it is imported."""
+    with file.open("rb") as content:
+        given = {key: value for key, value in fields.items() if value is not None}
+        dataset = api.post("datasets/", data=given, files={"file": (file.name, content)})
+    while dataset["status"] == "importing":
+        time.sleep(0.3)
+        dataset = api.get(f"datasets/{dataset['id']}/")
+    if dataset["status"] == "failed":
+        raise InputError(dataset["error"])
+    return dataset
+
+
+def _same_code(api: Api, folder: Path) -> str:
+    """Code is never uploaded: a server runs only what its admin has put in its code folders."""
+    from runtime.code.snapshot import Snapshot
+
+    digest, projects = Snapshot.of(folder).python_digest, api.get("code/", folder=str(folder))["results"]
+    if same := [project["folder"] for project in projects if project["python_digest"] == digest]:
+        return same[0]
+    namesake = next((project["folder"] for project in projects if Path(project["folder"]).name == folder.name), None)
+    if namesake:
+        raise InputError(f"The server's {namesake} has other Python than {folder}. Bring it up to date, and try again.")
+    raise InputError(
+        f"The server has no copy of the code in {folder}. Put one under a folder that its admin gave to "
+        f"`rollhouse up --code`; on this machine, `rollhouse up --code {folder}` will do."
+    )
