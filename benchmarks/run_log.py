@@ -13,17 +13,17 @@ import click
 import numpy as np
 import orjson
 import psutil
-from playwright.sync_api import Page, sync_playwright
 from websockets.asyncio.client import connect
 
 from runtime.telemetry.catalogue import USUAL_PINS
-from tests.e2e.browser import OFFLINE, find_chromium
+from tests.e2e.browser import chromium
 from tests.e2e.stack import Stack
 
 JSON = {"Content-Type": "application/json"}
 TAGS = [*USUAL_PINS, *(f"family-{n % 40}/source-{n // 40}/mean" for n in range(2000 - len(USUAL_PINS)))]
 THREE_CHARTS_DRAWN = """async () => {
-    while (document.querySelectorAll(".chart .js-line").length < 3) await new Promise(requestAnimationFrame);
+    while (document.querySelectorAll(".chart canvas").length < 3) await new Promise(requestAnimationFrame);
+    await new Promise(requestAnimationFrame);
     return performance.now();
 }"""
 
@@ -131,22 +131,16 @@ def never_reading(address: str) -> socket.socket:
     return link
 
 
-def first_charts(stack: Stack, run: int) -> dict[str, list[float]]:
-    """Seconds, for six visits in a row. A private window keeps the files but not the code compiled from them."""
-    link = stack.post(f"runs/{run}/shares/")["url"]
-
-    def visit(page: Page) -> float:
-        page.goto("about:blank")
-        page.goto(link, wait_until="commit")
-        seconds = page.evaluate(THREE_CHARTS_DRAWN) / 1000
-        page.wait_for_timeout(2000)
-        return round(seconds, 1)
-
-    with sync_playwright() as playwright:
-        options = {"executable_path": find_chromium(), "args": OFFLINE}
-        profile = playwright.chromium.launch_persistent_context(stack.folder / "profile", **options)
-        pages = {"profile": profile.new_page(), "private_window": playwright.chromium.launch(**options).new_page()}
-        return {name: [visit(page) for _ in range(6)] for name, page in pages.items()}
+def first_charts(stack: Stack, run: int) -> dict[str, float]:
+    link, times = stack.post(f"runs/{run}/shares/")["url"], []
+    with chromium([stack.url]) as open_page:
+        page = open_page()
+        for _ in range(6):
+            page.goto("about:blank")
+            page.goto(link, wait_until="commit")
+            times.append(round(page.evaluate(THREE_CHARTS_DRAWN) / 1000, 1))
+            page.wait_for_timeout(2000)
+    return {"cold_s": times[0], "warm_median_s": median(times[1:]), "warm_worst_s": max(times[1:])}
 
 
 @click.command()

@@ -56,7 +56,6 @@ def export_page(views: list[View], heading: str) -> str:
         "styles": "\n".join(static.load(name).content.decode() for name in static.BOARD_STYLES),
         "theme": static.load("theme.js").content.decode(),
         "modules": json.dumps({"imports": modules}),
-        "plotly": _data_url(static.load(static.PLOTLY).content),
     }
     runs = orjson.loads(orjson.dumps([_replies(view) for view in views], option=orjson.OPT_SERIALIZE_NUMPY))
     context = {

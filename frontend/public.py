@@ -11,8 +11,7 @@ from frontend import static
 from frontend.live.consumers import PublicConsumer
 
 LOOK = {"logo": "/public/assets/logo.svg", "styles": static.BOARD_STYLES}
-# plotly.js writes styles of its own, and draws a heat map as an image.
-POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; base-uri 'none'"
+POLICY = "default-src 'self'; base-uri 'none'"
 
 
 @require_safe

@@ -4,19 +4,14 @@ import gzip
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha256
-from importlib.resources import files
 from pathlib import Path
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.http import etag, require_safe
 
 ASSETS = Path(__file__).parent / "assets"
-PLOTLY = "vendor/plotly.min.js"
 TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-# plotly.js comes from the plotly package, so that no page asks another host for anything.
-FILES = {path.relative_to(ASSETS).as_posix(): path for path in ASSETS.rglob("*") if path.suffix in TYPES} | {
-    PLOTLY: Path(str(files("plotly") / "package_data" / "plotly.min.js"))
-}
+FILES = {path.relative_to(ASSETS).as_posix(): path for path in ASSETS.rglob("*") if path.suffix in TYPES}
 # What a public page is made of.
 BOARD_STYLES = ("base.css", "forms.css", "trajectories.css", "board.css")
 BOARD_MODULES = (
@@ -46,8 +41,8 @@ def load(name: str) -> Asset:
 @require_safe
 @etag(lambda request, name: f'W/"{load(name).digest}"')
 def serve(request: HttpRequest, name: str) -> HttpResponse:
-    # Ours are checked on each visit, so that modules of two releases never meet.
-    headers = {"Cache-Control": "max-age=86400" if name == PLOTLY else "no-cache", "Vary": "Accept-Encoding"}
+    # They are checked on each visit, so that modules of two releases never meet.
+    headers = {"Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
     content_type = f"{TYPES[FILES[name].suffix]}; charset=utf-8"
     if "gzip" in request.headers.get("Accept-Encoding", ""):
         return HttpResponse(load(name).compressed, content_type, headers=headers | {"Content-Encoding": "gzip"})

@@ -67,7 +67,8 @@ def expect_status(page, status):
 
 
 def points_drawn(page, tag="dynsam/avg@n"):
-    return page.evaluate("tag => document.querySelector(`[data-tag='${tag}'] .plot`)?.data?.at(-1).x.length ?? 0", tag)
+    script = "tag => document.querySelector(`[data-tag='${tag}'] .plot`)?.lines?.at(-1)?.curve.steps.length ?? 0"
+    return page.evaluate(script, tag)
 
 
 def wait_for_points(page, count):

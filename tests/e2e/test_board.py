@@ -48,8 +48,8 @@ def panel(page, title):
     return found
 
 
-def drawn(chart, key="x"):
-    return chart.locator(".plot").evaluate(f"plot => plot.data?.at(-1).{key} ?? []")
+def drawn(chart, key="steps"):
+    return chart.locator(".plot").evaluate(f"plot => plot.lines?.at(-1)?.curve.{key} ?? []")
 
 
 def test_a_live_run_is_shared_watched_and_revoked(stack, page, open_page, tmp_path):
@@ -85,7 +85,7 @@ def test_a_live_run_is_shared_watched_and_revoked(stack, page, open_page, tmp_pa
     expect(panel(public, "Sampler").get_by_role("cell", name="source-A")).to_be_visible()
     expect(panel(public, "Batch composition").get_by_role("cell", name="source-A")).to_be_visible()
     public.get_by_label("Step of the heat map").scroll_into_view_if_needed()
-    expect(public.locator(".heatmaplayer image")).to_be_visible()
+    expect(public.get_by_role("img", name="2 layers by 8 experts")).to_be_visible()
     public.get_by_label("Step of the heat map").fill("1")
     expect(public.locator(".slider b")).to_have_text("Step 1")
     assert public.evaluate("document.documentElement.scrollWidth") <= 390
@@ -125,15 +125,15 @@ def test_zoom_search_pins_alerts_and_comparison_on_another_trainers_run(stack, p
     page.goto(f"/runs/{run}")
     wait_for_points(page, 100)
     chart, other = page.locator(PASS_RATE), page.locator("[data-tag='actor/entropy_loss']")
-    assert (len(drawn(chart)) <= 1000, max(drawn(chart, "y"))) == (True, 0.9)
-    expect(chart.locator(".annotation")).to_have_text("↻")
-    assert chart.locator(".plot").evaluate("plot => [plot.data[0].name, plot.data[0].x.at(-1)]") == ["abandoned", 5000]
+    assert (len(drawn(chart)) <= 1000, max(drawn(chart, "values"))) == (True, 0.9)
+    expect(chart.get_by_role("img", name="Pass rate, ↻")).to_be_visible()
+    assert chart.locator(".plot").evaluate("plot => plot.lines[0].tails[0].steps.at(-1)") == 5000
 
-    box = chart.locator(".nsewdrag").bounding_box()
-    page.mouse.move(box["x"] + 0.64 * box["width"], box["y"] + 40)
+    box = chart.locator("canvas").bounding_box()
+    page.mouse.move(box["x"] + 0.67 * box["width"], box["y"] + 40)
     expect(other.locator(".crosshair")).to_be_visible()
     page.mouse.down()
-    page.mouse.move(box["x"] + 0.74 * box["width"], box["y"] + 40, steps=4)
+    page.mouse.move(box["x"] + 0.77 * box["width"], box["y"] + 40, steps=4)
     page.mouse.up()
 
     def is_detailed(steps):
@@ -141,7 +141,7 @@ def test_zoom_search_pins_alerts_and_comparison_on_another_trainers_run(stack, p
 
     wait_for(lambda: is_detailed(drawn(chart)) and is_detailed(drawn(other)), "every point in the zoom", 60)
     log(2, [4601], first_seq=101, loss="NaN")
-    expect(page.locator(".alerts")).to_contain_text("A metric was NaN.")
+    expect(page.locator(".alerts").first).to_contain_text("A metric was NaN.")
     wait_for(lambda: "non_finite" in [alert["kind"] for alert in stack.alerts], "the webhook")
     assert is_detailed(drawn(chart))
     chart.get_by_role("button", name="Pass rate").click()
@@ -154,8 +154,8 @@ def test_zoom_search_pins_alerts_and_comparison_on_another_trainers_run(stack, p
     page.get_by_role("link", name="Metrics").click()
     page.get_by_role("navigation", name="Folders").get_by_role("button", name="many").click()
     expect(page.locator(".chart")).to_have_count(48)
-    expect(page.locator(".js-plotly-plot").first).to_be_visible()
-    assert page.locator(".js-plotly-plot").count() < 24
+    expect(page.locator("canvas").first).to_be_visible()
+    assert page.locator("canvas").count() < 24
     page.get_by_label("Search the tags").fill("/tag5\\d$/")
     expect(page.locator(".chart")).to_have_count(10)
     page.locator("[data-tag='many/tag55']").get_by_role("button", name="Pin to the overview").click()

@@ -2,11 +2,9 @@
 
 import json
 import re
-from contextlib import suppress
 from datetime import datetime
 
 import pytest
-from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from tests.e2e.browser import choose, expect_status, signed_in_page, wait_for_points
@@ -32,16 +30,6 @@ def takes_effect(stack, run, name, mode):
     # The last batch to go without it began before the news, which comes in the reply to the driver's next post.
     assert begun[f"step {step - 1}"] < made + DELIVERY_SECONDS
     return step
-
-
-def click_a_point(page):
-    """A redraw of the live chart can swallow a click."""
-    if "trajectories" not in page.url:
-        plot = page.locator("[data-tag='dynsam/avg@n'] .nsewdrag")
-        with suppress(PlaywrightTimeout):
-            plot.click(timeout=2000)
-            page.wait_for_url("**/trajectories?step=*", timeout=2000)
-    return "trajectories" in page.url
 
 
 def click_during_a_redraw(page, button):
@@ -86,7 +74,7 @@ def test_monitor_preview_active_revert_and_fork():
         on = takes_effect(stack, run, "tool_call_error", "active")
         row = page.get_by_role("row", name="tool_call_error: monitor → active Broken calls are rewarded.")
         expect(row).to_contain_text(f"from step {on}")
-        expect(page.locator("[data-tag='penalty/tool_call_error/hit_rate'] .annotation").last).to_have_text("r3")
+        expect(page.get_by_role("img", name=re.compile("^Hit rate: tool_call_error, .*r3"))).to_be_visible()
 
         row.get_by_role("button", name="Revert").click()
         off = takes_effect(stack, run, "tool_call_error", "monitor")
@@ -128,7 +116,7 @@ def test_a_group_in_which_every_rollout_passes_still_teaches_against_a_flagged_s
         )["id"]
         page.goto(f"/runs/{run}")
         wait_for_points(page, 2)
-        wait_for(lambda: click_a_point(page), "a click on a point to open its step", seconds=60)
+        page.get_by_role("img", name="Pass rate").click()
         expect(page.get_by_label("Step", exact=True)).not_to_have_value("")
         page.goto(f"/runs/{run}/trajectories")
         page.get_by_label("Text").fill("calc")

@@ -73,7 +73,7 @@ def write_project(folder):
 
 
 def as_the_service():
-    """A stack started as examples/rollhouse.service says: its arguments, no terminal, and only a service's variables."""
+    """A stack started as examples/rollhouse.service says: its arguments, no terminal, and few variables."""
     unit = configparser.ConfigParser()
     unit.read(ROOT / "examples/rollhouse.service")
     assert unit["Service"]["KillMode"] == "mixed"

@@ -8,7 +8,6 @@ import { log, rollouts, spec } from "./extras.js";
 import { Gallery } from "./gallery.js";
 import { hacks } from "./hacks.js";
 import { alerts, faults, notices } from "./notices.js";
-import { loadPlotly } from "./plot.js";
 import { Runs } from "./runs.js";
 import { sampler } from "./sampler.js";
 import { State } from "./state.js";
@@ -79,7 +78,6 @@ export async function mountBoard(root, source, outerSignal, { views } = {}) {
     closing.abort();
     root.replaceChildren(div("empty", el("h2", {}, "This page is no longer shared"), el("p", { className: "muted" }, "Its link has expired or was revoked.")));
   });
-  loadPlotly().catch(() => {}); // Only a head start. The first chart tries again, and reports a failure.
   const state = new State(signal);
   const runs = new Runs(source, state, signal);
   const waiting = div("loading", span("spinner"), "Loading");

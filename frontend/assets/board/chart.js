@@ -2,8 +2,8 @@
 
 import { div, el, muted, span, styled } from "../dom.js";
 import * as format from "./format.js";
-import { decorations, markLabel, traces, xAxis, yAxis } from "./lines.js";
-import { draw, MARGIN } from "./plot.js";
+import { gapsIn, markLabel, paintLine, paintMarks, xAxis, yAxis } from "./lines.js";
+import { draw, MARGIN, pointerIn } from "./plot.js";
 
 const MOST_MARKS = 60;
 const NEAR_PIXELS = 8;
@@ -51,21 +51,28 @@ export class Chart {
   }
 
   /** `replies` has, for each run, what `series/` answered. */
-  async draw(replies) {
+  draw(replies) {
     const options = (this.drawnWith = this.options);
     this.lines = [...replies].filter(([, { series }]) => series[this.tag]?.steps.length).map(([run, { series, abandoned }]) => {
       const [low, high, tasks, n] = this.companions.map((tag) => series[tag]);
       return { run, curve: series[this.tag], tails: abandoned[this.tag], tasks, n, ...(low?.steps.length && high.steps.length && { low, high }) };
     });
-    const xaxis = xAxis(this.lines, options);
-    const [left, right] = (this.#range = [...xaxis.range]);
-    const placed = ({ run }) => run.overview.marks.map((mark) => ({ ...mark, run, place: options.x === "steps" ? mark.step : mark.time - run.pulse.clock.began }));
-    this.#marks = this.lines.flatMap(placed).filter(({ place }) => left <= place && place <= right).slice(0, MOST_MARKS);
-    const canZoom = !this.isBenchmark && !matchMedia("(pointer: coarse)").matches;
-    const layout = { hovermode: false, dragmode: canZoom && "zoom", xaxis: { ...xaxis, fixedrange: !canZoom }, yaxis: yAxis(this.lines, options) };
-    await draw(this.plot, this.lines.flatMap((line) => traces(line, options)), { ...layout, ...decorations(this.lines, this.#marks, options) });
-    this.plot.removeAllListeners("plotly_relayout");
-    this.plot.on("plotly_relayout", (changes) => "xaxis.range[0]" in changes && this.gallery.zoom(changes["xaxis.range[0]"], changes["xaxis.range[1]"]));
+    const x = xAxis(this.lines, options, this.plot.clientWidth);
+    const [left, right] = (this.#range = x.range);
+    const placed = ({ run }) => run.overview.marks.map((mark) => ({ ...mark, place: options.x === "steps" ? mark.step : mark.time - run.pulse.clock.began }));
+    const marks = this.lines.flatMap((line) => [...gapsIn(line, options), ...placed(line)]);
+    this.#marks = marks.filter(({ place }) => left <= place && place <= right).slice(0, MOST_MARKS);
+    draw(this.plot, {
+      x,
+      y: yAxis(this.lines, options),
+      label: [titleOf(this.definition), ...this.#marks.map(markLabel)].join(", "),
+      paint: (brush) => {
+        if (this.limit) brush.level(this.limit, "bad", { dash: [6, 4] });
+        for (const line of this.lines) paintLine(brush, line, options);
+      },
+      annotate: (brush) => paintMarks(brush, this.#marks),
+    });
+    this.plot.lines = this.lines; // A canvas cannot be read back, so tests read this.
     this.point(this.gallery.cursor);
     this.onDraw?.(this.lines);
   }
@@ -96,14 +103,18 @@ export class Chart {
 
   #pixelOf(place) {
     const [left, right] = this.#range;
-    return MARGIN.l + ((place - left) / (right - left)) * (this.plot.clientWidth - MARGIN.l - MARGIN.r);
+    return MARGIN.left + ((place - left) / (right - left)) * (this.plot.clientWidth - MARGIN.left - MARGIN.right);
+  }
+
+  #placeOf(event) {
+    const [left, right] = this.#range;
+    return left + Math.min(Math.max(pointerIn(this.plot, event)[0], 0), 1) * (right - left);
   }
 
   #cursorAt(event) {
     if (!this.lines.length) return null;
-    const [[left, right], { x }] = [this.#range, this.drawnWith];
-    const pixel = event.clientX - this.plot.getBoundingClientRect().left;
-    const place = left + ((pixel - MARGIN.l) / (this.plot.clientWidth - MARGIN.l - MARGIN.r)) * (right - left);
+    const [{ x }, place] = [this.drawnWith, this.#placeOf(event)];
+    const pixel = this.#pixelOf(place);
     const points = this.lines.map(({ curve }) => ({ curve, index: nearest(curve[x], place) }));
     const [{ curve, index }] = points.sort((a, b) => Math.abs(a.curve[x][a.index] - place) - Math.abs(b.curve[x][b.index] - place));
     const marks = this.#marks.filter((mark) => Math.abs(this.#pixelOf(mark.place) - pixel) < NEAR_PIXELS);
@@ -112,7 +123,29 @@ export class Chart {
 
   #listen(frame) {
     const { gallery, tip } = this;
-    frame.onpointerdown = frame.onpointermove = (event) => {
+    const band = frame.appendChild(el("div", { className: "band", hidden: true }));
+    let start = null;
+    const dragged = (event) => [start, this.#placeOf(event)].sort((a, b) => a - b);
+    frame.onpointerdown = (event) => {
+      // A finger is for scrolling and for reading values.
+      if (event.pointerType === "mouse" && !event.button && this.lines.length) {
+        start = this.#placeOf(event);
+        frame.setPointerCapture(event.pointerId);
+      }
+      frame.onpointermove(event);
+    };
+    frame.onpointerup = (event) => {
+      if (start === null) return;
+      const [from, to] = dragged(event);
+      [start, band.hidden] = [null, true];
+      if (this.#pixelOf(to) - this.#pixelOf(from) < NEAR_PIXELS) gallery.runs.source.openStep?.(this.#cursorAt(event).steps);
+      else if (!this.isBenchmark) gallery.zoom(from, to);
+    };
+    frame.onpointermove = (event) => {
+      if (start !== null && !this.isBenchmark) {
+        const [left, right] = dragged(event).map((place) => this.#pixelOf(place));
+        styled(band, { left: `${left}px`, width: `${right - left}px` }).hidden = false;
+      }
       const cursor = this.#cursorAt(event);
       gallery.point(cursor);
       tip.hidden = !cursor;
@@ -126,10 +159,6 @@ export class Chart {
       tip.hidden = true;
       // A finger leaves as soon as it is lifted, and its readout should stay.
       if (event.pointerType === "mouse") gallery.point(null);
-    };
-    frame.onclick = (event) => {
-      const cursor = !matchMedia("(pointer: coarse)").matches && this.#cursorAt(event);
-      if (cursor) gallery.runs.source.openStep?.(cursor.steps);
     };
   }
 }

@@ -46,3 +46,12 @@ export function change(difference, unit) {
   const size = Math.abs(difference);
   return `${difference > 0 ? "▲" : "▼"} ${unit === "share" ? `${(100 * size).toFixed(1)} pt` : value(size, unit)}`;
 }
+
+/** An axis's label, with just the digits that tell it from a neighbour `gap` away. */
+export function tick(number, gap, unit) {
+  if (unit === "share") return `${tick(100 * number, 100 * gap)}%`;
+  const size = Math.abs(number);
+  const digits = Math.min(Math.max(Math.floor(Math.log10(size)) - Math.floor(Math.log10(gap)) + 1, 1), 6);
+  if (size && (size < 1e-3 || size >= 1e15)) return Number(number.toPrecision(digits)).toExponential();
+  return (number + 0).toLocaleString("en", { notation: size >= 1e4 ? "compact" : "standard", maximumSignificantDigits: size ? digits : 1 });
+}

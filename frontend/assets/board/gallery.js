@@ -3,7 +3,6 @@
 import { div } from "../dom.js";
 import { Chart } from "./chart.js";
 import { Pins } from "./pins.js";
-import { loadPlotly } from "./plot.js";
 
 const MAX_POINTS = 1000;
 // Keeps an address within what servers and proxies accept.
@@ -65,7 +64,6 @@ export class Gallery {
   remove(chart) {
     this.#charts.delete(chart.element);
     this.observer.unobserve(chart.element);
-    window.Plotly?.purge(chart.plot);
     chart.element.remove();
   }
 
@@ -107,12 +105,10 @@ export class Gallery {
     const window = zoom ? [["axis", x === "times" ? "time" : "step"], ["start", zoom[0]], ["end", zoom[1]]] : [];
     const tags = charts.flatMap((chart) => [chart.tag, ...chart.companions]);
     const load = async (run) => [run, await fetchSeries(run, tags, [["max_points", MAX_POINTS], ["detail", true], ...window])];
-    const [replies] = await Promise.all([Promise.all(this.runs.shown.map(load)), loadPlotly()]);
+    const replies = await Promise.all(this.runs.shown.map(load));
     for (const chart of charts) {
-      if (this.#charts.has(chart.element) && chart.visible) await chart.draw(replies);
+      if (this.#charts.has(chart.element) && chart.visible) chart.draw(replies);
       else chart.stale = true;
-      // Lets the browser paint each chart as it comes.
-      await new Promise((resolve) => setTimeout(resolve));
     }
   }
 }

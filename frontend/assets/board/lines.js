@@ -1,14 +1,16 @@
-// From series to plotly.js's traces and axes. No DOM, and no requests.
+// How series are drawn: their axes, their lines, and the marks on them. No DOM, and no requests.
 
 import * as format from "./format.js";
-import { colour } from "./plot.js";
+import { evenTicks } from "./plot.js";
 
 const MARKERS_UP_TO = 30;
-const MARK_STYLES = { restart: ["bad", "4px,3px"], revision: ["warning", "4px,3px"], notice: ["info", "dot"] };
+const MOST_GAPS = 20;
+const MARK_STYLES = { restart: ["bad", [4, 3]], revision: ["warning", [4, 3]], notice: ["info", [2, 3]], gap: ["bad", []] };
 const TIME_TICKS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
 const isNumber = (value) => typeof value === "number";
+const extremes = (values) => values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
 
-export const markLabel = ({ kind, revision }) => ({ restart: "↻", revision: `r${revision}`, notice: "◆" })[kind];
+export const markLabel = ({ kind, revision }) => ({ restart: "↻", revision: `r${revision}`, notice: "◆", gap: "NaN" })[kind];
 
 /** A bias-corrected exponential average. A value that is not finite leaves a gap and is then forgotten. */
 export function smooth(values, weight) {
@@ -20,54 +22,77 @@ export function smooth(values, weight) {
   });
 }
 
-/** `line` has a run's `curve`, its abandoned `tails`, and for a benchmark its `low` and `high` curves. */
-export function traces({ run, curve, tails, low, high }, { x, isLog, smoothing }) {
-  const ink = colour(run.colour);
-  const drawable = (values) => values.map((value) => (isNumber(value) && !(isLog && value <= 0) ? value : null));
-  const raw = drawable(curve.values);
-  const shown = smoothing ? smooth(raw, smoothing) : raw;
-  const few = curve.steps.length <= MARKERS_UP_TO || low;
-  const bound = (other, sign) => curve.steps.map((step, index) => sign * (other.values[other.steps.indexOf(step)] - shown[index]));
-  const intervals = low && { array: bound(high, 1), arrayminus: bound(low, -1), color: `${ink}80`, thickness: 1.2, width: 3 };
-  return [
-    ...tails.map((tail) => ({ name: "abandoned", x: tail[x], y: drawable(tail.values), mode: tail.steps.length <= MARKERS_UP_TO ? "lines+markers" : "lines", line: { width: 1.25, dash: "dot", color: colour("muted") }, marker: { size: 5, symbol: "circle-open", color: ink } })),
-    ...(smoothing ? [{ x: curve[x], y: raw, mode: "lines", opacity: 0.25, line: { width: 1, color: ink } }] : []),
-    { x: curve[x].slice(-1), y: shown.slice(-1), mode: "markers", marker: { size: 7, color: ink } },
-    { name: "curve", x: curve[x], y: shown, mode: few ? "lines+markers" : "lines", line: { width: 1.75, color: ink }, marker: { size: 4 }, ...(intervals && { error_y: intervals }) },
-  ];
-}
-
-export function xAxis(lines, { x, zoom }) {
+export function xAxis(lines, { x, zoom }, pixels) {
   const ends = lines.flatMap(({ curve, tails }) => [curve, ...tails]).flatMap((points) => [points[x][0], points[x].at(-1)]).filter(isNumber);
-  const [first, last] = ends.length ? [Math.min(...ends), Math.max(...ends)] : [0, 1];
+  const [first, last] = ends.length ? extremes(ends) : [0, 1];
   const padding = (last - first) / 40 || 1;
-  const range = zoom ? [...zoom] : [first - padding, last + padding];
-  const width = range[1] - range[0];
-  if (x === "steps") return { range, tickformat: width < 1e5 ? ",d" : "~s", ...(width < 6 ? { dtick: 1 } : { nticks: 7 }) };
-  const gap = TIME_TICKS.find((seconds) => width / seconds <= 4) ?? 86400 * Math.ceil(width / 86400 / 4);
-  const tickvals = [0, 1, 2, 3, 4].map((index) => (Math.ceil(range[0] / gap) + index) * gap);
-  return { range, tickvals, ticktext: tickvals.map(format.duration) };
+  const range = zoom ?? [first - padding, last + padding];
+  const [width, count] = [range[1] - range[0], Math.max(Math.round(pixels / 65), 3)];
+  if (x === "steps") return { range, ticks: evenTicks(range, count + 1, 1).map((step) => [step, format.tick(step, width / count)]) };
+  const gap = TIME_TICKS.find((seconds) => width / seconds < count) ?? 86400 * Math.ceil(width / 86400 / count);
+  const times = Array.from({ length: count + 1 }, (_, index) => (Math.ceil(range[0] / gap) + index) * gap);
+  return { range, ticks: times.filter((time) => time <= range[1]).map((time) => [time, format.duration(time)]) };
 }
 
 export function yAxis(lines, { unit, isLog, limit }) {
-  const values = lines.flatMap(({ curve, tails, low, high }) => [curve, ...tails, ...(low ? [low, high] : [])]).flatMap((points) => points.values).filter(isNumber);
-  const largest = values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
-  const tickformat = unit === "share" ? "~%" : largest >= 1e4 ? "~s" : largest && largest < 1e-3 ? "" : "~g";
-  const axis = { type: isLog ? "log" : "linear", tickformat, exponentformat: "e", autorange: true, rangemode: limit ? "tozero" : "normal" };
-  if (isLog || limit || !values.every((value) => value >= 0 && value === values[0])) return axis;
-  // A flat line would otherwise sit in a range of plus and minus 1, among negative rates.
-  const top = 2 * largest || (unit === "share" ? 0.05 : 1);
-  return { ...axis, autorange: false, range: [-top / 25, top] };
+  const drawn = lines.flatMap(({ curve, tails, low, high }) => [curve, ...tails, ...(low ? [low, high] : [])]).flatMap((points) => points.values);
+  const values = [...drawn, ...(limit ? [0, limit] : [])].filter((value) => isNumber(value) && !(isLog && value <= 0));
+  const [low, high] = values.length ? extremes(values) : [isLog ? 1 : 0, isLog ? 1 : 0];
+  const labelled = (ticks, gap) => ticks.map((value) => [value, format.tick(value, gap ?? value, unit)]);
+  if (isLog) {
+    const padding = (high / low) ** (1 / 16) * (high === low ? 2 : 1);
+    const range = [low / padding, high * padding];
+    if (range[1] / range[0] < 5) return { range, isLog, ticks: labelled(evenTicks(range, 4), (range[1] - range[0]) / 4) };
+    const powers = range.map(Math.log10);
+    const decades = evenTicks([Math.floor(powers[0]), powers[1]], 5, 1);
+    const ticks = decades.flatMap((power) => (powers[1] - powers[0] < 2.5 ? [1, 3] : [1]).map((factor) => factor * 10 ** power));
+    return { range, isLog, ticks: labelled(ticks.filter((value) => range[0] <= value && value <= range[1])) };
+  }
+  // A flat line is set against zero. Rounding in the last digits still counts as flat.
+  const isFlat = high - low <= 1e-9 * Math.abs(high);
+  const [bottom, top] = isFlat ? extremes([0, 2 * high || (unit === "share" ? 0.05 : 1)]) : [low, high];
+  const range = [bottom - (top - bottom) / 16, top + (top - bottom) / 16];
+  return { range, ticks: labelled(evenTicks(range, 5), (top - bottom) / 5) };
 }
 
-/** Restarts, revisions and notices, each with its `place` on the axis; and the points that are not finite. */
-export function decorations(lines, marks, { x, limit, isLog }) {
-  const upright = (place, tone, dash) => ({ type: "line", layer: "below", x0: place, x1: place, yref: "paper", y0: 0, y1: 1, opacity: 0.7, line: { width: 1, dash, color: colour(tone) } });
-  const label = (place, text, tone) => ({ x: place, y: 1, yref: "paper", yanchor: "bottom", showarrow: false, borderpad: 0, text, font: { size: 10, color: colour(tone) } });
-  const gaps = lines.flatMap(({ curve }) => curve[x].filter((_, index) => !isNumber(curve.values[index]) && (!index || isNumber(curve.values[index - 1])))).slice(0, 20);
-  const level = limit && !isLog ? [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: limit, y1: limit, line: { width: 1, dash: "dash", color: colour("bad") } }] : [];
-  return {
-    shapes: [...level, ...gaps.map((place) => upright(place, "bad", "solid")), ...marks.map((mark) => upright(mark.place, ...MARK_STYLES[mark.kind]))],
-    annotations: [...gaps.map((place) => label(place, "NaN", "bad")), ...marks.map((mark) => label(mark.place, markLabel(mark), MARK_STYLES[mark.kind][0]))],
-  };
+/** `line` has a run's `curve`, its abandoned `tails`, and for a benchmark its `low` and `high` curves. */
+export function paintLine(brush, { run, curve, tails, low, high }, { x, isLog, smoothing }) {
+  const drawable = (values) => values.map((value) => (isNumber(value) && !(isLog && value <= 0) ? value : null));
+  const [ink, raw] = [run.colour, drawable(curve.values)];
+  const shown = smoothing ? smooth(raw, smoothing) : raw;
+  for (const tail of tails) {
+    const values = drawable(tail.values);
+    brush.line(tail[x], values, "muted", { width: 1.25, dash: [2, 2] });
+    if (values.length <= MARKERS_UP_TO) values.forEach((value, index) => value != null && brush.dot(tail[x][index], value, 2.5, ink, true));
+  }
+  for (const step of low?.steps ?? []) {
+    const bounds = drawable([low, high].map((bound) => bound.values[bound.steps.indexOf(step)]));
+    brush.line([step, step], bounds, ink, { width: 5, alpha: 0.22 });
+  }
+  if (smoothing) brush.line(curve[x], raw, ink, { alpha: 0.25 });
+  brush.line(curve[x], shown, ink, { width: shown.length > 300 ? 1 : 1.75 });
+  shown.forEach((value, index) => {
+    const [isLast, isAlone] = [index === shown.length - 1, shown[index - 1] == null && shown[index + 1] == null];
+    if (value != null && (isLast || isAlone || low || shown.length <= MARKERS_UP_TO)) brush.dot(curve[x][index], value, isLast ? 3.5 : 2, ink);
+  });
+}
+
+/** Where each stretch of values that are not finite begins, as marks. */
+export function gapsIn({ curve }, { x }) {
+  const begins = (index) => !isNumber(curve.values[index]) && (!index || isNumber(curve.values[index - 1]));
+  return [...curve.values.keys()].filter(begins).slice(0, MOST_GAPS).map((index) => ({ kind: "gap", place: curve[x][index], text: `The value was ${curve.values[index]}.` }));
+}
+
+export function paintMarks(brush, marks) {
+  let free = -Infinity;
+  for (const mark of marks.toSorted((a, b) => a.place - b.place)) {
+    const [[ink, dash], pixel] = [MARK_STYLES[mark.kind], brush.x(mark.place)];
+    brush.upright(mark.place, ink, { dash, alpha: 0.65 });
+    // Labels that would overlap are set side by side, as far as that stays near their lines.
+    const half = brush.context.measureText(markLabel(mark)).width / 2 + 1;
+    const centre = Math.max(pixel, free + half);
+    if (centre - pixel > 16) continue;
+    brush.text(markLabel(mark), centre, brush.box.top - 8, ink);
+    free = centre + half;
+  }
 }
