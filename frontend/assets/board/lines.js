@@ -52,7 +52,7 @@ export function yAxis(lines, { unit, isLog, limit }) {
   const isFlat = high - low <= 1e-9 * Math.abs(high);
   const [bottom, top] = isFlat ? extremes([0, 2 * high || (unit === "share" ? 0.05 : 1)]) : [low, high];
   const range = [bottom - (top - bottom) / 16, top + (top - bottom) / 16];
-  return { range, ticks: labelled(evenTicks(range, 5), (top - bottom) / 5) };
+  return { range, ticks: labelled(evenTicks(range, 6), (top - bottom) / 6) };
 }
 
 /** `line` has a run's `curve`, its abandoned `tails`, and for a benchmark its `low` and `high` curves. */

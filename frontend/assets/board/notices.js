@@ -18,7 +18,7 @@ export function alerts({ runs, state }) {
     const cleared = all().filter((alert) => alert.cleared);
     const earlier = cleared.map((alert) => div("line", words(alert), muted(`Cleared ${format.utc(alert.cleared)}.`)));
     return [
-      ...all().filter((alert) => !alert.cleared).map((alert) => el("div", { className: "banner error line", role: "status" }, words(alert))),
+      ...all().filter((alert) => !alert.cleared).map((alert) => el("div", { className: `banner line ${["stall", "non_finite"].includes(alert.kind) ? "error" : "warning"}`, role: "status" }, words(alert))),
       cleared.length && el("details", {}, el("summary", { className: "muted" }, format.plural(cleared.length, "cleared alert")), earlier),
     ];
   };
