@@ -47,4 +47,4 @@ class FaultWatch:
 def _place(reward: Reward) -> str:
     """The same for failures that differ only in the values that their messages quote."""
     frames = [line.strip() for line in reward.traceback.splitlines() if line.startswith("  File ")]
-    return (frames[-1] if frames else "".join(c for c in str(reward.cause) if not c.isdigit()))[:200]
+    return (frames[-1] if frames else "".join(c for c in str(reward.cause) if not c.isdigit()) or "?")[:200]

@@ -132,6 +132,7 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
         checkpoint = checkpoints.pin_checkpoint(caller(request), self.get_object(), step, pinned)
         return Response(serializers.CheckpointSerializer(checkpoint).data)
 
+    @extend_schema(responses={204: None})
     @pin.mapping.delete
     def delete_checkpoint(self, request: Request, pk: int, step: int) -> Response:
         checkpoints.delete_checkpoint(caller(request), self.get_object(), step)

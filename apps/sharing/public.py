@@ -59,7 +59,7 @@ def _serve(request: HttpRequest, pk: str, route: str) -> HttpResponseBase:
     return reply
 
 
+_actions: list[Any] = BoardViewSet.get_extra_actions()
 urlpatterns: list[URLPattern] = [
-    path(f"{action.url_path}/", gzip_page(_serve), {"route": action.__name__})
-    for action in BoardViewSet.get_extra_actions()
+    path(f"{action.url_path}/", gzip_page(_serve), {"route": action.__name__}) for action in _actions
 ]

@@ -45,7 +45,8 @@ def change_share(actor: User, share: Share, **options: Any) -> Share:
     share = Share.objects.select_for_update().get(pk=share.pk)
     if share.state != "open":
         raise Conflict(f"This link is {share.state}. Make a new one.")
-    _apply(share, **({"expires": share.expires} | options))
+    options.setdefault("expires", share.expires)
+    _apply(share, **options)
     record_change(actor, "changed", share)
     return share
 

@@ -89,7 +89,7 @@ class RunJobsViewSet(viewsets.GenericViewSet[Run]):
     @action(detail=True, methods=["post"])
     def comparisons(self, request: Request, pk: int) -> Response:
         """Starts two evaluations that differ only in their weights."""
-        values = {"other": self.get_object()} | checked(ComparisonSerializer, request.data)
+        values: dict[str, Any] = {"other": self.get_object()} | checked(ComparisonSerializer, request.data)
         first, second = services.start_comparison(caller(request), self.get_object(), **values)
         return Response({"first": first.pk, "second": second.pk}, status.HTTP_201_CREATED)
 

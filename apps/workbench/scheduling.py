@@ -46,7 +46,7 @@ def close_job(job: Job, if_silent: str) -> None:
     if "error" in outcome:
         running.update(status=Job.Status.FAILED, error=storable(outcome["error"]))
     elif running.update(status=Job.Status.FINISHED, result=_storable(outcome["result"])) and job.kind == "evaluation":
-        run = Run.objects.select_for_update().get(pk=job.run_id)
+        run = Run.objects.select_for_update(of=["self"]).get(jobs=job)
         # If the run has since gone back past that step, the score is of weights that are no longer on its curve.
         record_late_metrics(run, job.input["step"], benchmark_metrics(outcome["result"]), as_of=job.created)
     Job.objects.filter(pk=job.pk).update(holds_machine=False)

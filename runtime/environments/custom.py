@@ -11,6 +11,7 @@ from typing import Any
 from runtime.code.pool import CodeError, CodePool, Worker, as_refusal
 from runtime.code.references import Reference
 from runtime.code.tools import RemoteTool
+from runtime.errors import ToolError
 from runtime.harness.protocol import Tool
 from runtime.rollout.transcript import Rollout
 from runtime.spec.sources import EnvironmentSpec
@@ -44,8 +45,8 @@ class RewardFunctions:
         calls = (self._pool.call("reward", function, rollout, spec.options, as_messages) for function in spec.reward)
         try:
             results = await asyncio.gather(*calls)
-        except CodeError as error:
-            return Reward.invalid(str(error), error.traceback)
+        except (CodeError, ToolError) as error:
+            return Reward.invalid(str(error) or "it raised a ToolError", getattr(error, "traceback", ""))
         if len(results) == 1:
             parts = results[0][1]
         else:

@@ -23,7 +23,7 @@ async def regrade(bench: Bench, options: RegradeOptions) -> dict[str, Any]:
     (source,), archive = bench.spec.sources, StepArchive(options.steps_url)
     found = (await bench.tasks())[source.name]
     tasks = {task.id: task for task in found.train}
-    pool, counts, disagreements = CodePool(bench.spec.code, source.environment.reward), Counter[str](), []
+    pool, counts, disagreements = CodePool(bench.spec.code, source.environment.reward), Counter[str](), list[Any]()
 
     async def regrade_one(stored: StoredRollout) -> None:
         try:

@@ -12,7 +12,7 @@ import torch
 def find_routers(model: Any) -> dict[int, torch.nn.Module]:
     """By layer. A dense model has none. `transformers` names the class only in a private table, which a test pins."""
     recorders = [(getattr(part, "_can_record_outputs", None) or {}).get("router_logits") for part in model.modules()]
-    classes = tuple({found for r in recorders if isinstance(found := getattr(r, "target_class", r), type)})
+    classes: Any = tuple({found for r in recorders if isinstance(found := getattr(r, "target_class", r), type)})
     return {
         int(layer[1]): module
         for name, module in model.named_modules()

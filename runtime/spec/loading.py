@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.scalarstring import walk_tree
 
-from runtime.code.references import is_reference
+from runtime.code.references import Reference
 from runtime.errors import InputError, suggest
 from runtime.spec.base import validate
 from runtime.spec.schema import RunSpec
@@ -65,14 +65,15 @@ def load_spec(file_or_preset: str, overrides: Mapping[str, Any]) -> RunSpec:
     values = apply_overrides(values, overrides)
     _anchor_paths(values, Path.cwd())
     spec = parse_spec(values)
-    uses_rules = any(binding.rule and binding.rule.kind == "function" for binding in spec.penalties)
-    if spec.code.folder is None and (spec.functions() or uses_rules or _has_other_code(spec)):
+    if spec.code.folder is None and any(_lies_in(home, reference) for reference in spec.references()):
         return parse_spec(apply_overrides(values, {"code.folder": str(home)}))
     return spec
 
 
-def _has_other_code(spec: RunSpec) -> bool:
-    return any(source.data.function or any(map(is_reference, source.harness.tools)) for source in spec.sources)
+def _lies_in(folder: Path, reference: Reference) -> bool:
+    """As against an installed package."""
+    top = reference.place.partition(".")[0]
+    return reference.is_file or (folder / top).is_dir() or (folder / f"{top}.py").is_file()
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

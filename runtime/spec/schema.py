@@ -233,6 +233,12 @@ class RunSpec(Section):
             raise ValueError(problem)
         return self
 
+    def references(self) -> list[Reference]:
+        """All of the user's code that it names."""
+        names = [n for s in self.sources for n in (s.data.function or "", *s.harness.tools)]
+        names += [b.rule.model_dump()["function"] for b in self.penalties if b.rule and b.rule.kind == "function"]
+        return [Reference.parse(name) for name in dict.fromkeys([*self.functions(), *names]) if is_reference(name)]
+
     def functions(self) -> list[str]:
         """The user's rewards, environments and tools, which are imported before the first rollout."""
         names = [n for s in self.sources for n in (s.environment.kind, *s.environment.reward, *s.harness.tools)]

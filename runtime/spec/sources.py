@@ -63,6 +63,8 @@ class DataSpec(Section):
     def _has_one_origin(self) -> Self:
         if sum(origin is not None for origin in (self.dataset, self.builtin, self.path, self.function)) != 1:
             raise ValueError("choose the tasks: set exactly one of 'dataset', 'builtin', 'path' and 'function'.")
+        if self.options and self.function is None:
+            raise ValueError("'options' needs a 'function'.")
         if self.version is not None and self.dataset is None:
             raise ValueError("'version' needs a 'dataset'.")
         if self.columns != Columns() and self.path is None and self.function is None:

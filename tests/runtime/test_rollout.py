@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from runtime.environments.answer import AnswerEnvironment
-from runtime.errors import InputError
+from runtime.errors import ArgumentError, InputError, ToolError
 from runtime.harness.calculator import Calculator
-from runtime.harness.protocol import ArgumentError, ToolCall, ToolError
+from runtime.harness.protocol import ToolCall
 from runtime.inference.protocol import EngineError, Finish, Generation
 from runtime.models.tiny import make_tokenizer
 from runtime.rollout.agent_loop import AgentLoop

@@ -17,7 +17,7 @@ ROWS = [
     {"id": "b", "question": " 007 ", "answer": "007", "level": "hard"},
 ]
 TASKS = [
-    Task(r["id"], [{"role": "user", "content": r["question"]}], r["answer"], [], {"level": r["level"]}) for r in ROWS
+    Task(r["id"], [{"role": "user", "content": r["question"]}], r["answer"], [], r) for r in ROWS
 ]
 
 
