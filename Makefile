@@ -14,7 +14,7 @@ test: lint
 
 quick: .venv/installed-dev
 	@scripts/install-programs.sh postgres
-	$(BIN)/pytest -m "not e2e"
+	$(BIN)/pytest -m "not e2e and not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

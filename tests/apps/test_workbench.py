@@ -18,6 +18,7 @@ from runtime.jobs.running import run_order
 from tests.helpers import body_of, numbered, smoke_spec
 from tests.rig import Rig
 
+pytestmark = pytest.mark.slow
 REWARD = """
 from os import system
 

@@ -11,6 +11,8 @@ from runtime.code.pinning import pin_code
 from runtime.spec.loading import load_spec
 from tests.rig import Rig
 
+pytestmark = pytest.mark.slow
+
 
 def rollhouse(*arguments, exit_code=0):
     result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

@@ -24,6 +24,7 @@ from runtime.tasks.task import Task
 from runtime.trajectory import Context, Reward, Segment, Sequence, StopReason
 from tests.e2e.stack import is_alive
 
+pytestmark = pytest.mark.slow
 PROMPT = [{"role": "user", "content": "2+2?"}]
 ROW = {
     "data_source": "sums",
