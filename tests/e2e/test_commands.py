@@ -51,7 +51,7 @@ def test_the_api_from_a_terminal(tmp_path):
         "sampling": {"prompts_per_step": 2, "max_new_tokens": 8},
         "sources": [{"data": {"dataset": "sums"}, "environment": {"match": "math-verify"}}],
     }
-    (tmp_path / "run.json").write_text(json.dumps(spec))
+    (tmp_path / "tiny.json").write_text(json.dumps(spec))
     with Stack() as stack:
         assert "already up" in stack.command("up", "--port", 0, check=False).stderr
         assert "FAIL" not in stack.command("doctor").stdout
@@ -65,13 +65,13 @@ def test_the_api_from_a_terminal(tmp_path):
         added = stack.command("datasets", "add", tmp_path / "sums.jsonl", "--prompt", "q", "--answer", "a")
         assert "sums version 1 is ready: 27 tasks to train on, 3 held out" in added.stdout
 
-        run = int(stack.command("runs", "start", tmp_path / "run.json").stdout)
+        run = int(stack.command("runs", "start", tmp_path / "tiny.json").stdout)
         stack.command("runs", "steer", run, "lr=1e-4", "clip.positive_high=3", "--reason", "faster")
         assert "Trained all 2 steps" in stack.command("runs", "log", run, "--follow").stdout
         series = stack.get(f"runs/{run}/series/", tag=["actor/lr", "dynsam/infra_error/seq_rate"])["series"]
         assert [points["values"] for points in series.values()] == [[1e-4, 1e-4], [0, 0]]
         stack.command("runs", "download", run, "--out", tmp_path / "model.zip")
-        assert "run-step-2/model.safetensors" in zipfile.ZipFile(tmp_path / "model.zip").namelist()
+        assert "tiny-step-2/model.safetensors" in zipfile.ZipFile(tmp_path / "model.zip").namelist()
 
         fork = int(stack.command("runs", "fork", run, "--set", "steps=3").stdout)
         stack.wait_for_run(fork, lambda run: run["status"] == "finished")
