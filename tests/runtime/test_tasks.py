@@ -16,9 +16,7 @@ ROWS = [
     {"id": "a", "question": 'Say "hi", Zoë;\nthen 1+1', "answer": "2", "level": "easy"},
     {"id": "b", "question": " 007 ", "answer": "007", "level": "hard"},
 ]
-TASKS = [
-    Task(r["id"], [{"role": "user", "content": r["question"]}], r["answer"], [], r) for r in ROWS
-]
+TASKS = [Task(r["id"], [{"role": "user", "content": r["question"]}], r["answer"], [], r) for r in ROWS]
 
 
 def write(path, rows, encoding="utf-8", **dialect):
