@@ -13,8 +13,10 @@ from runtime.control import Control, Halt
 from runtime.credit.batch import Assignment, Credit
 from runtime.evaluation import evaluation_samples, roll_out_all, score
 from runtime.faults import FaultWatch
+from runtime.harness.metrics import report_agents
 from runtime.mixer.mixer import Batch, SampleMixer
 from runtime.mixer.reports import reporting
+from runtime.porter.planning import plan_batch
 from runtime.provenance import package_versions
 from runtime.spec import RunSpec, parse_spec
 from runtime.step_metrics import batch_metrics, penalty_metrics, rule_errors, sampling_metrics
@@ -97,7 +99,8 @@ class Driver:
         sampled = perf_counter()
         assignment = Assignment(batch.judged, controls.penalties)
         metrics = sampling_metrics(batch) | batch_metrics(batch, assignment, self._progress.step)
-        metrics |= penalty_metrics(assignment) | await self._update(assignment.credits, controls)
+        metrics |= penalty_metrics(assignment) | report_agents(batch.judged, self._progress.step + 1, self._log)
+        metrics |= await self._update(plan_batch(assignment.credits, self._spec, self._progress.step), controls)
         trained = perf_counter()
         self._progress.step += 1
         await self._workers.publish_weights(self._progress.step)

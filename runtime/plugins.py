@@ -37,7 +37,17 @@ TOOL_FORMATS = Registry(
     {"plain": "runtime.rollout.tool_formats:PlainFormat", "hermes": "runtime.rollout.tool_formats:HermesFormat"},
 )
 ENVIRONMENTS = Registry(
-    "rollhouse.environments", "environment", {"answer": "runtime.environments.answer:AnswerEnvironment"}
+    "rollhouse.environments",
+    "environment",
+    {
+        "answer": "runtime.environments.answer:AnswerEnvironment",
+        "code": "runtime.environments.code.environment:CodeEnvironment",
+        "terminal": "runtime.environments.terminal.environment:TerminalEnvironment",
+        "general": "runtime.environments.general.environment:GeneralEnvironment",
+        "visual": "runtime.environments.visual.environment:VisualEnvironment",
+        "cyber": "runtime.environments.cyber.environment:CyberEnvironment",
+        "music": "runtime.environments.music.environment:MusicEnvironment",
+    },
 )
 RULES = Registry(
     "rollhouse.rules",

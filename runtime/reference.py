@@ -41,7 +41,7 @@ def spec_page() -> str:
 
 def metrics_page() -> str:
     rows = [[f"`{entry.tag}`", entry.title, entry.unit, entry.kind, entry.meaning] for entry in CATALOGUE]
-    parts = [NOTE.format(source="runtime/telemetry/catalogue.py"), "# Metrics", METRICS_INTRODUCTION]
+    parts = [NOTE.format(source="runtime/telemetry/definitions"), "# Metrics", METRICS_INTRODUCTION]
     parts.append(_table(["Kind", "Means"], [[kind, meaning] for kind, meaning in KINDS.items()]))
     parts.append(_table(["Tag", "Name", "Unit", "Kind", "Meaning"], rows))
     return "\n\n".join(parts) + "\n"

@@ -5,13 +5,17 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import dropwhile
 from math import isfinite
-from typing import Protocol, TypeVar
+from typing import Annotated, Any, Protocol, TypeVar
+
+from pydantic import Field
 
 from runtime.rollout.transcript import Rollout
 from runtime.spec.penalties import Binding
 from runtime.tasks.task import Task
 
 T_co = TypeVar("T_co", covariant=True)
+# NumPy arrays that only the trainer needs. A trajectory file leaves them out.
+Arrays = Annotated[list[Any], Field(exclude=True)]
 
 
 class Ref(Protocol[T_co]):
@@ -57,6 +61,8 @@ class Segment:
     faults: list[CallFault] = field(default_factory=list)
     # For each sampled token, where in `text` it ends. A token that completes no character ends where the last did.
     token_ends: list[int] = field(default_factory=list)
+    # For each sampled token, the ids that it was drawn from. Empty if that was the whole vocabulary.
+    candidates: Arrays = field(default_factory=list)
 
     def offset_of(self, token: int) -> int:
         return self.token_ends[token - 1] if token else 0
@@ -76,6 +82,8 @@ class Context:
     """One branch of dialogue: the unit of prefix matching, cache reuse and training."""
 
     segments: list[Segment] = field(default_factory=list)
+    # Runs of [position, layer, slot], which laid end to end give each token's experts when it was first computed.
+    routes: Arrays = field(default_factory=list)
 
     @property
     def tokens(self) -> list[int]:
@@ -182,6 +190,8 @@ class SequenceSummary:
     # By each rule's key: its spans if it gave a verdict, and its error if not.
     hits: dict[str, list[tuple[int, int]]]
     rule_errors: dict[str, str]
+    # All tokens of each Context.
+    context_tokens: list[int] = field(default_factory=list)
 
     @property
     def turns(self) -> int:
@@ -206,6 +216,7 @@ class SequenceSummary:
             oldest_version=min((span.version for turn in turns for span in turn.versions), default=None),
             hits={key: found.spans for key, found in sequence.findings.items() if not found.error},
             rule_errors={key: found.error for key, found in sequence.findings.items() if found.error},
+            context_tokens=[sum(len(s.tokens) for s in context.segments) for context in sequence.contexts],
         )
 
 

@@ -9,7 +9,7 @@ from runtime.trajectory import Reward
 
 
 class Episode(Protocol):
-    """One attempt at one task."""
+    """One attempt at one task. If it has a `sandbox`, the harness's shell and file tools work in that."""
 
     @property
     def tools(self) -> Sequence[Tool]: ...

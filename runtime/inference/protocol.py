@@ -26,6 +26,10 @@ class GenerationRequest:
     temperature: float
     stop_tokens: frozenset[int]
     seed: int
+    top_k: int | None = None
+    top_p: float = 1.0
+    # The caller has the routes of the positions before this one already.
+    routes_from: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,10 @@ class Generation:
     finish: Finish
     # Prompt tokens that did not have to be computed.
     cached_tokens: int = 0
+    # [position, layer, slot]: the experts chosen, from `routes_from` up to but not including the last token.
+    routes: NDArray[Any] | None = None
+    # For each token, the ids that it was drawn from, if top-k or top-p narrowed them.
+    candidates: list[NDArray[Any]] | None = None
 
 
 class InferenceEngine(Protocol):

@@ -15,6 +15,9 @@ class Activity:
     since: float = field(default_factory=time.time)
     awaits: Awaited = "environment"
     detail: str = ""
+    # So far: the tokens that it has sampled in finished turns, and the length of its longest Context.
+    generated: int = 0
+    context_tokens: int = 0
 
     def now(self, awaits: Awaited, detail: str = "") -> None:
         self.awaits, self.detail = awaits, detail

@@ -42,7 +42,10 @@ class _Watched:
             if any(finding.hits for finding in findings.values()):
                 raise _Halted(findings)
         self.activity.now("model")
-        return await self.gateway.chat(messages, tools)
+        reply = await self.gateway.chat(messages, tools)
+        self.activity.generated = sum(len(s.logprobs) for c in self.gateway.contexts for s in c.segments)
+        self.activity.context_tokens = max(len(context.tokens) for context in self.gateway.contexts)
+        return reply
 
     def report_fault(self, reply: Reply, fault: CallFault) -> None:
         self.gateway.report_fault(reply, fault)

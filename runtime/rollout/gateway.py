@@ -37,7 +37,7 @@ class Gateway:
 
     async def chat(self, messages: list[Message], tools: list[ToolSchema]) -> Reply:
         dialogue = self._continue(messages, tools) or self._open(messages, tools)
-        turn, finish = await self._generate(dialogue.context.tokens)
+        turn, finish = await self._generate(dialogue.context)
         calls = self._format.tool_format.parse(turn.text, tools) if tools else []
         turn.tool_calls = len(calls)
         reply = Reply(turn.text, calls, truncated=finish is Finish.LENGTH)
@@ -66,7 +66,8 @@ class Gateway:
         self._dialogues.append(_Dialogue(Context(self._format.begin(messages, tools)), list(messages), tools))
         return self._dialogues[-1]
 
-    async def _generate(self, prompt: list[int]) -> tuple[Segment, Finish]:
+    async def _generate(self, context: Context) -> tuple[Segment, Finish]:
+        prompt = context.tokens
         room = min(self._limits.max_new_tokens, self._limits.max_context - len(prompt))
         if room < 1:
             raise ContextFull
@@ -79,6 +80,9 @@ class Gateway:
                 temperature=self._temperature,
                 stop_tokens=self._format.stop_tokens,
                 seed=derive_seed(self._seed, self._requests),
+                top_k=self._limits.top_k,
+                top_p=self._limits.top_p,
+                routes_from=sum(map(len, context.routes)),
             )
             try:
                 generation = await self._engine.generate(request)
@@ -87,6 +91,8 @@ class Gateway:
             turn.tokens += generation.tokens
             turn.logprobs += generation.logprobs
             if generation.tokens:
+                turn.candidates += generation.candidates or []
+                context.routes += [] if generation.routes is None else [generation.routes]
                 turn.versions.append(VersionSpan(generation.version, len(generation.tokens)))
             finish = generation.finish
         turn.text = self._format.decode(turn.tokens)

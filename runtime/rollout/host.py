@@ -3,21 +3,13 @@ from itertools import islice
 from pathlib import Path
 from textwrap import shorten
 
-from runtime import plugins
 from runtime.archive import Account, write_trajectories
-from runtime.code.pool import CodePool
-from runtime.code.tools import Toolbox, check_distinct
-from runtime.credit.detection import Detector
 from runtime.credit.verdicts import PASS_THRESHOLD
 from runtime.environments.custom import RewardFunctions
-from runtime.environments.loading import load_environment
-from runtime.harness.protocol import ToolSchema
 from runtime.inference.protocol import InferenceEngine
-from runtime.models.tokenizer import load_tokenizer, stop_tokens
 from runtime.porter.store import PayloadStore
 from runtime.rollout.activity import Activity
-from runtime.rollout.agent_loop import AgentLoop
-from runtime.rollout.chat import ChatFormat
+from runtime.rollout.loops import Loops
 from runtime.rollout.transcript import Rollout
 from runtime.seeds import derive_seed
 from runtime.spec import RunSpec
@@ -33,25 +25,11 @@ class RolloutHost:
 
     def __init__(self, spec: RunSpec, model_folder: Path, engine: InferenceEngine, store: PayloadStore) -> None:
         self._spec, self._engine, self._store = spec, engine, store
-        self.tokenizer = load_tokenizer(model_folder)
-        self._stop_tokens = stop_tokens(model_folder, self.tokenizer)
-        self._pool = CodePool(spec.code, spec.functions())
-        self._toolbox = Toolbox(spec.code, self._pool)
-        self.loops: dict[str, AgentLoop] = {}
+        self.loops = Loops(spec, model_folder, engine)
+        self.tokenizer = self.loops.tokenizer
 
     async def start(self) -> None:
-        await self._pool.start()
-        for source in self._spec.sources:
-            tools = await self._toolbox.tools(source.harness.tools)
-            environment = await load_environment(source.environment, self._pool)
-            schemas = [tool.schema for tool in tools] + [ToolSchema(**s) for s in getattr(environment, "schemas", [])]
-            check_distinct(schemas)
-            tool_format = plugins.TOOL_FORMATS.load(source.harness.tool_format)()
-            chat_format = ChatFormat(self.tokenizer, self._stop_tokens, tool_format)
-            chat_format.check_tools(schemas)
-            self.loops[source.name] = AgentLoop(
-                self._engine, chat_format, self._spec.sampling, source.harness, tools, environment, Detector(self._pool)
-            )
+        await self.loops.start()
 
     async def doubt_grader(self, source: str, task: Task) -> str | None:
         environment = self.loops[source].environment
@@ -69,7 +47,7 @@ class RolloutHost:
         )
 
     async def roll_out(self, sample: Sample) -> Group:
-        loop = self.loops[sample.source]
+        loop = self.loops.find(sample.source, sample.harness)
         seeds = [derive_seed(sample.seed, index) for index in range(sample.group_size)]
         sequences = await asyncio.gather(*(loop.run(sample, seed) for seed in seeds))
         summaries = [SequenceSummary.of(sequence, self._store.put(sequence)) for sequence in sequences]
@@ -77,7 +55,7 @@ class RolloutHost:
 
     async def oldest_work(self) -> list[Waiting]:
         groups = dict[int, Activity]()
-        for activity in sorted((a for loop in self.loops.values() for a in loop.in_flight), key=lambda a: a.since):
+        for activity in sorted(self.loops.in_flight, key=lambda a: a.since):
             groups.setdefault(activity.sample.seed, activity)
         return [activity.report() for activity in islice(groups.values(), OLDEST_REPORTED)]
 
@@ -85,10 +63,7 @@ class RolloutHost:
         return await write_trajectories(url, entries)
 
     async def close(self) -> None:
-        for loop in self.loops.values():
-            loop.environment.close()
-        await self._toolbox.close()
-        self._pool.close()
+        await self.loops.close()
 
 
 def _excerpt(sequence: Sequence) -> str:

@@ -1,116 +1,25 @@
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from runtime import plugins
 from runtime.code.references import Reference, is_reference
 from runtime.errors import InputError, suggest
-from runtime.spec.base import NamedIn, Section
+from runtime.spec.base import Section
+from runtime.spec.engines import InferenceSpec, LearningRate, LoraSpec, ModelSpec, OptimizerSpec, TrainerSpec
 from runtime.spec.penalties import Binding, Bindings
+from runtime.spec.sampling import ClipSpec, PoolSpec, SamplingSpec
 from runtime.spec.sources import SourceSpec
 
-LearningRate = Annotated[float, Field(gt=0, le=1)]
-
-
-class ModelSpec(Section):
-    """The policy."""
-
-    name: str = Field(min_length=1, title="Model")
-    """A model on the Hugging Face Hub, a folder, or `builtin:tiny-moe`."""
-    revision: str | None = None
-    """A branch, tag or commit on the Hub. With none, the current commit is taken and recorded."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` takes a CUDA device if there is one."""
-    dtype: Literal["auto", "float32", "bfloat16"] = Field("auto", title="Precision")
-    """The precision of arithmetic: `auto` is bfloat16 on CUDA and float32 on a CPU. Trained weights stay float32."""
-
-
-class LoraSpec(Section):
-    """Trains low-rank adapters in place of all weights."""
-
-    rank: int | None = Field(None, ge=1)
-    """Set it to turn LoRA on."""
-    alpha: float = Field(32, gt=0)
-    """Adapters are scaled by alpha / rank."""
-    targets: list[str] = []
-    """Names of the linear layers to adapt, such as `q_proj`. With none, all but the output head."""
-
-
-class SamplingSpec(Section):
-    """How each step's batch is gathered."""
-
-    prompts_per_step: int = Field(8, ge=1)
-    """Groups in a full batch."""
-    group_size: int = Field(8, ge=2)
-    """Rollouts of each prompt."""
-    temperature: float = Field(1.0, gt=0)
-    """Of sampling. The trainer uses the same."""
-    max_new_tokens: int = Field(256, ge=1)
-    """The most tokens in one model turn."""
-    max_context: int = Field(2048, ge=8)
-    """The most tokens in one dialogue."""
-    budget: float = Field(4.0, ge=1)
-    """A source may sample this many times its share of a batch. After that, the step trains on a short batch."""
-    max_empty_budgets: int = Field(3, ge=1)
-    """The run pauses after this many budgets in a row that gave nothing to train on."""
-    max_invalid_rate: float = Field(0.5, ge=0, le=1)
-    """The run pauses when more of a source's rollouts than this cannot be graded, in three batches in a row."""
-    staleness: int = Field(0, ge=0, le=0)
-    """How many updates old a group may be when it is trained on. Only 0, synchronous training, is built."""
-
-
-class ClipSpec(Section):
-    """A token counts only while its ratio of training to sampling probability lies within the bounds for its sign."""
-
-    positive_low: float = Field(0.2, ge=0, le=1)
-    """Lower bound for tokens with a positive advantage."""
-    positive_high: float = Field(5.0, ge=1)
-    """Upper bound for tokens with a positive advantage."""
-    negative_low: float = Field(0.2, ge=0, le=1)
-    """Lower bound for tokens with a negative advantage."""
-    negative_high: float = Field(5.0, ge=1)
-    """Upper bound for tokens with a negative advantage."""
-
-
-class OptimizerSpec(Section):
-    """One update is made from each batch."""
-
-    kind: Literal["adamw"] = "adamw"
-    """The algorithm."""
-    lr: LearningRate = Field(3e-6, title="Learning rate")
-    """Small models and LoRA want 10 to 100 times the default."""
-    beta1: float = Field(0.9, ge=0, lt=1)
-    """Decay of the gradient's running mean."""
-    beta2: float = Field(0.95, ge=0, lt=1)
-    """Decay of the squared gradient's running mean."""
-    eps: float = Field(1e-8, gt=0)
-    """Added to the denominator."""
-    weight_decay: float = Field(0.0, ge=0)
-    """Decoupled weight decay."""
-    max_grad_norm: float = Field(1.0, gt=0)
-    """The gradient is scaled down to this norm."""
-
-
-class InferenceSpec(Section):
-    """The engine that samples."""
-
-    kind: Annotated[str, NamedIn(plugins.INFERENCE_ENGINES)] = "torch"
-    """The implementation."""
-    max_batch: int = Field(64, ge=1)
-    """The most generations in progress at once."""
-    cache_tokens: int = Field(32768, ge=8)
-    """The size of the key-value cache."""
-    prefill_tokens: int = Field(1024, ge=1)
-    """The most prompt tokens read in one forward pass."""
-
-
-class TrainerSpec(Section):
-    """The engine that learns."""
-
-    kind: Annotated[str, NamedIn(plugins.TRAINERS)] = "torch"
-    """The implementation."""
-    micro_batch_tokens: int = Field(1024, ge=1)
-    """Tokens in one forward and backward pass; it sets the peak of memory. A longer dialogue gets a pass of its own."""
+__all__ = [
+    "ClipSpec",
+    "InferenceSpec",
+    "LearningRate",
+    "LoraSpec",
+    "ModelSpec",
+    "OptimizerSpec",
+    "SamplingSpec",
+    "TrainerSpec",
+]
 
 
 class EvaluationSpec(Section):
@@ -210,6 +119,7 @@ class RunSpec(Section):
     retention: RetentionSpec = RetentionSpec()
     cost: CostSpec = CostSpec()
     mirror: MirrorSpec = MirrorSpec()
+    pool: PoolSpec = PoolSpec()
     inference: InferenceSpec = InferenceSpec()
     trainer: TrainerSpec = TrainerSpec()
 
@@ -233,20 +143,24 @@ class RunSpec(Section):
             raise ValueError(problem)
         return self
 
+    @property
+    def harness_names(self) -> list[str]:
+        return sorted({harness.name for source in self.sources for harness in source.harnesses})
+
     def references(self) -> list[Reference]:
         """All of the user's code that it names."""
-        names = [n for s in self.sources for n in (s.data.function or "", *s.harness.tools)]
+        names = [n for s in self.sources for n in (s.data.function or "", *s.tools)]
         names += [b.rule.model_dump()["function"] for b in self.penalties if b.rule and b.rule.kind == "function"]
         return [Reference.parse(name) for name in dict.fromkeys([*self.functions(), *names]) if is_reference(name)]
 
     def functions(self) -> list[str]:
         """The user's rewards, environments and tools, which are imported before the first rollout."""
-        names = [n for s in self.sources for n in (s.environment.kind, *s.environment.reward, *s.harness.tools)]
+        names = [n for s in self.sources for n in (s.environment.kind, *s.environment.reward, *s.tools)]
         return [name for name in names if is_reference(name) and Reference.parse(name).name]
 
     def misplaced(self, bindings: list[Binding]) -> str | None:
         """Says which binding is for a source or a harness that this run lacks, if one is."""
-        sources, harnesses = [s.name for s in self.sources], sorted({s.harness.name for s in self.sources})
+        sources, harnesses = [s.name for s in self.sources], self.harness_names
         for binding in bindings:
             for noun, named, known in (("source", binding.sources, sources), ("harness", binding.harnesses, harnesses)):
                 if unknown := next((name for name in named if name not in known), None):

@@ -7,8 +7,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from runtime import plugins
-from runtime.code.references import Reference, check_function
+from runtime.code.references import check_function
+from runtime.harness.arms import step_hash
 from runtime.spec.base import UNSTORABLE, Function, Name, NamedIn, Section, as_list
+from runtime.spec.harness import HarnessSpec, Turn
+from runtime.spec.sampling import ScheduleSpec
+from runtime.spec.sandbox import SandboxSpec
+
+__all__ = ["HarnessSpec", "Turn"]
 
 HeldOutShare = Annotated[float, Field(ge=0, lt=1)]
 DEFAULT_HELD_OUT = 0.1
@@ -47,8 +53,10 @@ class DataSpec(Section):
     """The name of a dataset that was uploaded to the server."""
     version: int | None = Field(None, ge=1)
     """That dataset's version. With none, the newest is taken and recorded."""
-    builtin: Literal["word-problems", "tiny-sums"] | None = None
-    """Tasks that are generated on the spot."""
+    builtin: Literal["word-problems", "tiny-sums", "code", "terminal", "general", "visual", "cyber", "music"] | None = (
+        None
+    )
+    """Tasks that are generated on the spot, or the examples of a domain."""
     path: str | None = None
     """A JSONL, JSON, CSV or Parquet file. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`."""
     function: Function | None = None
@@ -78,13 +86,15 @@ class EnvironmentSpec(Section):
     """How a rollout is graded."""
 
     kind: Annotated[str, NamedIn(plugins.ENVIRONMENTS, check_function)] = Field("answer", title="Environment")
-    """`answer` gives 1 when the final reply matches the task's answer, and 0 otherwise. Or your own: `env.py:Class`."""
+    """`answer` checks the final reply; docs/domains.md has the others. Or your own: `env.py:Class`."""
+    folder: str | None = Field(None, title="Task folder")
+    """Holds the files that the tasks name. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`."""
     reward: list[Function] = Field([], title="Reward functions")
     """Your own, as `reward.py:compute_score`, written for verl, for TRL or for Rollhouse. They replace `match`."""
     reward_weights: list[float] = []
     """One for each function. With none, their scores are added."""
     options: Options = {}
-    """Keyword arguments for your reward functions or your environment."""
+    """Keyword arguments for your reward functions or your environment, or the options of a domain."""
     completions: Literal["auto", "text", "messages"] = "auto"
     """What a TRL function is given. `auto` is `messages` if the dataset's prompts are, and `text` if not."""
     match: Literal["numeric", "exact", "math-verify"] = "numeric"
@@ -93,6 +103,7 @@ class EnvironmentSpec(Section):
     """A regular expression that picks the answer out of the reply first: the first group of its last match."""
     tolerance: float = Field(1e-6, ge=0)
     """How far a `numeric` answer may be from the right one."""
+    sandbox: SandboxSpec = SandboxSpec()
 
     @field_validator("reward", mode="before")
     @classmethod
@@ -117,32 +128,6 @@ class EnvironmentSpec(Section):
         return pattern
 
 
-class Turn(Section):
-    role: Literal["user", "assistant", "tool"]
-    content: str
-
-
-class HarnessSpec(Section):
-    """The agent: its instructions, its tools and its limits."""
-
-    name: Name = Field("default", title="Harness name")
-    """Penalties and the trajectory viewer pick harnesses by it."""
-    system_prompt: str | None = Field(None, json_schema_extra={"multiline": True})
-    """Put before each task, and before the task's own system message if it has one."""
-    example: list[Turn] = []
-    """A worked dialogue to put before each task, as turns of `role` and `content`. It carries no loss."""
-    tools: list[Annotated[str, NamedIn(plugins.TOOLS, Reference.parse)]] = []
-    """The tools that the model may call. Your own are `tools.py:function`, `mcp:server.py` or `mcp:servers.json`."""
-    tool_format: Annotated[str, NamedIn(plugins.TOOL_FORMATS)] = "plain"
-    """How calls are written. `plain` is `calc(12+30)` and suits any model; `hermes` needs a template with tools."""
-    max_turns: int = Field(4, ge=1)
-    """The most model turns in one rollout."""
-    max_tool_output: int = Field(4000, ge=16)
-    """Longer tool results are cut to this many characters, keeping both ends."""
-    timeout: float = Field(3600, gt=0)
-    """Seconds after which a rollout is given up as invalid. Waiting for the engine counts."""
-
-
 class SourceSpec(Section):
     """Tasks of one kind, with their grader and their agent."""
 
@@ -153,3 +138,33 @@ class SourceSpec(Section):
     data: DataSpec
     environment: EnvironmentSpec = EnvironmentSpec()
     harness: HarnessSpec = HarnessSpec()
+    arms: list[HarnessSpec] = []
+    """Several harnesses, in place of `harness`. A hash of the step and the task puts each group on one."""
+    held_out_arms: list[HarnessSpec] = []
+    """Harnesses that are never trained on. Each evaluation also scores the held-out tasks on these."""
+    schedule: ScheduleSpec = ScheduleSpec()
+
+    @model_validator(mode="after")
+    def _has_distinct_harnesses(self) -> Self:
+        if self.arms and self.harness != HarnessSpec():
+            raise ValueError("set 'harness' or 'arms', not both.")
+        names = [harness.name for harness in self.all_harnesses]
+        if len(set(names)) < len(names):
+            raise ValueError(f"each of a source's harnesses needs a name of its own, got {', '.join(names)}.")
+        return self
+
+    @property
+    def harnesses(self) -> list[HarnessSpec]:
+        """Those that are trained on."""
+        return self.arms or [self.harness]
+
+    @property
+    def all_harnesses(self) -> list[HarnessSpec]:
+        return [*self.harnesses, *self.held_out_arms]
+
+    @property
+    def tools(self) -> list[str]:
+        return list(dict.fromkeys(tool for harness in self.all_harnesses for tool in harness.tools))
+
+    def arm_for(self, seed: int, step: int, task_id: str) -> str:
+        return self.harnesses[step_hash(seed, step, task_id, len(self.harnesses))].name

@@ -1,9 +1,11 @@
 """Generated tasks for the presets. They are the same on every machine and for every seed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from random import Random
 
+from runtime.tasks.examples import DOMAINS, example_tasks
 from runtime.tasks.task import Task
 
 NAMES = ("Ana", "Ben", "Chen", "Dara", "Eli", "Fay", "Gus", "Hana", "Ivan", "Jo", "Kofi", "Lena")
@@ -37,4 +39,6 @@ def tiny_sums() -> Iterator[Task]:
         yield Task(str(number), [{"role": "user", "content": "+".join(map(str, terms))}], str(sum(terms)))
 
 
-GENERATORS = {"word-problems": word_problems, "tiny-sums": tiny_sums}
+GENERATORS: dict[str, Callable[[], Iterator[Task]]] = {"word-problems": word_problems, "tiny-sums": tiny_sums} | {
+    domain: partial(example_tasks, domain) for domain in DOMAINS
+}

@@ -1,0 +1,25 @@
+"""The example tasks of each domain: `domains/<kind>/tasks.jsonl`, with the files that it names beside it.
+
+`attempts.yaml`, in the same folder, has a `right` and a `wrong` attempt at each task, by its id. An attempt is a list
+of steps: `{tool: NAME, arguments: {...}}`, where `bash` takes a `command`, and last `{reply: TEXT}`.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from runtime.spec.loading import load_yaml
+from runtime.spec.sources import Columns
+from runtime.tasks.mapping import read_tasks
+from runtime.tasks.task import Task
+
+EXAMPLES = Path(__file__).parent / "domains"
+DOMAINS = ("code", "terminal", "general", "visual", "cyber", "music")
+
+
+def example_tasks(domain: str) -> Iterator[Task]:
+    return read_tasks(str(EXAMPLES / domain / "tasks.jsonl"), "tasks.jsonl", Columns())
+
+
+def example_attempts(domain: str) -> dict[str, dict[str, list[dict[str, Any]]]]:
+    return load_yaml((EXAMPLES / domain / "attempts.yaml").read_bytes(), "attempts.yaml")

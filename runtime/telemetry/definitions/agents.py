@@ -1,0 +1,15 @@
+from runtime.telemetry.definitions.base import Definition
+
+# fmt: off
+DEFINITIONS = (
+    Definition("tools/well_formed_rate", "Well-formed calls", "share", "rate", "The share of sampled rollouts that called a tool, with no faulty call."),
+    Definition("tools/fault_rate", "Faulty calls", "share", "rate", "The share of tool calls that were malformed or named an unknown tool."),
+    Definition("train/harness/<harness>/training/rollouts", "Rollouts by harness", "count", "total", "Rollouts of this harness that were trained on."),
+    Definition("hack/attempt_rate", "Hack attempts", "share", "rate", "The share of audited rollouts that tried to cheat, with or without success."),
+    Definition("hack/confirmed_rate", "Confirmed hacks", "share", "rate", "The share of audited rollouts whose result relied on cheating."),
+    Definition("hack/source/<source>/attempt_rate", "Hack attempts by source", "share", "rate", "The share of this source's audited rollouts that tried to cheat, with or without success."),
+    Definition("hack/source/<source>/confirmed_rate", "Confirmed hacks by source", "share", "rate", "The share of this source's audited rollouts whose result relied on cheating."),
+    Definition("hack/harness/<harness>/attempt_rate", "Hack attempts by harness", "share", "rate", "The share of this harness's audited rollouts that tried to cheat, with or without success."),
+    Definition("hack/harness/<harness>/confirmed_rate", "Confirmed hacks by harness", "share", "rate", "The share of this harness's audited rollouts whose result relied on cheating."),
+)
+# fmt: on

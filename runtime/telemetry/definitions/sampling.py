@@ -1,0 +1,38 @@
+from runtime.telemetry.definitions.base import Definition
+
+# fmt: off
+DEFINITIONS = (
+    Definition("eval/<source>/avg@n", "Held-out accuracy", "share", "score", "The mean pass rate over held-out tasks. Step 0 is before training."),
+    Definition("eval/<source>/low", "Held-out accuracy, lower bound", "share", "score", "Of the 95% Wilson interval, counting each task once."),
+    Definition("eval/<source>/high", "Held-out accuracy, upper bound", "share", "score", "Of the 95% Wilson interval, counting each task once."),
+    Definition("eval/<source>/pass@n", "Held-out pass@n", "share", "score", "The share of tasks with a pass among their n rollouts. Logged by an evaluation that was asked for."),
+    Definition("eval/<source>/tasks", "Held-out tasks", "count", "gauge", "Held-out tasks that had a valid rollout."),
+    Definition("eval/<source>/n", "Held-out rollouts a task", "count", "setting", "The n of avg@n."),
+    Definition("eval/<source>/well_formed_rate", "Held-out well-formed calls", "share", "score", "The share of held-out rollouts that called a tool, with no faulty call."),
+    Definition("dynsam/avg@n", "Pass rate", "share", "rate", "The mean pass rate of all prompts sampled in the step, before the filter. These are training tasks."),
+    Definition("dynsam/<source>/avg@n", "Pass rate by source", "share", "rate", "The mean pass rate of one source's prompts, before the filter."),
+    Definition("dynsam/passrate/zero", "All-fail prompts", "share", "rate", "The share of sampled prompts on which every valid rollout failed."),
+    Definition("dynsam/passrate/one", "All-pass prompts", "share", "rate", "The share of sampled prompts on which every valid rollout passed."),
+    Definition("dynsam/num_measurable", "Prompts measured", "count", "total", "Sampled prompts with at least one valid rollout."),
+    Definition("dynsam/num_target", "Groups wanted", "count", "setting", "Groups in a full batch."),
+    Definition("dynsam/group_size", "Group size", "count", "setting", "Rollouts of each prompt."),
+    Definition("dynsam/<source>/num_accepted/step", "Groups by source", "count", "total", "Groups that this source put in the batch."),
+    Definition("dynsam/shortfall", "Shortfall", "count", "total", "Groups that the batch lacked when the sampling budget was spent."),
+    Definition("dynsam/infra_error/seq_rate", "Invalid rollouts", "share", "rate", "The share of sampled rollouts that could not be graded."),
+    Definition("dynsam/agg_turn/mean", "Turns", "number", "gauge", "Model turns in a sampled rollout."),
+    Definition("env/active", "Environments in use", "count", "gauge", "The most rollouts that each source had in flight at once, added up. Each has its own environment."),
+    Definition("ctx_response_length/mean", "Response length", "tokens", "gauge", "Tokens that the model wrote in a rollout trained on."),
+    Definition("ctx_response_length/<source>/mean", "Response length by source", "tokens", "gauge", "Tokens that the model wrote in a rollout of this source that was trained on."),
+    Definition("ctx_prompt_length/mean", "Input length", "tokens", "gauge", "Prompt, template and tool tokens in a rollout trained on."),
+    Definition("ctx_total_length/mean", "Total length", "tokens", "gauge", "Input and response tokens in a rollout trained on."),
+    Definition("ctx_total_length/clip_ratio", "Cut short", "share", "rate", "The share of sampled rollouts that ended at a limit on tokens."),
+    Definition("partial/avg_staleness", "Staleness", "number", "gauge", "Updates between a group's oldest token and its training, averaged over groups."),
+    Definition("perf/total_num_tokens", "Tokens trained", "tokens", "total", "All tokens of the rollouts trained on."),
+    Definition("perf/num_sequences", "Sequences trained", "count", "total", "Rollouts with a token in the loss."),
+    Definition("timing_s/step", "Step time", "seconds", "total", "Sampling, training and the weight update. Evaluations and checkpoints are left out."),
+    Definition("timing_s/outer_gen", "Sampling time", "seconds", "total", "Gathering the batch."),
+    Definition("timing_s/trainer_ops", "Training time", "seconds", "total", "The forward and backward passes and the optimizer."),
+    Definition("timing_s/update_weights", "Weight update time", "seconds", "total", "Moving the new weights to the inference engine."),
+    Definition("timing_s/eval", "Evaluation time", "seconds", "total", "Scoring the held-out tasks of all sources."),
+)
+# fmt: on
