@@ -32,6 +32,7 @@ from ray.exceptions import RayTaskError
 
 from runtime import plugins
 from runtime.errors import InputError
+from runtime.rollout.pool import HarnessPool, host_codebases
 from runtime.spec import RunSpec
 from runtime.trajectory import Ref
 from runtime.workers import Workers
@@ -129,7 +130,7 @@ class Actors:
 
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
-        self._rollouts = Remote("runtime.rollout.host:RolloutHost")
+        self._hosts = [Remote("runtime.rollout.host:RolloutHost") for _ in host_codebases(spec)]
         self._engine = Remote(plugins.INFERENCE_ENGINES.paths[spec.inference.kind])
         self._trainer = Remote(plugins.TRAINERS.paths[spec.trainer.kind])
 
@@ -142,10 +143,11 @@ class Actors:
         loads = [
             self._engine.create(spec, folder),
             self._trainer.create(spec, folder, store),
-            self._rollouts.create(spec, folder, self._engine, store),
+            *(host.create(spec, folder, self._engine, store) for host in self._hosts),
         ]
         for done, load in enumerate(asyncio.as_completed(loads)):
             on_progress(done, len(loads))
             await load
-        workers: Any = (self._rollouts, self._engine, self._trainer)
+        hosts: Any = self._hosts
+        workers: Any = (HarnessPool(spec, hosts), self._engine, self._trainer)
         return Workers(*workers)

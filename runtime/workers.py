@@ -10,6 +10,8 @@ from runtime.telemetry.events import Waiting
 from runtime.training.protocol import Trainer
 from runtime.trajectory import Group, Ref, Sample, Sequence
 
+OLDEST_REPORTED = 3
+
 
 class Rollouts(Protocol):
     async def start(self) -> None:

@@ -11,6 +11,7 @@ from runtime.mixer.stream import TaskStream
 from runtime.seeds import derive_seed
 from runtime.spec import RunSpec
 from runtime.spec.penalties import Binding
+from runtime.spec.sources import SourceSpec
 from runtime.tasks.task import Task
 from runtime.telemetry.events import SourceProgress
 from runtime.trajectory import Group, Sample
@@ -60,7 +61,7 @@ class Batch:
 @dataclass
 class _Source:
     stream: TaskStream
-    harness: str
+    spec: SourceSpec
     bindings: tuple[Binding, ...] = ()
     buffer: list[Group] = field(default_factory=list)
     in_flight: int = 0
@@ -77,11 +78,9 @@ class SampleMixer:
     """
 
     def __init__(self, spec: RunSpec, tasks: Mapping[str, list[Task]]) -> None:
-        self._spec = spec
+        self._spec, self._version = spec, 0
         self._sources = {
-            source.name: _Source(
-                TaskStream(tasks[source.name], derive_seed(spec.seed, source.name)), source.harness.name
-            )
+            source.name: _Source(TaskStream(tasks[source.name], derive_seed(spec.seed, source.name)), source)
             for source in spec.sources
         }
         self._settled = self._snapshot()
@@ -103,11 +102,11 @@ class SampleMixer:
         }
 
     def begin(self, weights: Mapping[str, float], version: int, bindings: Sequence[Binding] = ()) -> None:
-        size = self._spec.sampling.prompts_per_step
+        size, self._version = self._spec.sampling.prompts_per_step, version
         for name, source in self._sources.items():
             source.owed += size * weights[name] / sum(weights.values())
             source.round = SourceRound()
-            source.bindings = tuple(b for b in bindings if b.mode != "off" and b.covers(name, source.harness))
+            source.bindings = tuple(b for b in bindings if b.mode != "off")
             self._expire(source, version)
         wanted = [source for name, source in self._sources.items() if weights[name] > 0]
         for _ in range(size):
@@ -123,6 +122,7 @@ class SampleMixer:
             for _ in range(min(lacking, affordable)):
                 index, task = source.stream.draw()
                 seed = derive_seed(self._spec.seed, name, index)
+                harness = source.spec.arm_for(self._spec.seed, self._version, task.id)
                 samples.append(
                     Sample(
                         name,
@@ -131,8 +131,8 @@ class SampleMixer:
                         sampling.group_size,
                         sampling.temperature,
                         seed,
-                        source.harness,
-                        source.bindings,
+                        harness,
+                        tuple(binding for binding in source.bindings if binding.covers(name, harness)),
                     )
                 )
                 source.in_flight += 1

@@ -16,8 +16,7 @@ from runtime.spec import RunSpec
 from runtime.tasks.task import Task
 from runtime.telemetry.events import Waiting
 from runtime.trajectory import Group, Ref, Sample, Sequence, SequenceSummary
-
-OLDEST_REPORTED = 3
+from runtime.workers import OLDEST_REPORTED
 
 
 class RolloutHost:

@@ -1,5 +1,7 @@
 """The settings of how batches are gathered and scheduled."""
 
+from typing import Annotated, Literal
+
 from pydantic import Field
 
 from runtime.spec.base import Section
@@ -30,6 +32,8 @@ class SamplingSpec(Section):
     """The run pauses when more of a source's rollouts than this cannot be graded, in three batches in a row."""
     staleness: int = Field(0, ge=0, le=0)
     """How many updates old a group may be when it is trained on. Only 0, synchronous training, is built."""
+    placement: Literal["shared", "separate"] = "shared"
+    """`shared`: the two engines take turns on their devices. `separate`: sampling goes on while the trainer works."""
 
 
 class ClipSpec(Section):
@@ -50,6 +54,8 @@ class PoolSpec(Section):
 
     hosts: int = Field(1, ge=1, le=1024)
     """In all. Each harness codebase gets a pool of its own, of at least one."""
+    shares: dict[str, Annotated[float, Field(gt=0)]] = {}
+    """By the name of a harness, its codebase's share of the hosts. One that is not named has 1."""
 
 
 class ScheduleSpec(Section):

@@ -102,6 +102,18 @@ class SourceProgress(BaseModel):
     judged: Count = 0
     in_flight: Count = 0
     pass_rate: Finite | None = None
+    # Eq. 6: the most groups that it may have in flight.
+    budget: Count | None = None
+    # Accepted beyond the target. They carry over to the next batch.
+    surplus: Count | None = None
+    # Dropped since the last batch, for being too stale.
+    expired: Count | None = None
+    # The tokens of key-value cache that its groups in flight are expected to need.
+    kv_demand: Count | None = None
+    # Estimates: the share of groups accepted, a group's active seconds, and a rollout's tokens over all its Contexts.
+    acceptance: Finite | None = None
+    seconds: Finite | None = None
+    tokens: Finite | None = None
 
 
 class Waiting(BaseModel):

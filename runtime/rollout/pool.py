@@ -1,0 +1,92 @@
+"""The Harness Pool: fixed pools of hosts, one pool for each harness codebase, with many tenants on each host."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from runtime import trajectory
+from runtime.archive import Account
+from runtime.errors import InputError, suggest
+from runtime.spec import RunSpec
+from runtime.tasks.task import Task
+from runtime.telemetry.events import Waiting
+from runtime.trajectory import Group, Ref, Sample
+from runtime.workers import OLDEST_REPORTED, Rollouts
+
+T = TypeVar("T")
+# A harness's `command`. None is the built-in loop.
+Codebase = str | None
+
+
+def host_codebases(spec: RunSpec) -> list[Codebase]:
+    """The codebase of each host. Every codebase gets one host, and the rest of `pool.hosts` go by `pool.shares`."""
+    harnesses = [harness for source in spec.sources for harness in source.all_harnesses]
+    names, given = sorted({harness.name for harness in harnesses}), spec.pool.shares
+    for unknown in given.keys() - names:
+        raise InputError(f"pool.shares names no harness of this run: '{unknown}'. {suggest(unknown, names)}")
+    shares = {
+        codebase: max((given[h.name] for h in harnesses if h.command == codebase and h.name in given), default=1.0)
+        for codebase in dict.fromkeys(harness.command for harness in harnesses)
+    }
+    hosts = list(shares)
+    while len(hosts) < spec.pool.hosts:
+        hosts.append(max(shares, key=lambda codebase: shares[codebase] / (hosts.count(codebase) + 0.5)))
+    return hosts
+
+
+@dataclass
+class _Host:
+    rollouts: Rollouts
+    codebase: Codebase
+    tenants: int = 0
+
+
+class HarnessPool:
+    """A group goes whole to the host of its codebase that has the fewest rollouts in flight.
+
+    A host owns the payloads that it stored, and they would be lost with it. So hosts last as long as the attempt.
+    """
+
+    def __init__(self, spec: RunSpec, hosts: Sequence[Rollouts]) -> None:
+        """`hosts` has one for each of `host_codebases(spec)`."""
+        self._hosts = [_Host(*pair) for pair in zip(hosts, host_codebases(spec), strict=True)]
+        self._codebases = {s.name: {h.name: h.command for h in s.all_harnesses} for s in spec.sources}
+
+    async def start(self) -> None:
+        await self._on_all(lambda host: host.start())
+
+    async def doubt_grader(self, source: str, task: Task) -> str | None:
+        return await self._hosts[0].rollouts.doubt_grader(source, task)
+
+    async def roll_out(self, sample: Sample) -> Group:
+        with self._place(sample) as host:
+            return await host.roll_out(sample)
+
+    async def oldest_work(self) -> list[Waiting]:
+        reports = await self._on_all(lambda host: host.oldest_work())
+        return sorted((work for report in reports for work in report), key=lambda work: work.since)[:OLDEST_REPORTED]
+
+    async def write_trajectories(
+        self, url: str, entries: list[tuple[Ref[trajectory.Sequence], Account]]
+    ) -> list[tuple[int, int]]:
+        return await min(self._hosts, key=lambda host: host.tenants).rollouts.write_trajectories(url, entries)
+
+    async def close(self) -> None:
+        await self._on_all(lambda host: host.close())
+
+    @contextmanager
+    def _place(self, sample: Sample) -> Iterator[Rollouts]:
+        codebases = self._codebases[sample.source]
+        # As in a host, a harness that the source lacks stands for its first.
+        codebase = codebases.get(sample.harness, next(iter(codebases.values())))
+        host = min((host for host in self._hosts if host.codebase == codebase), key=lambda host: host.tenants)
+        host.tenants += sample.group_size
+        try:
+            yield host.rollouts
+        finally:
+            host.tenants -= sample.group_size
+
+    async def _on_all(self, call: Callable[[Rollouts], Awaitable[T]]) -> list[T]:
+        return await asyncio.gather(*(call(host.rollouts) for host in self._hosts))
