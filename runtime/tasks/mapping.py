@@ -10,10 +10,11 @@ from typing import Any
 from runtime.errors import InputError, suggest
 from runtime.spec.sources import Columns
 from runtime.tasks.readers import Row, RowError, read_rows
+from runtime.tasks.released import flatten, is_released, released_id
 from runtime.tasks.task import Task
 
 # Usual column names, the likeliest first.
-PROMPT_NAMES = ("messages", "prompt", "question", "problem", "instruction", "query", "input")
+PROMPT_NAMES = ("messages", "prompt", "question", "problem", "instruction", "query", "input", "problem_statement")
 CONTEXT_NAMES = ("context", "passage", "body")
 ANSWER_NAMES = ("answer", "reward_model.ground_truth", "ground_truth", "solution", "target", "label", "output")
 ID_NAMES = ("id", "task_id", "instance_id", "uid")
@@ -26,6 +27,7 @@ def read_tasks(url: str, name: str, columns: Columns) -> Iterator[Task]:
 
 
 def make_tasks(rows: Iterator[Row], name: str, columns: Columns) -> Iterator[Task]:
+    rows = _flattened(rows, name)
     head = list(islice(rows, ROWS_SEARCHED_FOR_COLUMNS))
     columns = complete_columns(columns, _column_names(head, name), name)
     seen: set[str] = set()
@@ -42,7 +44,8 @@ def make_tasks(rows: Iterator[Row], name: str, columns: Columns) -> Iterator[Tas
 
 
 def list_columns(url: str, name: str) -> list[str]:
-    return _column_names(list(islice(read_rows(url, name), ROWS_SEARCHED_FOR_COLUMNS)), name)
+    rows = _flattened(read_rows(url, name), name)
+    return _column_names(list(islice(rows, ROWS_SEARCHED_FOR_COLUMNS)), name)
 
 
 def guess_columns(available: list[str]) -> Columns:
@@ -52,7 +55,7 @@ def guess_columns(available: list[str]) -> Columns:
     return Columns(
         prompt=[column for column in (context, prompt, operand) if column] if prompt else [],
         answer=_first(ANSWER_NAMES, available),
-        id=_first(ID_NAMES, available),
+        id=released_id(available) or _first(ID_NAMES, available),
     )
 
 
@@ -75,6 +78,13 @@ def complete_columns(given: Columns, available: list[str], file_name: str) -> Co
         answer=find(given.answer) if given.answer else guess.answer,
         id=find(given.id) if given.id else guess.id,
     )
+
+
+def _flattened(rows: Iterator[Row], file_name: str) -> Iterator[Row]:
+    try:
+        yield from map(flatten, rows)
+    except RowError as error:
+        raise error.in_file(file_name) from None
 
 
 def _column_names(rows: list[Row], file_name: str) -> list[str]:
@@ -123,7 +133,9 @@ def _task(row: Row, columns: Columns, task_id: str) -> Task:
     messages = _messages(row, columns.prompt)
     answer = _get(row.values, columns.answer) if columns.answer else None
     if columns.answer and _is_blank(answer):
-        raise RowError(row.place, f"'{columns.answer}' is empty. Fill it in, or remove the row.")
+        if not is_released(row.values):
+            raise RowError(row.place, f"'{columns.answer}' is empty. Fill it in, or remove the row.")
+        answer = None
     if not columns.answer and len(messages) > 1 and messages[-1]["role"] == "assistant":
         answer = messages[-1]["content"]
     if messages[-1]["role"] == "assistant":
