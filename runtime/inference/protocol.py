@@ -48,13 +48,22 @@ class Generation:
     candidates: list[NDArray[Any]] | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Capacity:
+    # Tokens whose keys and values it can hold at once.
+    kv_tokens: int
+    max_running: int
+
+
 class InferenceEngine(Protocol):
     """Made as `Engine(spec, model_folder)`. A weight update is `pause`, any number of `load_weights`, then `resume`."""
 
     async def generate(self, request: GenerationRequest) -> Generation: ...
 
+    async def capacity(self) -> Capacity: ...
+
     async def pause(self) -> None:
-        """Aborts what is running and returns once the engine is idle. Requests wait until `resume`."""
+        """Aborts what is running and returns once the engine is idle. Requests wait until `resume`. Repeatable."""
 
     async def load_weights(self, weights: Ref[Weights]) -> None: ...
 

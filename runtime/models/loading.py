@@ -20,12 +20,18 @@ class Placement:
     dtype: torch.dtype
 
     @classmethod
-    def choose(cls, model: ModelSpec) -> "Placement":
-        if model.device == "cuda" and not torch.cuda.is_available():
-            raise InputError("model.device is 'cuda', but torch sees no CUDA device. Set it to 'auto' or 'cpu'.")
-        cuda = model.device != "cpu" and torch.cuda.is_available()
-        half = model.dtype == "bfloat16" or (model.dtype == "auto" and cuda)
-        return cls(torch.device("cuda" if cuda else "cpu"), torch.bfloat16 if half else torch.float32)
+    def choose(cls, model: ModelSpec, name: str | None = None, setting: str = "") -> "Placement":
+        """`name` is an engine's own choice of device, made in `setting`."""
+        if name is None:
+            name, setting = model.device, "model.device"
+        count = torch.cuda.device_count()
+        if name == "auto":
+            name = "cuda" if torch.cuda.is_available() else "cpu"
+        if name != "cpu" and int(name.partition(":")[2] or 0) >= count:
+            seen = f"only cuda:0 to cuda:{count - 1}" if count else "no CUDA device"
+            raise InputError(f"{setting} is '{name}', but torch sees {seen}. Choose another device, such as 'cpu'.")
+        half = model.dtype == "bfloat16" or (model.dtype == "auto" and name != "cpu")
+        return cls(torch.device("cuda:0" if name == "cuda" else name), torch.bfloat16 if half else torch.float32)
 
 
 def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:

@@ -8,6 +8,7 @@ from runtime import plugins
 from runtime.spec.base import NamedIn, Section
 
 LearningRate = Annotated[float, Field(gt=0, le=1)]
+DEVICE_PATTERN = r"^(cpu|cuda(:(0|[1-9][0-9]{0,2}))?)$"
 
 
 class ModelSpec(Section):
@@ -58,6 +59,8 @@ class InferenceSpec(Section):
 
     kind: Annotated[str, NamedIn(plugins.INFERENCE_ENGINES)] = "torch"
     """The implementation."""
+    device: str | None = Field(None, pattern=DEVICE_PATTERN)
+    """Such as `cuda:0` or `cpu`. With none, `model.device`."""
     max_batch: int = Field(64, ge=1)
     """The most generations in progress at once."""
     cache_tokens: int = Field(32768, ge=8)
@@ -71,5 +74,7 @@ class TrainerSpec(Section):
 
     kind: Annotated[str, NamedIn(plugins.TRAINERS)] = "torch"
     """The implementation."""
+    device: str | None = Field(None, pattern=DEVICE_PATTERN)
+    """Such as `cuda:1` or `cpu`. With none, `model.device`."""
     micro_batch_tokens: int = Field(1024, ge=1)
     """Tokens in one forward and backward pass; it sets the peak of memory. A longer dialogue gets a pass of its own."""

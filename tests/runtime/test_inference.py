@@ -9,7 +9,8 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from runtime import plugins
-from runtime.inference.protocol import Finish, GenerationRequest
+from runtime.errors import InputError
+from runtime.inference.protocol import Capacity, Finish, GenerationRequest
 from runtime.inference.torch.prefix_cache import PrefixCache
 from runtime.inference.torch.stream import Stream, sample_next
 from runtime.porter.store import LocalRef
@@ -99,6 +100,30 @@ async def test_requests_wait_while_it_is_paused(engine):
     assert not waiting.done()
     await engine.resume(2)
     assert (await waiting).version == 2
+
+
+async def test_it_may_be_paused_twice_while_requests_come_and_go(engine):
+    running = asyncio.create_task(engine.generate(request(tokens=400)))
+    await engine.generate(request(tokens=1))
+    await asyncio.gather(engine.pause(), engine.pause())
+    dropped, kept = (asyncio.create_task(engine.generate(request())) for _ in range(2))
+    await asyncio.sleep(0)
+    dropped.cancel()
+    await engine.pause()
+    await engine.resume(1)
+    assert [(reply.finish, reply.version) for reply in (await running, await kept)] == [
+        (Finish.ABORTED, 0),
+        (Finish.LENGTH, 1),
+    ]
+
+
+async def test_it_says_how_much_it_can_hold(make_engine):
+    assert await make_engine({"inference": {"cache_tokens": 600, "max_batch": 3}}).capacity() == Capacity(600, 3)
+
+
+def test_a_device_that_is_not_there_is_refused(make_engine):
+    with pytest.raises(InputError, match=r"inference\.device is 'cuda:99'"):
+        make_engine({"inference.device": "cuda:99"})
 
 
 async def test_a_cancelled_request_frees_its_place(make_engine):

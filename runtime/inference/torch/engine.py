@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from runtime.inference.protocol import Finish, Generation, GenerationRequest, Weights
+from runtime.inference.protocol import Capacity, Finish, Generation, GenerationRequest, Weights
 from runtime.inference.torch.decoders import Decoder, PlainDecoder, PrefixDecoder
 from runtime.inference.torch.stream import Stream, sample_next
 from runtime.models.loading import Placement, from_wire, load_model, use_all_cores
@@ -19,7 +19,7 @@ class TorchEngine:
 
     def __init__(self, spec: RunSpec, model_folder: Path) -> None:
         self._limits = limits = spec.inference
-        placement = Placement.choose(spec.model)
+        placement = Placement.choose(spec.model, limits.device, "inference.device")
         self._model = load_model(model_folder, placement.device, placement.dtype).requires_grad_(False)
         self._decoder: Decoder = (
             PrefixDecoder(self._model, limits.cache_tokens, limits.prefill_tokens)
@@ -41,12 +41,21 @@ class TorchEngine:
         reply = self._replies[stream] = asyncio.get_running_loop().create_future()
         self._waiting.append(stream)
         self._wake()
-        return await reply
+        try:
+            return await reply
+        except asyncio.CancelledError:
+            if stream in self._waiting:
+                self._waiting.remove(stream)
+                del self._replies[stream]
+            raise
+
+    async def capacity(self) -> Capacity:
+        return Capacity(self._limits.cache_tokens, self._limits.max_batch)
 
     async def pause(self) -> None:
         self._paused = True
         if self._serving:
-            await self._serving
+            await asyncio.shield(self._serving)  # A caller that gives up must not cut a forward pass short.
         for stream in self._running:
             stream.finish = Finish.ABORTED
         self._retire()

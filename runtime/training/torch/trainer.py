@@ -31,7 +31,7 @@ T = TypeVar("T")
 class TorchTrainer:
     def __init__(self, spec: RunSpec, model_folder: Path, store: PayloadStore) -> None:
         self._spec, self._model_folder, self._store = spec, model_folder, store
-        self._placement = Placement.choose(spec.model)
+        self._placement = Placement.choose(spec.model, spec.trainer.device, "trainer.device")
         self.policy = make_policy(spec, model_folder, self._placement)
         self._pack = pack_trees if can_share_prefixes(self.policy.model.config) else pack_padded
         self._parameters = {name: p for name, p in self.policy.model.named_parameters() if p.requires_grad}
