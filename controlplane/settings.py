@@ -78,6 +78,7 @@ INSTALLED_APPS = [
     "drf_spectacular",
     "apps.accounts",
     "apps.datasets",
+    "apps.harnesses",
     "apps.infrastructure",
     "apps.runs",
     "apps.metrics",

@@ -8,6 +8,7 @@ from rest_framework.routers import SimpleRouter
 from apps.accounts.api import ChangeViewSet, TokenViewSet, UserViewSet
 from apps.board.api import BoardViewSet
 from apps.datasets.api import DatasetViewSet, UploadViewSet
+from apps.harnesses.api import HarnessViewSet
 from apps.infrastructure.api import JudgeViewSet
 from apps.ingest.api import EventsView
 from apps.penalties import api as penalties
@@ -38,6 +39,7 @@ router.register("tokens", TokenViewSet)
 router.register("changes", ChangeViewSet)
 router.register("uploads", UploadViewSet)
 router.register("datasets", DatasetViewSet)
+router.register("harnesses", HarnessViewSet, "harness")
 router.register("runs", RunViewSet)
 router.register("runs", BoardViewSet, "board")
 router.register("shares", sharing.ShareViewSet)

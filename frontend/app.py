@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 import flask
 from dash import Dash, Input, Output, callback, dcc, html, no_update, set_props
@@ -22,6 +22,8 @@ from frontend.pages import (
     dataset_import,
     datasets,
     group,
+    harness,
+    harnesses,
     jobs,
     new_run,
     penalties,
@@ -37,7 +39,7 @@ from runtime.errors import InputError
 logger = logging.getLogger(__name__)
 SERVER_ERROR = "Something went wrong on the server. Its log has the details."
 
-# A page's layout takes the query string, then the numbers in its path.
+# A page's layout takes the query string, then the numbers in its path, or its named parts.
 ROUTES: dict[str, Callable[..., Component]] = {
     r"/(?:runs)?": runs.layout,
     r"/runs/new": new_run.layout,
@@ -52,6 +54,9 @@ ROUTES: dict[str, Callable[..., Component]] = {
     r"/jobs/(\d{1,18})": jobs.layout,
     r"/jobs/(\d{1,18})/vs/(\d{1,18})": jobs.comparison_layout,
     r"/compare": compare.layout,
+    r"/harnesses": harnesses.layout,
+    r"/harnesses/_new": harness.new_layout,
+    r"/harnesses/(?P<reference>[^/]+)": harness.layout,
     r"/rules": rules.layout,
     r"/rules/new": rules.new_layout,
     r"/datasets": datasets.layout,
@@ -138,7 +143,8 @@ def _page(path: str, query: dict[str, str]) -> Component:
     for pattern, layout in ROUTES.items():
         if match := re.fullmatch(pattern, path):
             try:
-                return layout(query, *map(int, match.groups()))
+                named = {key: unquote(part) for key, part in match.groupdict().items()}
+                return layout(query, **named) if named else layout(query, *map(int, match.groups()))
             except ObjectDoesNotExist:
                 break
             except (PermissionDenied, InputError) as error:
@@ -147,7 +153,7 @@ def _page(path: str, query: dict[str, str]) -> Component:
 
 
 def _header(path: str) -> Component:
-    user, sections = current_user(), {"Datasets": "/datasets", "Rules": "/rules"}
+    user, sections = current_user(), {"Datasets": "/datasets", "Harnesses": "/harnesses", "Rules": "/rules"}
     tabs = [(name, href, path.startswith(href)) for name, href in sections.items()]
     tabs.insert(0, ("Runs", "/", not any(here for _, _, here in tabs)))
     return html.Div(

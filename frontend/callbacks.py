@@ -1,11 +1,12 @@
 """What callbacks share: who is calling, and what they clicked."""
 
+from base64 import b64decode
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import flask
-from dash import Input, Output, State, callback, ctx, dcc
+from dash import Input, Output, State, callback, ctx, dcc, set_props
 from dash.exceptions import PreventUpdate
 
 from apps.accounts.models import Role, User
@@ -56,5 +57,23 @@ def on_click(button: ButtonId, *dependencies: Output | State) -> Callable[[Calla
             return handler(*values)
 
         return if_clicked
+
+    return register
+
+
+def on_file(button: str, *outputs: Output) -> Callable[[Callable[[bytes, str], Any]], Any]:
+    """A callback for a `file_button`, which is given the file's content and its name."""
+
+    def register(handler: Callable[[bytes, str], Any]) -> Any:
+        @callback(*outputs, Input(button, "contents"), State(button, "filename"), prevent_initial_call=True)
+        @wraps(handler)
+        def if_chosen(data_url: str | None, name: str) -> Any:
+            if data_url is None:
+                raise PreventUpdate
+            # Otherwise choosing the same file again would not count as a change.
+            set_props(button, {"contents": None})
+            return handler(b64decode(data_url.partition(",")[2]), name)
+
+        return if_chosen
 
     return register

@@ -37,7 +37,7 @@ def card(title: str | None, *children: Any, note: str | None = None) -> Componen
     return html.Section([head, *children], className="card stack")
 
 
-def fold(title: str, *children: Any, note: str = "", is_open: bool = False, card: bool = True) -> Component:
+def fold(title: str, *children: Any, note: Any = "", is_open: bool = False, card: bool = True) -> Component:
     summary = html.Summary([html.Span(title, className="fold-title"), html.Span(note, className="muted")])
     body = html.Div(list(children), className="stack")
     return html.Details([summary, body], open=is_open, className="fold card" if card else "fold")
@@ -71,6 +71,11 @@ def link_button(label: str, href: str, look: str = "") -> Component:
 
 def download_button(label: str, href: str, look: str = "") -> Component:
     return html.A(label, href=href, download="", className=f"button {look}")
+
+
+def file_button(label: str, id: str) -> Component:
+    """For a small YAML file, which `callbacks.on_file` is given."""
+    return dcc.Upload(html.Button(label, className="button"), id=id)
 
 
 def badge(status: str) -> Component:

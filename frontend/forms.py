@@ -3,17 +3,28 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dash import ALL, State, ctx, dcc, stringify_id
+from dash import ALL, State, ctx, dcc, html, stringify_id
 from dash.development.base_component import Component
 from pydantic import BaseModel
 
 from frontend import components as ui
 from frontend.code_picker import PICKED, Choice, picker
 from runtime.spec import dump_yaml, load_yaml
-from runtime.spec.fields import Setting, settings_of
+from runtime.spec.fields import Setting, sections_of, settings_of
 
 # Give a callback this as its last state, and `entries` reads every generated input on the page.
 SETTINGS = State({"setting": ALL}, "value")
+ON = "On"
+TITLES = {
+    "lora": "LoRA",
+    "clip": "Clip bounds",
+    "checkpoint": "Checkpoints",
+    "mirror": "Mirrors",
+    "code": "Your own code",
+    "environment": "Grading",
+    "harness": "A harness of its own",
+    "pool": "Harness Pool",
+}
 
 
 def entries() -> dict[str, Any]:
@@ -34,10 +45,45 @@ def inputs(
         path, value = prefix + setting.key, values.get(setting.key, setting.default)
         if path.endswith(tuple(PICKED)):
             made.append(picker(path, setting, value, code))
+        # It is a record, which the form carries along.
+        elif path.endswith("harness.origin"):
+            made.append(html.Div(input_for(path, setting, value), hidden=True))
         # A list with one entry leaves nothing to choose.
         elif not (setting.kind == "choice" and len(setting.choices) == 1):
             made.append(input_for(path, setting, value))
     return made
+
+
+def fold(
+    section: type[BaseModel],
+    prefix: str,
+    values: Mapping[str, Any],
+    is_open: bool = False,
+    card: bool = False,
+    code: Sequence[Choice] = (),
+) -> Component:
+    """A section with those inside it. It starts open if any of its settings is given."""
+    key = prefix.split(".")[-2]
+    return ui.fold(
+        TITLES.get(key, key.replace("_", " ").capitalize()),
+        ui.fields(*inputs(section, prefix, values, code=code)),
+        *inner_folds(section, prefix, values, code),
+        note=(section.__doc__ or "").strip().partition(". ")[0].rstrip(".").replace("`", ""),
+        is_open=is_open or bool(values),
+        card=card,
+    )
+
+
+def inner_folds(
+    section: type[BaseModel], prefix: str, values: Mapping[str, Any], code: Sequence[Choice]
+) -> list[Component]:
+    return [fold(part, f"{prefix}{key}.", values.get(key, {}), code=code) for key, part in sections_of(section).items()]
+
+
+def read_whole(section: type[BaseModel], prefix: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """With the sections inside it."""
+    inner = {key: read_whole(part, f"{prefix}{key}.", given) for key, part in sections_of(section).items()}
+    return read(section, prefix, given) | {key: values for key, values in inner.items() if values}
 
 
 def read(section: type[BaseModel], prefix: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,7 +103,9 @@ def input_for(path: str, setting: Setting, value: Any) -> Component:
     control: Component
     match setting.kind:
         case "choice":
-            control = dcc.Dropdown(list(setting.choices), value, id=id, clearable=False, searchable=False)
+            control = dcc.Dropdown(list(setting.choices), value, id=id, clearable=setting.nullable, searchable=False)
+        case "true or false":
+            control = dcc.Checklist([ON], [ON] if value else [], id=id)
         case "choices":
             control = dcc.Checklist(list(setting.choices), list(value), id=id, inline=True)
         case "long text":
@@ -73,6 +121,8 @@ def input_for(path: str, setting: Setting, value: Any) -> Component:
 
 
 def _parse(setting: Setting, entry: Any, path: str) -> Any:
+    if setting.kind == "true or false":
+        return bool(entry)
     if not isinstance(entry, str) or path.endswith(tuple(PICKED)):
         return entry
     match setting.kind:

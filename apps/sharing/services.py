@@ -1,3 +1,4 @@
+import re
 import secrets
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
@@ -20,6 +21,7 @@ from apps.runs.models import Run
 from apps.runs.news import announce
 from apps.sharing.models import Share
 from runtime.errors import InputError, suggest
+from runtime.spec import parse_spec
 from runtime.telemetry.catalogue import parse_tag
 
 MOST_RUNS = 8
@@ -76,12 +78,17 @@ def names_to_alias(runs: Sequence[Run]) -> dict[str, list[str]]:
     """The names of sources and of harnesses, from the specs and from whatever the runs have reported."""
     names: dict[str, set[str]] = {"source": set(), "harness": set()}
     for run in runs:
-        for source in run.spec["sources"] if run.spec else []:
-            names["source"].add(source["name"])
-            names["harness"].add(source["harness"]["name"])
+        for source in parse_spec(run.spec).sources if run.spec else []:
+            names["source"].add(source.name)
+            for harness in source.all_harnesses:
+                # The one that it was copied from may have another name, which the spec shows.
+                names["harness"].update([harness.name, re.split("[@ ]", harness.origin or harness.name)[0]])
         for definition, name in map(parse_tag, tag_names(run)):
-            for role, found in names.items():
-                found.update([name] if definition and name and f"<{role}>" in definition.tag else [])
+            # A held-out harness is scored under `source/harness`, which the aliases of its two halves cover.
+            source_name, _, harness_name = (name or "").partition("/")
+            if definition and name and not (source_name in names["source"] and harness_name in names["harness"]):
+                for role, found in names.items():
+                    found.update([name] if f"<{role}>" in definition.tag else [])
         for sources in run.sampler_reports.values_list("sources", flat=True):
             names["source"].update(sources)
         for role, found in names.items():

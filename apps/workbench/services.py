@@ -11,6 +11,8 @@ from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
 from apps.background import enqueue
 from apps.errors import Conflict
+from apps.harnesses.expansion import expand_overrides
+from apps.harnesses.library import settings_named
 from apps.metrics.services.series import read_series, tag_names
 from apps.runs import history
 from apps.runs.models import Job, Run
@@ -46,7 +48,11 @@ def start_evaluation(
     """Under today's rules, whichever step it is, so that hit rates can be compared. Step 0 is the base model."""
     require(actor, Role.OPERATOR)
     today = _spec_now(run)
-    resolved = resolve_spec(for_one_source(today, source, dict(overrides or {})))
+    changes = expand_overrides(overrides or {}, settings_named)
+    # The harnesses that are asked for take the place of all of the source's own.
+    if changes.keys() & {"harness", "arms"}:
+        changes = {"harness": {}, "arms": [], "held_out_arms": []} | changes
+    resolved = resolve_spec(for_one_source(today, source, changes))
     resolved.spec.check_can_continue(today)
     chosen = named(validate(order.EvaluationOptions, options or {}), resolved.spec)
     if chosen.name in [own.name for own in today.sources]:

@@ -6,6 +6,7 @@ import { el, navigate } from "./dom.js";
 const KINDS = {
   dataset: { route: "uploads", next: "/datasets/import/", hint: "JSONL, JSON, CSV or Parquet. You choose the columns next." },
   bundle: { route: "bundles", next: "/runs/", hint: "A bundle that another Rollhouse exported." },
+  harness: { route: "harnesses", next: "/harnesses/", key: "name", hint: "A harness as YAML. Under a name in use, it becomes the next version." },
 };
 
 export function mountUpload(root, { accept, kind = "dataset" }, signal) {
@@ -34,7 +35,7 @@ export function mountUpload(root, { accept, kind = "dataset" }, signal) {
     request.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / total);
     request.onerror = () => fail("The upload did not reach the server. Try again.");
     request.onload = () => {
-      if (request.status === 201) navigate(KINDS[kind].next + request.response.id);
+      if (request.status === 201) navigate(KINDS[kind].next + request.response[KINDS[kind].key ?? "id"]);
       else fail(request.response?.detail ?? `The server answered ${request.status}.`);
     };
     signal.addEventListener("abort", () => request.abort());

@@ -1,3 +1,4 @@
+from pathlib import PurePath
 from typing import Any
 
 from dash import ALL, Output, State, dcc, html, no_update
@@ -6,12 +7,13 @@ from dash.development.base_component import Component
 from apps.accounts.models import Role
 from apps.accounts.services import require
 from apps.datasets.models import Dataset
+from apps.harnesses.library import expanded
 from apps.runs.models import Run
 from apps.runs.services.creation import fork_run, spec_at, start_run
 from apps.workbench.services import start_trial
 from frontend import components as ui
-from frontend import forms, spec_form
-from frontend.callbacks import clicked, current_user, navigation, on_click
+from frontend import forms, harness_picker, spec_form
+from frontend.callbacks import clicked, current_user, navigation, on_click, on_file
 from frontend.pages import jobs
 from runtime.errors import InputError
 from runtime.spec import apply_overrides, dump_yaml, load_preset, load_yaml, parse_spec, preset_names
@@ -63,7 +65,11 @@ def _fresh(query: dict[str, str]) -> Start:
         dcc.Link(other, href=f"/runs/new?preset={other}{keep}", className="current" if other == preset else "")
         for other in preset_names()
     ]
-    chooser = [html.Span("Start from", className="muted"), html.Nav(presets, className="segments")]
+    chooser = [
+        html.Span("Start from", className="muted"),
+        html.Nav(presets, className="segments"),
+        ui.file_button("A spec file", "spec-file"),
+    ]
     return ui.page_header("New run", actions=chooser), name, values, None
 
 
@@ -119,19 +125,32 @@ def try_out(_: list[Any]) -> tuple[Any, Any]:
 @on_click({"source-edit": ALL}, Output("spec-form", "children", allow_duplicate=True), forms.SETTINGS)
 def edit_sources(_: list[Any]) -> list[Component]:
     values, edit = spec_form.read(forms.entries()), clicked()["source-edit"]
-    if edit == "add":
-        values["sources"].append({"name": f"source-{len(values['sources']) + 1}"})
-    else:
+    if edit != "add":
         del values["sources"][edit]
-    return spec_form.render(values)
+        return spec_form.render(values)
+    values["sources"].append({"name": f"source-{len(values['sources']) + 1}"})
+    return spec_form.render(values, open_source=len(values["sources"]) - 1)
 
 
 @on_click("yaml-to-form", Output("spec-form", "children", allow_duplicate=True), State("spec-yaml", "value"))
 def fill_form(text: str) -> list[Component]:
-    spec = parse_spec(load_yaml(text, "The spec"))
-    return spec_form.render(spec.model_dump(mode="json", exclude_defaults=True))
+    return _form_of(load_yaml(text, "The spec"))
+
+
+@on_file("spec-file", Output("spec-form", "children", allow_duplicate=True), Output("run-name", "value"))
+def open_file(content: bytes, file_name: str) -> tuple[list[Component], str]:
+    return _form_of(load_yaml(content, file_name)), PurePath(file_name).stem
 
 
 @on_click("form-to-yaml", Output("spec-yaml", "value"), forms.SETTINGS)
 def show_yaml(_: list[Any]) -> str:
-    return dump_yaml(parse_spec(spec_form.read(forms.entries())).model_dump(mode="json", exclude_defaults=True))
+    values = _checked(spec_form.read(forms.entries()))
+    return dump_yaml(values | {"sources": [harness_picker.shortened(source) for source in values["sources"]]})
+
+
+def _form_of(values: Any) -> list[Component]:
+    return spec_form.render(_checked(values))
+
+
+def _checked(values: Any) -> dict[str, Any]:
+    return parse_spec(expanded(values)).model_dump(mode="json", exclude_defaults=True)

@@ -79,7 +79,7 @@ def _bindings(run: Run) -> Component:
 def _add_form(run: Run, rule: str | None = None) -> Component:
     spec = parse_spec(run.spec)
     ready_made = [kind for kind in plugins.RULES.paths if _needs_no_settings(kind)]
-    harnesses = sorted({source.harness.name for source in spec.sources})
+    harnesses = spec.harness_names
     form = ui.fields(
         ui.field(
             "Rule",

@@ -5,15 +5,18 @@ from typing import Any
 from dash import Output, State, dcc, html
 from dash.development.base_component import Component
 
-from apps.board import details
-from apps.board.view import View
+from apps.harnesses.library import find_original
 from apps.runs.models import Run
 from apps.runs.services.presentation import edit_run
 from frontend import components as ui
 from frontend import forms
 from frontend.callbacks import can_operate, current_user, on_click
+from frontend.harness_picker import shortened
 from frontend.pages.run_frame import frame
+from frontend.source_form import name_of_tasks
 from runtime.errors import InputError
+from runtime.spec import RunSpec, dump_yaml, parse_spec
+from runtime.spec.harness import HarnessSpec
 from runtime.spec.schema import CostSpec
 
 
@@ -26,13 +29,38 @@ def layout(query: dict[str, str], run_id: int) -> Component:
         html.Div([ui.button("Save", "save-settings", "primary"), html.Div(id="settings-result")], className="actions"),
         note="New rates apply to the whole run, from its start.",
     )
-    spec = details.spec(View(run))["yaml"]
-    return frame(
-        run,
-        "Settings",
-        form if can_operate() else None,
-        ui.card("Spec", html.Pre(spec), note="Every setting, as the run began.") if spec else None,
-    )
+    return frame(run, "Settings", form if can_operate() else None, *(_spec(parse_spec(run.spec)) if run.spec else []))
+
+
+def _spec(spec: RunSpec) -> list[Component]:
+    rows = [
+        [
+            html.B(source.name),
+            f"{source.weight:g}",
+            html.Span(name_of_tasks(source.data.model_dump()), className="code wrap"),
+            source.environment.kind,
+            _harnesses(source.harnesses),
+            _harnesses(source.held_out_arms),
+        ]
+        for source in spec.sources
+    ]
+    chosen = spec.model_dump(mode="json", exclude_defaults=True)
+    chosen["sources"] = [shortened(source) for source in chosen["sources"]]
+    whole = ui.fold("Every setting", html.Pre(dump_yaml(spec.model_dump(mode="json"))), card=False)
+    return [
+        ui.card("Sources", ui.table(["Name", "Weight", "Tasks", "Environment", "Harnesses", "Held out"], rows)),
+        ui.card("Spec", html.Pre(dump_yaml(chosen)), whole, note="What differs from the defaults, as the run began."),
+    ]
+
+
+def _harnesses(harnesses: list[HarnessSpec]) -> Any:
+    def named(harness: HarnessSpec) -> Component:
+        if not (original := find_original(values := harness.model_dump(mode="json"))):
+            return html.Span(harness.name)
+        label = original.reference if original.is_same_as(values) else f"{harness.name} (from {original.reference})"
+        return dcc.Link(label, href=f"/harnesses/{original.reference}")
+
+    return html.Span([*map(named, harnesses)], className="actions") if harnesses else "–"
 
 
 @on_click(

@@ -52,7 +52,7 @@ def _filters(run: Run, query: dict[str, str]) -> Component:
         field("Text", "text"),
         field("Hit by", "hit", [binding.name for binding in bindings_of(run)]),
         field("Source", "source", [source.name for source in spec.sources]),
-        field("Harness", "harness", sorted({source.harness.name for source in spec.sources})),
+        field("Harness", "harness", spec.harness_names),
         field("Step", "step"),
         field("Stop reason", "stop_reason", [reason.value for reason in StopReason]),
         field("Least reward", "min_reward"),

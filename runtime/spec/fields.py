@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 
 from runtime.spec.base import NamedIn
 
-Kind = Literal["choice", "choices", "integer", "number", "text", "long text", "words", "blocks"]
+Kind = Literal["choice", "choices", "true or false", "integer", "number", "text", "long text", "words", "blocks"]
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 
@@ -62,6 +62,8 @@ def _describe(key: str, field: FieldInfo) -> Setting:
         kind = "words"
     elif item is str:
         kind = "long text" if field.json_schema_extra == {"multiline": True} else "text"
+    elif item is bool:
+        kind = "true or false"
     elif item in (int, float):
         kind = "integer" if item is int else "number"
     else:

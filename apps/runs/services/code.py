@@ -31,13 +31,18 @@ def code_store() -> str:
 
 
 def pin_code(spec: RunSpec) -> RunSpec:
-    return pinning.pin_code(spec, code_store(), _check_folder, settings.CODE_MODULES)
+    spec = pinning.pin_code(spec, code_store(), _check_folder, settings.CODE_MODULES)
+    # This is the server's boundary, so it goes by the spec's own list of all the code that it names.
+    snapshot = _snapshot_of(spec)
+    for reference in spec.references():
+        snapshot.check(reference, settings.CODE_MODULES)
+    return spec
 
 
 def check_rules(spec: RunSpec, bindings: list[Binding]) -> None:
     """A rule that is added to a live run must be in the snapshot that the run already has."""
     for rule in (binding.rule for binding in bindings if isinstance(binding.rule, OwnFunction)):
-        snapshot = Snapshot.load(code_store(), spec.code.hash) if spec.code.hash else Snapshot({})
+        snapshot = _snapshot_of(spec)
         try:
             snapshot.check(Reference.parse(rule.function), settings.CODE_MODULES)
         except InputError as error:
@@ -56,6 +61,10 @@ def list_projects(also: str | None = None) -> list[Project]:
             if folder.is_dir() and (str(folder) == also or any(folder.glob("*.py"))):
                 projects.append(Project(folder, Snapshot.of(folder)))
     return projects
+
+
+def _snapshot_of(spec: RunSpec) -> Snapshot:
+    return Snapshot.load(code_store(), spec.code.hash) if spec.code.hash else Snapshot({})
 
 
 def _check_folder(folder: str) -> None:

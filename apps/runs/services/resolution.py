@@ -8,6 +8,7 @@ from django.conf import settings
 
 from apps.datasets import services as datasets
 from apps.datasets.models import Dataset
+from apps.harnesses.library import expanded
 from apps.infrastructure.services import endpoints
 from apps.runs.services.code import pin_code
 from runtime.errors import InputError
@@ -15,6 +16,7 @@ from runtime.mirrors import check_mirrors
 from runtime.models import hub
 from runtime.preflight import check_judges, check_tasks, load_source
 from runtime.spec import RunSpec, parse_spec
+from runtime.spec.sources import SourceSpec
 
 # Enough to catch a wrong column or grader while the user waits. The driver checks them all.
 TASKS_CHECKED = 2000
@@ -27,7 +29,11 @@ class Resolved:
 
 
 def resolve_spec(values: Any) -> Resolved:
-    spec = pin_code(parse_spec(values))
+    spec = parse_spec(expanded(values))
+    for source in spec.sources:
+        for folder in _folders_of(source):
+            _check_under_roots(folder)
+    spec = pin_code(spec)
     check_judges(spec.penalties, endpoints())
     check_mirrors(spec.mirror)
     pinned = spec.model_dump(mode="json")
@@ -45,6 +51,13 @@ def resolve_spec(values: Any) -> Resolved:
         _check_under_roots(spec.model.name)
     pinned["model"] = hub.pin_model(spec.model).model_dump(mode="json")
     return Resolved(parse_spec(pinned), used)
+
+
+def _folders_of(source: SourceSpec) -> list[str]:
+    """The folders of this machine that its tasks, or the model's commands, get to read."""
+    environment = source.environment
+    mounts = [*environment.sandbox.mounts, *(mount for harness in source.all_harnesses for mount in harness.mounts)]
+    return [*([] if environment.folder is None else [environment.folder]), *(m for m in mounts if m != "python")]
 
 
 def _check_under_roots(path: str) -> None:

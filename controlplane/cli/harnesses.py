@@ -1,0 +1,50 @@
+from pathlib import Path
+from urllib.parse import quote
+
+import click
+
+from controlplane.cli.client import Api, echo_table, echo_text
+
+
+@click.group()
+def harnesses() -> None:
+    """Keep versions of harness configs on the server, for specs to name."""
+
+
+@harnesses.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--name", help="With none, the name in the file, or else the file's own.")
+@click.option("--note", default="", help="What changed, and why.")
+@click.option("--after", type=int, metavar="VERSION", help="Refuse unless this is the newest version. 0 means none.")
+def add(file: Path, name: str | None, note: str, after: int | None) -> None:
+    """Save a YAML file as a harness, or as the next version of one."""
+    given = {key: value for key, value in {"name": name, "note": note, "version": after}.items() if value is not None}
+    saved = Api().post("harnesses/", data=given, files={"file": (file.name, file.read_bytes())})
+    click.echo(f"{saved['name']}@{saved['version']}")
+
+
+@harnesses.command("list")
+@click.argument("name", required=False)
+def list_harnesses(name: str | None) -> None:
+    """List the harnesses, or the versions of one."""
+    rows = [
+        [
+            each["name"],
+            each["version"] or "shipped",
+            each["author"],
+            ", ".join(each["config"].get("tools", [])),
+            each["note"],
+        ]
+        for each in Api().each(f"harnesses/{quote(name, safe='@')}/versions/" if name else "harnesses/")
+    ]
+    echo_table(["name", "version", "author", "tools", "note"], rows)
+
+
+@harnesses.command()
+@click.argument("reference", metavar="NAME[@VERSION]")
+def show(reference: str) -> None:
+    """Print a harness as YAML, which `add` takes back."""
+    with Api().stream("GET", f"harnesses/{quote(reference, safe='@')}/yaml/") as response:
+        text = response.read().decode()
+    # A pipe gets it exactly, tabs and all.
+    (echo_text if click.get_text_stream("stdout").isatty() else click.echo)(text.removesuffix("\n"))

@@ -1,0 +1,118 @@
+"""One source of the run spec, as part of its form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dash import dcc, html, stringify_id
+from dash.development.base_component import Component
+
+from apps.datasets.models import Dataset
+from apps.harnesses.expansion import LISTS
+from apps.harnesses.library import Harness
+from frontend import components as ui
+from frontend import forms, harness_picker
+from frontend.code_picker import Choice
+from runtime.spec.fields import sections_of, settings_of
+from runtime.spec.harness import HarnessSpec
+from runtime.spec.sources import Columns, DataSpec, SourceSpec
+
+# One list stands for these three settings, since exactly one of `dataset`, `builtin` and `path` may be set.
+ORIGIN_KEYS = ("dataset", "version", "builtin")
+FILE_ORIGIN = "path"
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What may be picked."""
+
+    code: list[Choice]
+    harnesses: list[Harness]
+
+
+def render(index: int, values: Mapping[str, Any], offer: Offer, is_alone: bool, is_open: bool) -> Component:
+    prefix, data = f"sources.{index}.", values.get("data", {})
+    pickers, own_harness = harness_picker.render(prefix, values, offer.harnesses)
+    file_inputs = [
+        *forms.inputs(DataSpec, f"{prefix}data.", data, skip=ORIGIN_KEYS, code=offer.code),
+        *forms.inputs(Columns, f"{prefix}data.columns.", data.get("columns", {})),
+    ]
+    file_note = "For tasks that are not an uploaded dataset"
+    harness = forms.fold(HarnessSpec, f"{prefix}harness.", own_harness, code=offer.code)
+    basics = [_origin_input(f"{prefix}data.origin", data), *forms.inputs(SourceSpec, prefix, values, skip=LISTS)]
+    body = [
+        ui.fields(*basics, *pickers),
+        html.Div(harness, className="own-harness"),
+        *(
+            forms.fold(
+                inner, f"{prefix}{key}.", values.get(key, {}), is_alone and key == "environment", code=offer.code
+            )
+            for key, inner in sections_of(SourceSpec).items()
+            if key not in ("data", "harness")
+        ),
+        ui.fold("File, function and split", ui.fields(*file_inputs), note=file_note, is_open=_is_own(data), card=False),
+        None if is_alone else html.Div(ui.button("Remove this source", {"source-edit": index}, "small danger")),
+    ]
+    title = f"Source {index + 1}" + ("" if is_alone else f": {values.get('name', 'main')}")
+    return html.Div(
+        ui.fold(title, *body, note="" if is_alone else _summary(values), is_open=is_open), className="source"
+    )
+
+
+def read_all(entries: Mapping[str, Any]) -> list[dict[str, Any]]:
+    sources: list[dict[str, Any]] = []
+    while (prefix := f"sources.{len(sources)}.") + "data.origin" in entries:
+        source = harness_picker.read(prefix, entries, forms.read_whole(SourceSpec, prefix, entries))
+        sources.append(source | {"data": _with_origin(source.get("data", {}), entries[f"{prefix}data.origin"])})
+    return sources
+
+
+def name_of_tasks(data: Mapping[str, Any]) -> str:
+    return next((str(data[key]) for key in ("dataset", "builtin", "path", "function") if data.get(key)), "no tasks")
+
+
+def _summary(values: Mapping[str, Any]) -> str:
+    arms = values.get("arms") or [values.get("harness", {})]
+    held_out = len(values.get("held_out_arms", []))
+    parts = [
+        name_of_tasks(values.get("data", {})),
+        f"weight {values.get('weight', 1)}",
+        ", ".join(arm.get("name", "default") for arm in arms) + f" and {held_out} held out" * bool(held_out),
+    ]
+    return " · ".join(parts)
+
+
+def _origin_input(path: str, data: Mapping[str, Any]) -> Component:
+    ready = list(Dataset.objects.filter(status=Dataset.Status.READY).order_by("name", "-version"))
+    builtins = next(setting.choices for setting in settings_of(DataSpec) if setting.key == "builtin")
+    options = {
+        f"dataset:{dataset.version}:{dataset.name}": f"{dataset} ({dataset.train_tasks:,} tasks)" for dataset in ready
+    }
+    options |= {f"builtin:{name}": f"{name} (built in)" for name in builtins} | {
+        FILE_ORIGIN: "A file or a function on the server"
+    }
+    chosen = f"builtin:{data['builtin']}" if "builtin" in data else FILE_ORIGIN if _is_own(data) else None
+    for dataset in reversed(ready):
+        if dataset.name == data.get("dataset") and data.get("version") in (None, dataset.version):
+            chosen = f"dataset:{dataset.version}:{dataset.name}"
+    id = {"setting": path}
+    listed: Any = [{"value": value, "label": label} for value, label in options.items()]
+    control = dcc.Dropdown(listed, chosen, id=id, clearable=False, placeholder="Choose the tasks")
+    help = "An uploaded dataset, or generated tasks."
+    if chosen is None and "dataset" in data:
+        help = f"The spec names `{data['dataset']}`, which is not on this server. Upload it, or choose another."
+    return ui.field("Tasks", control, help, wide=True, labels=stringify_id(id))
+
+
+def _is_own(data: Mapping[str, Any]) -> bool:
+    return "path" in data or "function" in data
+
+
+def _with_origin(data: dict[str, Any], origin: str | None) -> dict[str, Any]:
+    match (origin or "").split(":", 2):
+        case ["dataset", version, name]:
+            return {"dataset": name, "version": int(version)}
+        case ["builtin", name]:
+            return {"builtin": name} | {key: data[key] for key in ("held_out",) if key in data}
+        case _:
+            return data
