@@ -1,5 +1,5 @@
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -16,6 +16,17 @@ class Completed:
     # Each keeps both ends of what was written, within `sandbox.max_output`.
     stdout: str
     stderr: str
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A file, folder or link, as `lstat` sees it."""
+
+    mode: int
+    size: int
+    # Its ctime, which a command cannot set back.
+    changed_ns: int
+    link_target: str
 
 
 class Service(Protocol):
@@ -53,6 +64,18 @@ class Sandbox(Protocol):
 
     async def download(self, source: str, target: Path) -> None:
         """Copies a folder's plain files to the host. Links and devices are left out. Raises OSError if it is absent."""
+
+    async def survey(self, folder: str, *, skip: Sequence[str] = ()) -> dict[str, Entry]:
+        """All below a folder, by relative path, but for whatever has a name in `skip`. Raises OSError."""
+
+    async def put(self, entries: Iterable[tuple[str, int, bytes]]) -> None:
+        """Makes each from its path, its `stat` mode, and a file's content or a link's target. Raises OSError."""
+
+    async def remove(self, *paths: str) -> None:
+        """Files, links or whole folders. One that is absent is no error. Raises OSError."""
+
+    async def end_processes(self) -> None:
+        """Ends every command and service, and all that they left running. The sandbox stays open."""
 
     async def let_in(self, socket: Path) -> int:
         """A port on the sandbox's loopback that leads to this Unix socket of the host."""

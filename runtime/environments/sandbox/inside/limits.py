@@ -1,0 +1,105 @@
+"""The limits that the back end leaves to the supervisor. None stands for one that the back end enforces itself."""
+
+from __future__ import annotations
+
+import os
+import resource
+import signal
+import time
+from contextlib import suppress
+
+from . import files, processes
+
+INTERVAL = 0.05
+
+
+class Limits:
+    def __init__(
+        self, file_size: int | None = None, count: int | None = None, memory: int | None = None, disk: int | None = None
+    ) -> None:
+        self._per_process = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: file_size, resource.RLIMIT_NPROC: count}
+        self._memory = memory
+        self._disk = DiskWatch(disk) if disk else None
+        self._due = 0.0
+
+    def apply(self) -> None:
+        """To the calling process and its descendants."""
+        # Short of memory, the kernel is to end a command: not the supervisor, and not the trainer.
+        with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+            score.write("1000")
+        for kind, wanted in self._per_process.items():
+            if wanted is not None:
+                hard = resource.getrlimit(kind)[1]
+                value = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+                resource.setrlimit(kind, (value, value))
+
+    def watch(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        if self._memory:
+            _hold_memory(self._memory)
+        if self._disk and self._disk.is_exceeded():
+            processes.end_all()
+        self._due = time.monotonic() + INTERVAL / 2
+
+
+def _hold_memory(limit: int) -> None:
+    """Ends the largest processes, as the kernel would. A limit on address space would stop ASan, Java and Chromium."""
+    resident = {pid: _resident(pid) for pid in processes.others()}
+    if sum(resident.values()) <= limit:
+        return
+    # Slower, but pages that forked processes share count only once.
+    shares = {
+        pid: _bytes(f"/proc/{pid}/smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:")) or size
+        for pid, size in resident.items()
+    }
+    while sum(shares.values()) > limit:
+        largest = max(shares, key=shares.__getitem__)
+        del shares[largest]
+        with suppress(ProcessLookupError):
+            os.kill(largest, signal.SIGKILL)
+
+
+def _resident(pid: int) -> int:
+    # A process whose first thread has exited shows its memory only under the others.
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            if size := _bytes(f"/proc/{pid}/task/{thread}/status", (b"RssAnon:", b"RssShmem:", b"VmSwap:")):
+                return size
+    return 0
+
+
+def _bytes(path: str, fields: tuple[bytes, ...]) -> int:
+    try:
+        with open(path, "rb") as lines:
+            return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith(fields))
+    except OSError:
+        return 0
+
+
+class DiskWatch:
+    """A container writes to a disk that it shares. Its own files are added up only when that disk has filled enough."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = self._allowance = limit
+        self._written = 0
+        # A file's clock is coarser than this one.
+        self._since = time.time() - 0.02
+        self._free = self._free_now()
+
+    def is_exceeded(self) -> bool:
+        before, self._free = self._free, self._free_now()
+        self._allowance -= max(0, before - self._free)
+        if self._allowance >= 0:
+            return False
+        earlier = self._written
+        found = files.walk("/", strict=False)
+        self._written = sum(status.st_blocks * 512 for _, status in found if status.st_ctime >= self._since)
+        self._allowance = max(self._limit - self._written, self._limit // 16)
+        # Only growth is punished, so that a command can still make room.
+        return self._written > max(self._limit, earlier)
+
+    @staticmethod
+    def _free_now() -> int:
+        disk = os.statvfs("/")
+        return disk.f_bfree * disk.f_frsize

@@ -1,0 +1,116 @@
+"""The supervisor. It serves the host's requests until the host hangs up; as it exits, the kernel ends all the rest.
+
+A request is two descriptors: a file that holds an operation's name and arguments, and a socket for the answers.
+An answer is a number, which is 0 or an errno, and any descriptors.
+"""
+
+from __future__ import annotations
+
+import array
+import errno
+import marshal
+import os
+import select
+import signal
+import socket
+from contextlib import suppress
+
+from . import files, limits, processes
+
+
+class Supervisor:
+    def __init__(self, control: socket.socket) -> None:
+        self._control = control
+        self._limits = limits.Limits()
+        # Each running command's socket, on which its exit code is due.
+        self._commands: dict[int, socket.socket] = {}
+        self._has_children = False
+
+    def serve(self) -> None:
+        woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        while True:
+            poll = select.poll()
+            for source in (woken, self._control, *self._commands.values()):
+                poll.register(source, select.POLLIN)
+            ready = dict(poll.poll(limits.INTERVAL * 1000 if self._has_children else None))
+            for pid, channel in list(self._commands.items()):
+                if channel.fileno() in ready:
+                    # The host has stopped waiting.
+                    processes.end_session(pid)
+                    self._commands.pop(pid).close()
+            if woken in ready:
+                os.read(woken, 4096)
+            if self._control.fileno() in ready and not self._answer():
+                return
+            self._reap(os.WNOHANG)
+            self._limits.watch()
+
+    def _answer(self) -> bool:
+        message, attached, _, _ = self._control.recvmsg(1, socket.CMSG_SPACE(8), socket.MSG_CMSG_CLOEXEC)
+        if not message:
+            return False
+        request, reply = array.array("i", attached[0][2])
+        channel = socket.socket(fileno=reply)
+        with open(request, "rb") as file:
+            name, arguments = marshal.loads(file.read())
+        try:
+            descriptors = self._perform(name, arguments, channel)
+        except (OSError, ValueError) as error:
+            _send(channel, getattr(error, "errno", None) or errno.EINVAL, [])
+        else:
+            _send(channel, 0, descriptors)
+        if channel not in self._commands.values():
+            channel.close()
+        return True
+
+    def _perform(self, name: str, arguments: tuple, channel: socket.socket) -> list[int]:
+        if name == "spawn":
+            pid, pipes = processes.spawn(self._limits.apply, *arguments)
+            self._commands[pid] = channel
+            return pipes
+        if name == "socket":
+            return [socket.socket(*arguments).detach()]
+        if name == "limit":
+            self._limits = limits.Limits(*arguments)
+            return []
+        if name == "end_processes":
+            processes.end_all()
+            self._reap(0)
+            return []
+        return files.OPERATIONS[name](*arguments) or []
+
+    def _reap(self, flags: int) -> None:
+        self._has_children = True
+        try:
+            while (ended := os.waitpid(-1, flags))[0]:
+                if channel := self._commands.pop(ended[0], None):
+                    _send(channel, processes.exit_code(ended[1]), [])
+                    channel.close()
+        except ChildProcessError:
+            self._has_children = False
+
+
+def _send(channel: socket.socket, number: int, descriptors: list[int]) -> None:
+    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))] if descriptors else []
+    with suppress(ConnectionError):
+        channel.sendmsg([b"%d" % number], rights)
+    for descriptor in descriptors:
+        os.close(descriptor)
+
+
+def main(door: str) -> None:
+    """`door` is the number of an inherited socket, or the path of one to connect to."""
+    # Commands share this process's user. They can neither trace it nor, while it has no handlers, signal it.
+    processes.set_dumpable(False)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.umask(0o022)
+    if door.isdigit():
+        control = socket.socket(fileno=int(door))
+        control.set_inheritable(False)
+    else:
+        control = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        control.connect(door)
+    Supervisor(control).serve()
+    os._exit(0)
