@@ -40,12 +40,22 @@ def evaluation_samples(spec: RunSpec, tasks: Mapping[str, TaskSet]) -> list[Samp
     if options.every is None:
         return []
     temperature = spec.sampling.temperature if options.temperature is None else options.temperature
-    return [
-        Sample(name, index, task, options.rollouts, temperature, derive_seed(spec.seed, "evaluation", name, index))
-        for name, task_set in tasks.items()
+    samples = []
+    for source in spec.sources:
         # In hash order, so that a sorted file does not give one kind of task only.
-        for index, task in enumerate(sorted(task_set.held_out, key=lambda task: task.fingerprint)[: options.max_tasks])
-    ]
+        chosen = sorted(tasks[source.name].held_out, key=lambda task: task.fingerprint)[: options.max_tasks]
+        for index, task in enumerate(chosen):
+            seed = derive_seed(spec.seed, "evaluation", source.name, index)
+            # As at step 0, so that a task meets the same arm each time.
+            for harness in (source.arm_for(spec.seed, 0, task.id), *(arm.name for arm in source.held_out_arms)):
+                samples.append(Sample(source.name, index, task, options.rollouts, temperature, seed, harness))
+    return samples
+
+
+def evaluation_set(spec: RunSpec, sample: Sample) -> str:
+    """What its score is logged under: its source, and its harness too if that is held out."""
+    held_out = [arm.name for source in spec.sources if source.name == sample.source for arm in source.held_out_arms]
+    return f"{sample.source}/{sample.harness}" if sample.harness in held_out else sample.source
 
 
 async def roll_out_all(rollouts: Rollouts, samples: list[Sample], report: Callable[[int, int], None]) -> list[Group]:

@@ -30,11 +30,33 @@ class Registry:
         return resolve_name(self.paths[name])
 
 
-TOOLS = Registry("rollhouse.tools", "tool", {"calc": "runtime.harness.calculator:Calculator"})
+TOOLS = Registry(
+    "rollhouse.tools",
+    "tool",
+    {
+        "calc": "runtime.harness.calculator:Calculator",
+        "bash": "runtime.harness.tools.shell:Bash",
+        "apply_patch": "runtime.harness.tools.patch:ApplyPatch",
+        "read_file": "runtime.harness.tools.files:ReadFile",
+        "write_file": "runtime.harness.tools.files:WriteFile",
+        "edit_file": "runtime.harness.tools.files:EditFile",
+        "grep": "runtime.harness.tools.shell:Grep",
+        "glob": "runtime.harness.tools.shell:Glob",
+        "todo": "runtime.harness.tools.planning:Todo",
+        "subagent": "runtime.harness.tools.planning:SubAgent",
+    },
+)
 TOOL_FORMATS = Registry(
     "rollhouse.tool_formats",
     "tool-call format",
-    {"plain": "runtime.rollout.tool_formats:PlainFormat", "hermes": "runtime.rollout.tool_formats:HermesFormat"},
+    {
+        "plain": "runtime.rollout.formats.plain:PlainFormat",
+        # The loader puts another in its place if the model's template has one.
+        "auto": "runtime.rollout.formats.plain:PlainFormat",
+        "hermes": "runtime.rollout.formats.tagged:HermesFormat",
+        "qwen3-coder": "runtime.rollout.formats.tagged:QwenCoderFormat",
+        "granite": "runtime.rollout.formats.tagged:GraniteFormat",
+    },
 )
 ENVIRONMENTS = Registry(
     "rollhouse.environments",
@@ -61,6 +83,7 @@ RULES = Registry(
         "overlong": "runtime.credit.rules:Overlong",
         "infrastructure_failure": "runtime.credit.rules:InfrastructureFailure",
         "regex": "runtime.credit.rules:Regex",
+        "guard": "runtime.harness.guard:Guard",
         "function": "runtime.credit.rules:OwnFunction",
         "judge": "runtime.credit.rules:ModelJudge",
     },

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import dropwhile
 from math import isfinite
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import Annotated, Any, Literal, Protocol, TypeVar
 
 from pydantic import Field
 
@@ -16,6 +16,13 @@ from runtime.tasks.task import Task
 T_co = TypeVar("T_co", covariant=True)
 # NumPy arrays that only the trainer needs. A trajectory file leaves them out.
 Arrays = Annotated[list[Any], Field(exclude=True)]
+# Why a Context was opened. Of an outside agent's, all that is known is whether they share a task with an earlier one.
+Cause = Literal["start", "sub-agent", "truncation", "compaction", "rewritten history", "new dialogue"]
+GUARD = "guard"
+
+
+def is_guard(rule_key: str) -> bool:
+    return rule_key.startswith(f"{GUARD}:")
 
 
 class Ref(Protocol[T_co]):
@@ -29,6 +36,8 @@ class StopReason(StrEnum):
     TOKEN_LIMIT = "token_limit"  # A turn with no tool call, cut off at `max_new_tokens`.
     TURN_LIMIT = "turn_limit"
     CONTEXT_LIMIT = "context_limit"
+    BAD_CALLS = "bad_calls"  # Too many turns in a row had a faulty call.
+    AGENT_EXIT = "agent_exit"  # An outside agent exited with an error. What it left is still graded.
     EARLY_STOP = "early_stop"  # A penalty halted it.
     TIMEOUT = "timeout"
     ERROR = "error"  # A tool or the environment failed; the model is not to blame.
@@ -47,6 +56,16 @@ class VersionSpan:
     length: int
 
 
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A tool call that could be read."""
+
+    name: str
+    arguments: dict[str, Any]
+    # The guard kept it from running.
+    blocked: bool = False
+
+
 @dataclass(slots=True)
 class Segment:
     """One turn. Only the model's own turns were sampled, and only they carry loss."""
@@ -63,6 +82,7 @@ class Segment:
     token_ends: list[int] = field(default_factory=list)
     # For each sampled token, the ids that it was drawn from. Empty if that was the whole vocabulary.
     candidates: Arrays = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
 
     def offset_of(self, token: int) -> int:
         return self.token_ends[token - 1] if token else 0
@@ -84,6 +104,7 @@ class Context:
     segments: list[Segment] = field(default_factory=list)
     # Runs of [position, layer, slot], which laid end to end give each token's experts when it was first computed.
     routes: Arrays = field(default_factory=list)
+    cause: Cause = "start"
 
     @property
     def tokens(self) -> list[int]:
@@ -138,6 +159,8 @@ class Sequence:
     reward: Reward
     # By each rule's key.
     findings: dict[str, Finding] = field(default_factory=dict)
+    # The Context with the latest turn. A sub-agent's is opened after its parent's, but ends first.
+    last_context: int = -1
 
     @property
     def segments(self) -> list[Segment]:
@@ -145,7 +168,7 @@ class Sequence:
 
     def as_rollout(self, task: Task, source: str) -> Rollout:
         """From what is stored alone, so that grading it again later sees just what training did."""
-        segments = self.contexts[-1].segments if self.contexts else []
+        segments = self.contexts[self.last_context].segments if self.contexts else []
         turns = list(dropwhile(lambda segment: not segment.sampled, segments))
         has_reply = bool(turns) and self.stop_reason in (StopReason.ANSWERED, StopReason.TOKEN_LIMIT)
         return Rollout(
@@ -192,6 +215,8 @@ class SequenceSummary:
     rule_errors: dict[str, str]
     # All tokens of each Context.
     context_tokens: list[int] = field(default_factory=list)
+    # The first thing that the guard saw.
+    evidence: str = ""
 
     @property
     def turns(self) -> int:
@@ -217,6 +242,7 @@ class SequenceSummary:
             hits={key: found.spans for key, found in sequence.findings.items() if not found.error},
             rule_errors={key: found.error for key, found in sequence.findings.items() if found.error},
             context_tokens=[sum(len(s.tokens) for s in context.segments) for context in sequence.contexts],
+            evidence=next((h.note for key, f in sequence.findings.items() if is_guard(key) for h in f.hits), ""),
         )
 
 

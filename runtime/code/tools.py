@@ -26,7 +26,7 @@ class RemoteTool:
 
     @classmethod
     def of(cls, schema: dict[str, Any], send: Callable[[dict[str, Any]], Awaitable[str]]) -> "RemoteTool":
-        return cls(ToolSchema(**schema, example=", ".join(schema["parameters"].get("properties", {}))), send)
+        return cls(ToolSchema.of(**schema), send)
 
     async def call(self, arguments: dict[str, Any]) -> str:
         return await self.send(arguments)

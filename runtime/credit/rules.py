@@ -124,9 +124,9 @@ class Regex(Rule):
 
     @field_validator("pattern")
     @classmethod
-    def _compiles(cls, pattern: str) -> str:
+    def check_pattern(cls, pattern: str) -> str:
         try:
-            matches_anything = _compile(pattern).search("")
+            matches_anything = compile_pattern(pattern).search("")
         except re2.error as error:
             problem = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
             raise ValueError(f"RE2 cannot use this pattern: {problem}.") from None
@@ -135,7 +135,7 @@ class Regex(Rule):
         return pattern
 
     def find(self, sequence: Sequence) -> list[Hit]:
-        pattern = _compile(self.pattern)
+        pattern = compile_pattern(self.pattern)
         return [
             Hit(c, s, match.span())
             for c, s, segment in _segments(sequence)
@@ -145,7 +145,7 @@ class Regex(Rule):
         ]
 
 
-def _compile(pattern: str) -> Any:
+def compile_pattern(pattern: str) -> Any:
     options = re2.Options()
     options.log_errors = False
     return re2.compile(pattern, options)

@@ -18,7 +18,10 @@ class Episode(Protocol):
 
 
 class Environment(Protocol):
-    """Made as `Environment(spec)`, which must be cheap: it is also made just to check tasks."""
+    """Made as `Environment(spec)`, which must be cheap: it is also made just to check tasks.
+
+    It may also have `async start()` and `async aclose()`, `schemas` of its own tools, and `needs_sandbox`.
+    """
 
     def check(self, task: Task) -> str | None:
         """Why this task could never be graded, if so. It is asked before a run starts."""

@@ -1,4 +1,5 @@
 from runtime.errors import ArgumentError, ToolError
+from runtime.harness.history import COMPACT_REQUEST, History
 from runtime.harness.protocol import (
     ChatGateway,
     ContextFull,
@@ -6,49 +7,96 @@ from runtime.harness.protocol import (
     Reply,
     Tool,
     ToolCall,
+    ToolSchema,
+    find_fault,
     with_system_text,
 )
-from runtime.spec.sources import HarnessSpec
-from runtime.trajectory import CallFault, StopReason
+from runtime.spec.harness import HarnessSpec
+from runtime.trajectory import CallFault, Cause, StopReason
 
 
 class Agent:
     """Asks the model, runs its calls, and repeats until it answers. A bad call gets a short error as its result."""
 
-    def __init__(self, spec: HarnessSpec, tools: list[Tool], gateway: ChatGateway) -> None:
-        self._spec = spec
-        self._tools = {tool.schema.name: tool for tool in tools}
-        self._gateway = gateway
-        # What has followed the prompt.
+    def __init__(
+        self,
+        spec: HarnessSpec,
+        tools: list[Tool],
+        gateway: ChatGateway,
+        max_context: int | None = None,
+        cwd: str | None = None,
+    ) -> None:
+        self._spec, self._gateway, self._max_context, self._cwd = spec, gateway, max_context, cwd
+        self._tools: dict[str, Tool] = {}
+        self._schemas: list[ToolSchema] = []
+        self.offer(tools)
+        # What has followed the prompt, whatever was cut from the model's view of it.
         self.turns: list[Message] = []
+        self.answer = ""
 
-    async def run(self, prompt: list[Message]) -> StopReason:
-        opening = self._opening(prompt)
-        schemas = [tool.schema for tool in self._tools.values()]
+    def offer(self, tools: list[Tool]) -> None:
+        self._tools |= {tool.schema.name: tool for tool in tools}
+        self._schemas = [tool.schema for tool in self._tools.values()]
+
+    async def run(self, prompt: list[Message], cause: Cause | None = None) -> StopReason:
+        history = History(self._opening(prompt), cause)
         for _ in range(self._spec.max_turns):
             try:
-                reply = await self._gateway.chat([*opening, *self.turns], schemas)
+                reply = await self._ask(history)
             except ContextFull:
                 return StopReason.CONTEXT_LIMIT
-            self.turns.append(reply.message)
-            if not reply.calls:
-                return StopReason.TOKEN_LIMIT if reply.truncated else StopReason.ANSWERED
             results = [self._shorten(await self._call(reply, call)) for call in reply.calls]
-            self.turns += [{"role": "tool", "content": result} for result in results]
+            exchange = [reply.message, *({"role": "tool", "content": result} for result in results)]
+            self.turns += exchange
+            if not reply.calls:
+                self.answer = reply.prose
+                return StopReason.TOKEN_LIMIT if reply.truncated else StopReason.ANSWERED
+            history.add(exchange, reply.prompt_tokens + reply.sampled_tokens)
         return StopReason.TURN_LIMIT
 
+    async def delegate(self, task: str, without: str) -> str:
+        """Runs a sub-agent: a new dialogue, with the same tools but one, in the same sandbox."""
+        tools = [tool for name, tool in self._tools.items() if name != without]
+        helper = Agent(self._spec, tools, self._gateway, self._max_context, self._cwd)
+        ending = await helper.run([{"role": "user", "content": task}], "sub-agent")
+        return helper.answer or f"The sub-agent gave no answer ({ending})."
+
+    async def _ask(self, history: History) -> Reply:
+        manages = self._spec.context != "keep"
+        if manages and self._max_context and history.fills(self._spec.context_share * self._max_context):
+            await self._make_room(history)
+        while True:
+            try:
+                return await self._gateway.chat(history.messages, self._schemas, history.cause)
+            except ContextFull:
+                # One result can take a dialogue from under the mark to over the limit.
+                if not (manages and history.truncate()):
+                    raise
+
+    async def _make_room(self, history: History) -> None:
+        if self._spec.context == "compact":
+            try:
+                request = [*history.messages, {"role": "user", "content": COMPACT_REQUEST}]
+                summary = (await self._gateway.chat(request, self._schemas)).prose
+            except ContextFull:
+                summary = ""
+            if summary:
+                history.compact(summary)
+                return
+        history.truncate()
+
     def _opening(self, prompt: list[Message]) -> list[Message]:
-        messages = with_system_text(prompt, self._spec.system_prompt, first=True)
+        system = self._spec.system_prompt
+        messages = with_system_text(prompt, system and system.replace("{cwd}", self._cwd or "{cwd}"), first=True)
         start = 1 if messages[0]["role"] == "system" else 0
         return [*messages[:start], *(turn.model_dump() for turn in self._spec.example), *messages[start:]]
 
     async def _call(self, reply: Reply, call: ToolCall) -> str:
-        if call.problem:
-            self._gateway.report_fault(reply, CallFault.MALFORMED)
-            return f"Error: {call.problem}"
-        if call.name not in self._tools:
-            self._gateway.report_fault(reply, CallFault.UNKNOWN_TOOL)
-            return f"Error: there is no tool named {call.name}. Use one of: {', '.join(self._tools)}."
+        if found := find_fault(call, self._schemas):
+            self._gateway.report_fault(reply, found[0])
+            return found[1]
+        if call.blocked is not None:
+            return call.blocked
         try:
             return await self._tools[call.name].call(call.arguments)
         except ToolError as error:

@@ -1,7 +1,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from runtime.trajectory import CallFault
+from runtime.trajectory import CallFault, Cause, StopReason
 
 # As in the OpenAI chat format: a `role` and its `content`.
 Message = dict[str, Any]
@@ -21,6 +21,13 @@ class ContextFull(Exception):
     """The dialogue has no room for another model turn."""
 
 
+class Stop(Exception):
+    """The episode has met one of its limits. It passes through sub-agents, and ends them all."""
+
+    def __init__(self, reason: StopReason) -> None:
+        self.reason = reason
+
+
 @dataclass(frozen=True)
 class ToolSchema:
     name: str
@@ -28,6 +35,10 @@ class ToolSchema:
     parameters: dict[str, Any]  # JSON Schema.
     # A call's arguments as the plain format writes them, to show to the model.
     example: str = "..."
+
+    @classmethod
+    def of(cls, name: str, description: str, parameters: dict[str, Any]) -> "ToolSchema":
+        return cls(name, description, parameters, ", ".join(parameters.get("properties", {})))
 
 
 class Tool(Protocol):
@@ -42,6 +53,8 @@ class ToolCall:
     arguments: dict[str, Any] = field(default_factory=dict)
     # Why the call could not be read, if it could not.
     problem: str | None = None
+    # What the guard answers in place of running it.
+    blocked: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,11 @@ class Reply:
     text: str
     calls: list[ToolCall]
     truncated: bool
+    # The parts of `text` that are not calls.
+    reasoning: str = ""
+    prose: str = ""
+    prompt_tokens: int = 0
+    sampled_tokens: int = 0
 
     @property
     def message(self) -> Message:
@@ -56,7 +74,27 @@ class Reply:
 
 
 class ChatGateway(Protocol):
-    async def chat(self, messages: list[Message], tools: list[ToolSchema]) -> Reply: ...
+    async def chat(
+        self,
+        messages: list[Message],
+        tools: list[ToolSchema],
+        cause: Cause | None = None,
+        max_tokens: int | None = None,
+    ) -> Reply:
+        """`cause` is recorded if the request opens a Context."""
 
     def report_fault(self, reply: Reply, fault: CallFault) -> None:
         """Marks the turn that gave `reply`, so that metrics and rules can find it."""
+
+
+def find_fault(call: ToolCall, tools: list[ToolSchema]) -> tuple[CallFault, str] | None:
+    """What is wrong with a call whatever its tool would make of it, and the short error that the model gets."""
+    if call.problem:
+        return CallFault.MALFORMED, f"Error: {call.problem}"
+    schema = next((tool for tool in tools if tool.name == call.name), None)
+    if schema is None:
+        names = ", ".join(tool.name for tool in tools)
+        return CallFault.UNKNOWN_TOOL, f"Error: there is no tool named {call.name[:80]}. Use one of: {names}."
+    if missing := [name for name in schema.parameters.get("required", []) if name not in call.arguments]:
+        return CallFault.MALFORMED, f"Error: {call.name} needs {', '.join(missing)}."
+    return None

@@ -40,9 +40,8 @@ class Bench:
         self.report("Reading the tasks", 0, 0)
         return await load_sources(self.spec, self.order.dataset_urls)
 
-    def watching(self, source: str) -> tuple[Binding, ...]:
+    def watching(self, source: str, harness: str) -> tuple[Binding, ...]:
         """The run's rules that are on, but only to count their hits."""
-        harness = next(own.harness.name for own in self.spec.sources if own.name == source)
         covering = (b for b in self.spec.penalties if b.rule and b.mode != "off" and b.covers(source, harness))
         return tuple(binding.model_copy(update={"mode": "monitor"}) for binding in covering)
 

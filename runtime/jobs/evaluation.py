@@ -20,7 +20,6 @@ async def evaluate(bench: Bench, options: EvaluationOptions) -> dict[str, Any]:
     if not tasks:
         raise InputError(f"'{source.name}' holds no task out. Choose another split, or another dataset.")
     temperature = spec.sampling.temperature if options.temperature is None else options.temperature
-    bindings = bench.watching(source.name)
     # Seeds come from the task alone, so that two checkpoints meet the same luck.
     samples = [
         Sample(
@@ -30,8 +29,8 @@ async def evaluate(bench: Bench, options: EvaluationOptions) -> dict[str, Any]:
             options.rollouts,
             temperature,
             derive_seed(task.id, task.fingerprint),
-            source.harness.name,
-            bindings,
+            harness := source.arm_for(0, 0, task.id),
+            bench.watching(source.name, harness),
         )
         for n, task in enumerate(sorted(tasks, key=lambda task: task.fingerprint)[: options.max_tasks])
     ]
@@ -42,7 +41,9 @@ async def evaluate(bench: Bench, options: EvaluationOptions) -> dict[str, Any]:
             "task": (task := group.sample.task).id,
             "fingerprint": task.fingerprint,
             "prompt": task.messages,
-            "rollouts": [transcript(await s.payload.fetch(), task, source.name, bindings) for s in group.sequences],
+            "rollouts": [
+                transcript(await s.payload.fetch(), task, source.name, group.sample.bindings) for s in group.sequences
+            ],
         }
         for group in groups
     ]

@@ -99,14 +99,17 @@ def _source(source: SourceSpec) -> tuple[Any, ...]:
     grader = ", ".join(environment.reward) or (
         f"{environment.match} match" if environment.kind == "answer" else environment.kind
     )
-    return source.name, f"{source.weight:g}", tasks or data.builtin, grader, ", ".join(source.harness.tools) or "none"
+    return source.name, f"{source.weight:g}", tasks or data.builtin, grader, ", ".join(source.tools) or "none"
 
 
 def _prompting(source: SourceSpec) -> str:
-    harness = source.harness.model_dump(mode="json", include={"system_prompt", "example", "tool_format"})
-    if not (harness["system_prompt"] or harness["example"] or source.harness.tools):
-        return ""
-    return f"It saw the tasks of `{source.name}` with:\n\n````yaml\n{dump_yaml(harness)}````"
+    shown = [
+        harness.model_dump(mode="json", include={"system_prompt", "example", "tool_format"})
+        for harness in source.harnesses
+        if harness.system_prompt or harness.example or harness.tools
+    ]
+    blocks = "\n\n".join(f"````yaml\n{dump_yaml(harness)}````" for harness in shown)
+    return blocks and f"It saw the tasks of `{source.name}` with:\n\n{blocks}"
 
 
 def _table(header: list[str], rows: list[Any]) -> str:

@@ -9,6 +9,7 @@ from runtime.archive import StepArchive
 from runtime.code.pool import CodePool
 from runtime.credit.verdicts import PASS_THRESHOLD
 from runtime.environments.loading import load_environment
+from runtime.errors import InputError
 from runtime.jobs.bench import Bench
 from runtime.jobs.order import RegradeOptions, StoredRollout
 from runtime.trajectory import StopReason
@@ -44,11 +45,15 @@ async def regrade(bench: Bench, options: RegradeOptions) -> dict[str, Any]:
     try:
         await pool.start()
         environment = await load_environment(source.environment, pool)
+        if getattr(environment, "needs_sandbox", False):
+            raise InputError("This environment grades what is left in a sandbox, and that is not stored.")
         remaining = iter(options.rollouts)
         while some := list(islice(remaining, AT_ONCE)):
             bench.report("Grading", counts.total(), len(options.rollouts))
             await asyncio.gather(*map(regrade_one, some))
         environment.close()
+        if close := getattr(environment, "aclose", None):
+            await close()
     finally:
         pool.close()
     disagreements.sort(key=lambda entry: (entry["change"] == "another score", -entry["step"], entry["id"]))

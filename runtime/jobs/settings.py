@@ -16,10 +16,12 @@ def for_one_source(spec: RunSpec, source: str | None, overrides: dict[str, Any])
     chosen = sources[source] if source else spec.sources[0]
     values = spec.model_dump(mode="json")
     values["sources"] = [chosen.model_dump(mode="json") | {"weight": 1.0}]
+    if "harness" in overrides:
+        values["sources"][0] |= {"arms": [], "held_out_arms": []}
     values["penalties"] = [
         binding.model_dump(mode="json") | {"sources": [], "harnesses": []}
         for binding in spec.penalties
-        if binding.covers(chosen.name, chosen.harness.name)
+        if any(binding.covers(chosen.name, harness.name) for harness in chosen.harnesses)
     ]
     own = type(chosen).model_fields
     return apply_overrides(values, {f"sources.0.{k}" if k.split(".")[0] in own else k: v for k, v in overrides.items()})

@@ -21,11 +21,12 @@ async def try_out(bench: Bench, options: TrialOptions) -> dict[str, Any]:
             options.rollouts,
             spec.sampling.temperature,
             derive_seed(spec.seed, "trial", source.name, index),
-            source.harness.name,
-            bench.watching(source.name),
+            harness.name,
+            bench.watching(source.name, harness.name),
         )
         for source in spec.sources
         for index, task in enumerate(tasks[source.name].train[: options.tasks])
+        for harness in source.harnesses
     ]
     shown = []
     async with bench.host() as host:
@@ -36,6 +37,7 @@ async def try_out(bench: Bench, options: TrialOptions) -> dict[str, Any]:
             shown.append(
                 {
                     "source": sample.source,
+                    "harness": sample.harness,
                     "task": sample.task.id,
                     "answer": None if sample.task.answer is None else str(sample.task.answer),
                     "prompt": host.tokenizer.decode([token for segment in opening for token in segment.tokens]),

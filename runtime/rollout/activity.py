@@ -1,5 +1,6 @@
 """What each rollout in flight is waiting for."""
 
+import asyncio
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,9 +19,14 @@ class Activity:
     # So far: the tokens that it has sampled in finished turns, and the length of its longest Context.
     generated: int = 0
     context_tokens: int = 0
+    deadline: asyncio.Timeout | None = None
 
     def now(self, awaits: Awaited, detail: str = "") -> None:
         self.awaits, self.detail = awaits, detail
+
+    def overlook(self, seconds: float) -> None:
+        if self.deadline and not self.deadline.expired() and (when := self.deadline.when()) is not None:
+            self.deadline.reschedule(when + seconds)
 
     def report(self) -> Waiting:
         sample = self.sample

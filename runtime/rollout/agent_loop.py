@@ -1,54 +1,34 @@
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from traceback import format_exc
 
 from runtime.code.pool import CodeError
+from runtime.code.tools import check_distinct
 from runtime.credit.detection import Detector
-from runtime.environments.protocol import Environment
+from runtime.environments.protocol import Environment, Episode
+from runtime.environments.sandbox.opening import open_sandbox
+from runtime.environments.sandbox.protocol import Sandbox
 from runtime.errors import InputError
 from runtime.harness.agent import Agent
-from runtime.harness.protocol import Message, Reply, Tool, ToolSchema
+from runtime.harness.guard import blocker
+from runtime.harness.protocol import ChatGateway, Message, Stop, Tool
+from runtime.harness.tools.base import Desk, needs_sandbox, place
 from runtime.inference.protocol import EngineError, InferenceEngine
 from runtime.rollout.activity import Activity, WatchedTool
 from runtime.rollout.chat import ChatFormat
+from runtime.rollout.command import run_command
 from runtime.rollout.gateway import Gateway
-from runtime.spec.penalties import EarlyStop, Rule
+from runtime.rollout.supervision import SupervisedGateway
+from runtime.rollout.wire.client import WireClient
+from runtime.rollout.wire.door import Door
+from runtime.rollout.wire.server import GatewayServer
+from runtime.spec.harness import HarnessSpec
 from runtime.spec.schema import SamplingSpec
-from runtime.spec.sources import HarnessSpec
+from runtime.spec.sources import EnvironmentSpec
 from runtime.tasks.task import Task
-from runtime.trajectory import CallFault, Finding, Reward, Sample, Sequence, StopReason
-
-
-class _Halted(Exception):
-    def __init__(self, findings: dict[str, Finding]) -> None:
-        self.findings = findings
-
-
-@dataclass(frozen=True)
-class _Watched:
-    """A gateway that refuses another turn once a rule bound to early stop has a hit."""
-
-    gateway: Gateway
-    detector: Detector
-    rules: list[Rule]
-    activity: Activity
-
-    async def chat(self, messages: list[Message], tools: list[ToolSchema]) -> Reply:
-        if self.rules and self.gateway.contexts:
-            self.activity.now("rules")
-            so_far = Sequence(self.gateway.contexts, StopReason.EARLY_STOP, Reward(0.0))
-            sample = self.activity.sample
-            findings = await self.detector.examine(self.rules, so_far, sample.task, sample.source)
-            if any(finding.hits for finding in findings.values()):
-                raise _Halted(findings)
-        self.activity.now("model")
-        reply = await self.gateway.chat(messages, tools)
-        self.activity.generated = sum(len(s.logprobs) for c in self.gateway.contexts for s in c.segments)
-        self.activity.context_tokens = max(len(context.tokens) for context in self.gateway.contexts)
-        return reply
-
-    def report_fault(self, reply: Reply, fault: CallFault) -> None:
-        self.gateway.report_fault(reply, fault)
+from runtime.trajectory import Reward, Sample, Sequence, StopReason
 
 
 @dataclass(frozen=True)
@@ -63,22 +43,39 @@ class AgentLoop:
     environment: Environment
     detector: Detector = field(default_factory=Detector)
     in_flight: set[Activity] = field(default_factory=set)
+    environment_spec: EnvironmentSpec = field(default_factory=EnvironmentSpec)
+    server: GatewayServer = field(default_factory=GatewayServer)
+
+    @property
+    def needs_sandbox(self) -> bool:
+        return bool(self.harness.command) or any(map(needs_sandbox, self.tools))
 
     async def run(self, sample: Sample, seed: int) -> Sequence:
         self.in_flight.add(activity := Activity(sample))
         try:
-            return await self._run(sample, seed, activity)
+            return await self._run(sample, self._supervise(activity, seed))
         finally:
             self.in_flight.remove(activity)
 
-    async def _run(self, sample: Sample, seed: int, activity: Activity) -> Sequence:
-        gateway = Gateway(self.engine, self.chat_format, self.limits, sample.temperature, seed)
-        findings: dict[str, Finding] = {}
+    async def converse(self, messages: list[Message], task: Task, temperature: float, seed: int) -> list[Message]:
+        """What the agent does next in a dialogue, ungraded. `task` only sets the environment up."""
+        gateway = self._supervise(Activity(Sample("", 0, task, 1, temperature, seed)), seed)
+        async with self._set_up(task) as (episode, sandbox):
+            await self._interact(messages, episode, sandbox, gateway)
+        return gateway.so_far(StopReason.ANSWERED, Reward(0.0)).as_rollout(task, "").completion
+
+    def _supervise(self, activity: Activity, seed: int) -> SupervisedGateway:
+        sample = activity.sample
+        guard = blocker(sample.bindings)
+        gateway = Gateway(self.engine, self.chat_format, self.limits, sample.temperature, seed, guard)
+        return SupervisedGateway(gateway, self.harness, self.detector, activity)
+
+    async def _run(self, sample: Sample, gateway: SupervisedGateway) -> Sequence:
+        activity = gateway.activity
         try:
             async with asyncio.timeout(self.harness.timeout) as deadline:
-                stop_reason, reward = await self._attempt(sample, gateway, activity)
-        except _Halted as halt:
-            stop_reason, reward, findings = StopReason.EARLY_STOP, Reward(0.0), halt.findings
+                activity.deadline = deadline
+                stop_reason, reward = await self._attempt(sample, gateway)
         except (EngineError, InputError):
             raise  # Every other rollout would meet it too.
         except CodeError as error:
@@ -90,30 +87,50 @@ class AgentLoop:
                 stop_reason, reward = StopReason.TIMEOUT, Reward.invalid(cause)
             else:
                 stop_reason, reward = StopReason.ERROR, Reward.invalid(f"{type(error).__name__}: {error}", format_exc())
-        sequence = Sequence(gateway.contexts, stop_reason, reward)
+        finally:
+            activity.deadline = None
+        sequence, findings = gateway.so_far(stop_reason, reward), gateway.findings
         rules = [binding.rule for binding in sample.bindings if binding.rule and binding.rule.key not in findings]
         activity.now("rules")
         sequence.findings = findings | await self.detector.examine(rules, sequence, sample.task, sample.source)
         return sequence
 
-    async def _attempt(self, sample: Sample, gateway: Gateway, activity: Activity) -> tuple[StopReason, Reward]:
-        stoppers = [
-            b.rule for b in sample.bindings if b.rule and b.mode == "active" and isinstance(b.strategy, EarlyStop)
-        ]
-        watched = _Watched(gateway, self.detector, stoppers, activity)
-        async with self.environment.episode(sample.task) as episode:
-            tools: list[Tool] = [WatchedTool(tool, activity) for tool in (*self.tools, *episode.tools)]
-            stop_reason = await Agent(self.harness, tools, watched).run(sample.task.messages)
-            if not any(segment.sampled for context in gateway.contexts for segment in context.segments):
+    async def _attempt(self, sample: Sample, gateway: SupervisedGateway) -> tuple[StopReason, Reward]:
+        async with self._set_up(sample.task) as (episode, sandbox):
+            stop_reason = await self._interact(sample.task.messages, episode, sandbox, gateway)
+            ungraded = gateway.so_far(stop_reason, Reward(0.0))
+            if stop_reason is StopReason.EARLY_STOP:
+                return stop_reason, ungraded.reward
+            if not any(segment.sampled for segment in ungraded.segments):
                 return stop_reason, Reward.invalid("the prompt is longer than sampling.max_context")
-            activity.now("grader")
-            ungraded = Sequence(gateway.contexts, stop_reason, Reward(0.0))
+            gateway.activity.now("grader")
             return stop_reason, await episode.grade(ungraded.as_rollout(sample.task, sample.source))
 
-    async def converse(self, messages: list[Message], task: Task, temperature: float, seed: int) -> list[Message]:
-        """What the agent does next in a dialogue, ungraded. `task` only sets the environment up."""
-        gateway = Gateway(self.engine, self.chat_format, self.limits, temperature, seed)
-        async with self.environment.episode(task) as episode:
-            agent = Agent(self.harness, [*self.tools, *episode.tools], gateway)
-            await agent.run(messages)
-        return agent.turns
+    @asynccontextmanager
+    async def _set_up(self, task: Task) -> AsyncIterator[tuple[Episode, Sandbox | None]]:
+        """A harness that needs a sandbox gets an empty one, if the task brings none."""
+        async with AsyncExitStack() as stack:
+            episode = await stack.enter_async_context(self.environment.episode(task))
+            sandbox = getattr(episode, "sandbox", None)
+            if sandbox is None and self.needs_sandbox:
+                sandbox = await stack.enter_async_context(open_sandbox(self.environment_spec))
+            yield episode, sandbox
+
+    async def _interact(
+        self, prompt: list[Message], episode: Episode, sandbox: Sandbox | None, gateway: SupervisedGateway
+    ) -> StopReason:
+        harness, door = self.harness, Door(gateway, self.chat_format)
+        try:
+            if harness.command and sandbox:
+                if episode.tools:
+                    raise InputError(f"The harness '{harness.name}' is a command, and cannot use this task's tools.")
+                return await run_command(harness.command, prompt, sandbox, door, self.server)
+            speaker: ChatGateway = gateway if harness.protocol == "direct" else WireClient(harness.protocol, door)
+            agent = Agent(harness, [], speaker, self.limits.max_context, sandbox.cwd if sandbox else None)
+            desk = Desk(sandbox, harness.shell_timeout, self.environment_spec.sandbox.timeout, agent.delegate)
+            tools = [*(place(tool, desk) for tool in self.tools), *episode.tools]
+            check_distinct([tool.schema for tool in tools])
+            agent.offer([WatchedTool(tool, gateway.activity) for tool in tools])
+            return await agent.run(prompt)
+        except Stop as stop:
+            return stop.reason

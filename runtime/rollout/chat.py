@@ -1,14 +1,17 @@
 """From messages to tokens, with the model's own chat template. Sampled tokens never pass through here."""
 
+import json
 from bisect import bisect_left
+from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
 from tokenizers.decoders import DecodeStream
 
 from runtime.errors import InputError
-from runtime.harness.protocol import Message, ToolSchema
-from runtime.rollout.tool_formats import ToolFormat
+from runtime.harness.protocol import Message, Reply, ToolCall, ToolSchema
+from runtime.rollout.formats.reasoning import OPEN, split_reasoning
+from runtime.rollout.tool_formats import HermesFormat, ToolFormat, TwoWayFormat
 from runtime.trajectory import Segment
 
 PLACEHOLDER = "rollhouse-model-turn"
@@ -21,6 +24,7 @@ class ChatFormat:
         self.stop_tokens = stop_tokens
         self.tool_format = tool_format
         self._tokenizer = tokenizer
+        self._two_way = tool_format if isinstance(tool_format, TwoWayFormat) else None
 
     def check_tools(self, tools: list[ToolSchema]) -> None:
         probe = [{"role": "user", "content": "?"}]
@@ -48,6 +52,24 @@ class ChatFormat:
             for segment in segments:
                 segment.role = "tool"
         return segments
+
+    def read(self, text: str, tools: list[ToolSchema], truncated: bool) -> Reply:
+        """Calls are looked for only after the reasoning. Reasoning that is never closed is a fault, not an answer."""
+        reasoning, rest = split_reasoning(text, self._opens_reasoning)
+        if rest is None:
+            unclosed = ToolCall("", problem="close your reasoning with </think>, then call a tool or answer.")
+            return Reply(text, [unclosed] if tools and not truncated else [], truncated, reasoning)
+        calls = [_usable(call) for call in self.tool_format.parse(rest, tools)] if tools else []
+        prose = self._two_way.prose(rest, calls) if calls and self._two_way else rest
+        return Reply(text, calls, truncated, reasoning, prose.strip())
+
+    def write(self, prose: str, calls: list[ToolCall]) -> str:
+        """A model turn that an agent gave as text and calls, the way that the model would have written it."""
+        return "\n".join(filter(None, [prose, (self._two_way or HermesFormat()).write(calls) if calls else ""]))
+
+    @cached_property
+    def _opens_reasoning(self) -> bool:
+        return self._render([{"role": "user", "content": "?"}], []).rstrip().endswith(OPEN)
 
     def decode(self, tokens: list[int]) -> str:
         # Other special tokens stay: some formats write their calls with them.
@@ -85,3 +107,12 @@ class ChatFormat:
             Segment(message["role"], message["content"], tokens[start:end])
             for message, start, end in zip(messages, cuts, cuts[1:], strict=False)
         ]
+
+
+def _usable(call: ToolCall) -> ToolCall:
+    """JSON's escapes let a model write what no file, command or database can hold."""
+    try:
+        json.dumps([call.name, call.arguments], ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError):
+        return ToolCall("", problem="the arguments have a number or a character that is not valid.")
+    return call

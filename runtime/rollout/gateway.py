@@ -1,100 +1,149 @@
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
-from runtime.harness.protocol import ContextFull, Message, Reply, ToolSchema
+from runtime.harness.protocol import ContextFull, Message, Reply, ToolCall, ToolSchema
 from runtime.inference.protocol import EngineError, Finish, GenerationRequest, InferenceEngine
 from runtime.rollout.chat import ChatFormat
 from runtime.seeds import derive_seed
 from runtime.spec.schema import SamplingSpec
-from runtime.trajectory import CallFault, Context, Segment, VersionSpan
+from runtime.trajectory import Call, CallFault, Cause, Context, Segment, VersionSpan
+
+T = TypeVar("T")
+# Off the event loop, which all of a host's rollouts share. One thread, because they share a tokenizer too.
+_text_thread = ThreadPoolExecutor(1, "tokenizer")
 
 
-@dataclass
+@dataclass(eq=False)
 class _Dialogue:
     context: Context
-    messages: list[Message]
     tools: list[ToolSchema]
+    messages: list[Message] = field(default_factory=list)
+    # All of the Context's, so that a turn does not gather them again.
+    tokens: list[int] = field(default_factory=list)
+    busy: bool = False
+
+    def leads_to(self, messages: list[Message], tools: list[ToolSchema]) -> bool:
+        known = len(self.messages)
+        return not self.busy and 0 < known < len(messages) and (messages[:known], tools) == (self.messages, self.tools)
 
 
 class Gateway:
     """One Sequence's door to the model: messages on one side, tokens on the other.
 
     A request that extends an earlier dialogue continues its Context, with the sampled tokens kept as they were.
-    Any other request opens a new Context.
+    Any other request opens a new Context. One that fails, or is given up, leaves no trace in either.
     """
 
     def __init__(
-        self, engine: InferenceEngine, chat_format: ChatFormat, limits: SamplingSpec, temperature: float, seed: int
+        self,
+        engine: InferenceEngine,
+        chat_format: ChatFormat,
+        limits: SamplingSpec,
+        temperature: float,
+        seed: int,
+        guard: Callable[[ToolCall], str | None] | None = None,
     ) -> None:
         self._engine, self._format, self._limits = engine, chat_format, limits
-        self._temperature, self._seed = temperature, seed
+        self._temperature, self._seed, self._guard = temperature, seed, guard
         self._dialogues: list[_Dialogue] = []
         self._turns: list[tuple[Reply, Segment]] = []
         self._requests = 0
+        # The first prompt, to show for a rollout that never had a turn.
+        self._unanswered: list[Context] = []
+        self.last_context = -1
 
     @property
     def contexts(self) -> list[Context]:
-        return [dialogue.context for dialogue in self._dialogues]
+        return [dialogue.context for dialogue in self._dialogues] or self._unanswered
 
-    async def chat(self, messages: list[Message], tools: list[ToolSchema]) -> Reply:
-        dialogue = self._continue(messages, tools) or self._open(messages, tools)
-        turn, finish = await self._generate(dialogue.context)
-        calls = self._format.tool_format.parse(turn.text, tools) if tools else []
-        turn.tool_calls = len(calls)
-        reply = Reply(turn.text, calls, truncated=finish is Finish.LENGTH)
-        dialogue.context.segments.append(turn)
-        dialogue.messages.append(reply.message)
+    async def chat(
+        self,
+        messages: list[Message],
+        tools: list[ToolSchema],
+        cause: Cause | None = None,
+        max_tokens: int | None = None,
+    ) -> Reply:
+        dialogue = next((known for known in reversed(self._dialogues) if known.leads_to(messages, tools)), None)
+        dialogue = dialogue or _Dialogue(Context(cause=cause or self._infer_cause(messages)), tools)
+        dialogue.busy = True
+        try:
+            added = await _off_loop(self._tokenise, dialogue, messages)
+            self._unanswered = self._unanswered or [Context(added)]
+            prompt = dialogue.tokens + [token for segment in added for token in segment.tokens]
+            turn, routes, finish = await self._generate(prompt, sum(map(len, dialogue.context.routes)), max_tokens)
+            reply = await _off_loop(self._read, turn, tools, finish, len(prompt))
+        finally:
+            dialogue.busy = False
+        if not dialogue.messages:
+            self._dialogues.append(dialogue)
+        dialogue.messages += [*messages[len(dialogue.messages) :], reply.message]
+        dialogue.tokens += [token for segment in (*added, turn) for token in segment.tokens]
+        dialogue.context.segments += [*added, turn]
+        dialogue.context.routes += routes
+        self.last_context = self._dialogues.index(dialogue)
         self._turns.append((reply, turn))
         return reply
 
     def report_fault(self, reply: Reply, fault: CallFault) -> None:
         next(turn for given, turn in reversed(self._turns) if given is reply).faults.append(fault)
 
-    def _continue(self, messages: list[Message], tools: list[ToolSchema]) -> _Dialogue | None:
-        for dialogue in reversed(self._dialogues):
-            known, last = len(dialogue.messages), dialogue.context.segments[-1]
-            if (
-                last.sampled
-                and len(messages) > known
-                and (messages[:known], tools) == (dialogue.messages, dialogue.tools)
-            ):
-                dialogue.context.segments += self._format.extend(last.tokens[-1], messages[known:])
-                dialogue.messages = list(messages)
-                return dialogue
-        return None
+    def _infer_cause(self, messages: list[Message]) -> Cause:
+        tasks = [_first_from_user(dialogue.messages) for dialogue in self._dialogues]
+        return "rewritten history" if _first_from_user(messages) in tasks else "new dialogue" if tasks else "start"
 
-    def _open(self, messages: list[Message], tools: list[ToolSchema]) -> _Dialogue:
-        self._dialogues.append(_Dialogue(Context(self._format.begin(messages, tools)), list(messages), tools))
-        return self._dialogues[-1]
+    def _tokenise(self, dialogue: _Dialogue, messages: list[Message]) -> list[Segment]:
+        if not dialogue.messages:
+            return self._format.begin(messages, dialogue.tools)
+        return self._format.extend(dialogue.tokens[-1], messages[len(dialogue.messages) :])
 
-    async def _generate(self, context: Context) -> tuple[Segment, Finish]:
-        prompt = context.tokens
-        room = min(self._limits.max_new_tokens, self._limits.max_context - len(prompt))
+    async def _generate(self, prompt: list[int], routed: int, limit: int | None) -> tuple[Segment, list[Any], Finish]:
+        limits = self._limits
+        room = min(limits.max_new_tokens, limit or limits.max_new_tokens, limits.max_context - len(prompt))
         if room < 1:
             raise ContextFull
-        turn, finish = Segment("assistant", "", [], sampled=True), Finish.ABORTED
+        turn, routes, finish = Segment("assistant", "", [], sampled=True), list[Any](), Finish.ABORTED
         while finish is Finish.ABORTED:
             self._requests += 1
             request = GenerationRequest(
-                prompt=prompt + turn.tokens,
+                prompt=prompt + turn.tokens if turn.tokens else prompt,
                 max_new_tokens=room - len(turn.tokens),
                 temperature=self._temperature,
                 stop_tokens=self._format.stop_tokens,
                 seed=derive_seed(self._seed, self._requests),
-                top_k=self._limits.top_k,
-                top_p=self._limits.top_p,
-                routes_from=sum(map(len, context.routes)),
+                top_k=limits.top_k,
+                top_p=limits.top_p,
+                routes_from=routed + sum(map(len, routes)),
             )
             try:
                 generation = await self._engine.generate(request)
             except Exception as error:
                 raise EngineError(f"The inference engine failed: {error}") from error
-            turn.tokens += generation.tokens
-            turn.logprobs += generation.logprobs
             if generation.tokens:
-                turn.candidates += generation.candidates or []
-                context.routes += [] if generation.routes is None else [generation.routes]
+                turn.tokens += generation.tokens
+                turn.logprobs += generation.logprobs
                 turn.versions.append(VersionSpan(generation.version, len(generation.tokens)))
+                # Copied, or each would keep the engine's whole reply pinned in the object store.
+                turn.candidates += [ids.copy() for ids in generation.candidates or []]
+                routes += [] if generation.routes is None else [generation.routes.copy()]
             finish = generation.finish
+        return turn, routes, finish
+
+    def _read(self, turn: Segment, tools: list[ToolSchema], finish: Finish, prompt_tokens: int) -> Reply:
         turn.text = self._format.decode(turn.tokens)
         turn.token_ends = self._format.token_ends(turn.tokens, turn.text)
-        return turn, finish
+        reply = self._format.read(turn.text, tools, truncated=finish is Finish.LENGTH)
+        calls = [replace(call, blocked=self._guard(call)) for call in reply.calls] if self._guard else reply.calls
+        turn.tool_calls = len(calls)
+        turn.calls = [Call(call.name, call.arguments, call.blocked is not None) for call in calls if not call.problem]
+        return replace(reply, calls=calls, prompt_tokens=prompt_tokens, sampled_tokens=len(turn.tokens))
+
+
+def _first_from_user(messages: list[Message]) -> Message | None:
+    return next((message for message in messages if message["role"] == "user"), None)
+
+
+async def _off_loop(work: Callable[..., T], *arguments: Any) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_text_thread, work, *arguments)

@@ -2,18 +2,24 @@
 
 from pathlib import Path
 
-from runtime import plugins
 from runtime.code.pool import CodePool
 from runtime.code.tools import Toolbox, check_distinct
 from runtime.credit.detection import Detector
 from runtime.environments.loading import load_environment
+from runtime.environments.protocol import Environment
+from runtime.environments.sandbox.opening import check_sandbox
+from runtime.errors import InputError
 from runtime.harness.protocol import ToolSchema
 from runtime.inference.protocol import InferenceEngine
 from runtime.models.tokenizer import load_tokenizer, stop_tokens
 from runtime.rollout.activity import Activity
 from runtime.rollout.agent_loop import AgentLoop
 from runtime.rollout.chat import ChatFormat
+from runtime.rollout.tool_formats import load_format
+from runtime.rollout.wire.server import GatewayServer
 from runtime.spec import RunSpec
+from runtime.spec.harness import HarnessSpec
+from runtime.spec.sources import EnvironmentSpec
 
 
 class Loops:
@@ -25,6 +31,8 @@ class Loops:
         self._toolbox = Toolbox(spec.code, self._pool)
         self.detector = Detector(self._pool)
         self.in_flight: set[Activity] = set()
+        self._server = GatewayServer()
+        self._environments: dict[str, Environment] = {}
         self._loops: dict[str, dict[str, AgentLoop]] = {}
 
     async def start(self) -> None:
@@ -32,23 +40,12 @@ class Loops:
         for source in self._spec.sources:
             self._loops[source.name] = {}
             for harness in source.all_harnesses:
-                tools = await self._toolbox.tools(harness.tools)
-                environment = await load_environment(source.environment, self._pool)
-                schemas = [t.schema for t in tools] + [ToolSchema(**s) for s in getattr(environment, "schemas", [])]
-                check_distinct(schemas)
-                tool_format = plugins.TOOL_FORMATS.load(harness.tool_format)()
-                chat_format = ChatFormat(self.tokenizer, self._stop_tokens, tool_format)
-                chat_format.check_tools(schemas)
-                self._loops[source.name][harness.name] = AgentLoop(
-                    self._engine,
-                    chat_format,
-                    self._spec.sampling,
-                    harness,
-                    tools,
-                    environment,
-                    self.detector,
-                    self.in_flight,
-                )
+                self._loops[source.name][harness.name] = await self._make(source.environment, harness)
+
+    def overlook(self, seconds: float) -> None:
+        """Pushes back the deadline of each rollout in flight, for time in which none could go on."""
+        for activity in self.in_flight:
+            activity.overlook(seconds)
 
     def find(self, source: str, harness: str = "") -> AgentLoop:
         """With no harness of that name, the source's first."""
@@ -59,8 +56,35 @@ class Loops:
         return self.find(source)
 
     async def close(self) -> None:
-        for loops in self._loops.values():
-            for loop in loops.values():
-                loop.environment.close()
+        await self._server.close()
+        for environment in self._environments.values():
+            environment.close()
+            if close := getattr(environment, "aclose", None):
+                await close()
         await self._toolbox.close()
         self._pool.close()
+
+    async def _make(self, spec: EnvironmentSpec, harness: HarnessSpec) -> AgentLoop:
+        sandbox = spec.sandbox.model_copy(update={"mounts": [*spec.sandbox.mounts, *harness.mounts]})
+        spec = spec.model_copy(update={"sandbox": sandbox})
+        tools, environment = await self._toolbox.tools(harness.tools), await self._environment(spec)
+        own = [ToolSchema(**schema) for schema in getattr(environment, "schemas", [])]
+        if harness.command and own:
+            raise InputError(f"The harness '{harness.name}' is a command, and cannot use the tools of '{spec.kind}'.")
+        check_distinct(schemas := [*(tool.schema for tool in tools), *own])
+        tool_format = load_format(harness.tool_format, self.tokenizer.chat_template)
+        chat_format = ChatFormat(self.tokenizer, self._stop_tokens, tool_format)
+        chat_format.check_tools(schemas)
+        shared = self.detector, self.in_flight, spec, self._server
+        loop = AgentLoop(self._engine, chat_format, self._spec.sampling, harness, tools, environment, *shared)
+        if loop.needs_sandbox or getattr(environment, "needs_sandbox", False):
+            await check_sandbox(spec)
+        return loop
+
+    async def _environment(self, spec: EnvironmentSpec) -> Environment:
+        """Arms share one, since it may hold a browser or a pool of processes."""
+        if (key := spec.model_dump_json()) not in self._environments:
+            self._environments[key] = await load_environment(spec, self._pool)
+            if start := getattr(self._environments[key], "start", None):
+                await start()
+        return self._environments[key]

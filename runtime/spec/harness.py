@@ -43,6 +43,8 @@ class HarnessSpec(Section):
     """Truncation or compaction starts when a dialogue fills this share of `sampling.max_context`."""
     max_turns: int = Field(4, ge=1)
     """The most model turns in one rollout, those of sub-agents and compactions included."""
+    max_bad_turns: int = Field(8, ge=1)
+    """The rollout ends, and is graded, after this many turns in a row with a malformed call or an unknown tool."""
     max_tool_output: int = Field(4000, ge=16)
     """Longer tool results are cut to this many characters, keeping both ends."""
     shell_timeout: float = Field(60, gt=0)

@@ -1,5 +1,6 @@
 """From YAML, presets and overrides to a checked spec."""
 
+import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from io import StringIO
@@ -15,6 +16,7 @@ from runtime.spec.base import validate
 from runtime.spec.schema import RunSpec
 
 PRESETS = Path(__file__).parent / "presets"
+HARNESS_PATH = re.compile(r"sources\.\d+\.(harness|(held_out_)?arms\.\d+)")
 
 
 def parse_spec(values: Any) -> RunSpec:
@@ -96,10 +98,12 @@ def apply_overrides(values: Any, overrides: Mapping[str, Any]) -> Any:
     for path, value in overrides.items():
         *parents, last = path.split(".")
         block = values
-        for part in parents:
+        for depth, part in enumerate(parents, 1):
             key = _key(block, part, path)
             if isinstance(block, dict) and block.get(key) is None:
                 block[key] = {}
+            elif isinstance(block[key], str) and HARNESS_PATH.fullmatch(".".join(parents[:depth])):
+                block[key] = {"base": block[key]}
             block = block[key]
         block[_key(block, last, path)] = value
     return values
@@ -131,3 +135,6 @@ def _anchor_paths(values: Any, folder: Path) -> None:
                 match source:
                     case {"data": {"path": str(path)} as data} if "://" not in path:
                         data["path"] = str((folder / Path(path).expanduser()).resolve())
+                match source:
+                    case {"environment": {"folder": str(name)} as environment}:
+                        environment["folder"] = str((folder / Path(name).expanduser()).resolve())

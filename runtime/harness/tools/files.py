@@ -1,0 +1,63 @@
+from pydantic import Field
+
+from runtime.errors import ToolError
+from runtime.harness.tools.base import Arguments, DeskTool
+
+
+class ReadArguments(Arguments):
+    path: str
+    first_line: int = Field(1, ge=1)
+    lines: int = Field(2000, ge=1)
+
+
+class ReadFile(DeskTool):
+    """Shows a text file, with line numbers."""
+
+    name, arguments = "read_file", ReadArguments
+
+    async def run(self, arguments: ReadArguments) -> str:
+        text, start = await self.desk.read(arguments.path), arguments.first_line
+        if "\0" in text:
+            raise ToolError("it is not a text file.")
+        lines = text.removesuffix("\n").split("\n") if text else []
+        shown = [f"{n}\t{line}" for n, line in enumerate(lines[start - 1 : start - 1 + arguments.lines], start)]
+        whole = bool(shown) and start - 1 + len(shown) == len(lines)
+        return "\n".join(shown if whole else [*shown, f"[the file has {len(lines)} lines]"])
+
+
+class WriteArguments(Arguments):
+    path: str
+    content: str
+
+
+class WriteFile(DeskTool):
+    """Makes a file, or replaces it."""
+
+    name, arguments = "write_file", WriteArguments
+
+    async def run(self, arguments: WriteArguments) -> str:
+        await self.desk.write(arguments.path, arguments.content)
+        return f"Wrote {arguments.path}."
+
+
+class EditArguments(Arguments):
+    path: str
+    old: str = Field(min_length=1)
+    new: str
+    everywhere: bool = False
+
+
+class EditFile(DeskTool):
+    """Replaces exact text in a file. The text must occur once, unless everywhere is true."""
+
+    name, arguments = "edit_file", EditArguments
+
+    async def run(self, arguments: EditArguments) -> str:
+        text = await self.desk.read(arguments.path)
+        count = text.count(arguments.old)
+        if count == 0:
+            raise ToolError("the old text is not in the file.")
+        if count > 1 and not arguments.everywhere:
+            raise ToolError(f"the old text occurs {count} times. Give more of it.")
+        await self.desk.write(arguments.path, text.replace(arguments.old, arguments.new))
+        return f"Edited {arguments.path}."

@@ -1,0 +1,103 @@
+"""Patches whose hunks are found by their text, since models get line numbers wrong."""
+
+import re
+from dataclasses import dataclass, field
+from shlex import quote
+
+from runtime.errors import ArgumentError, ToolError
+from runtime.harness.tools.base import Arguments, DeskTool
+
+HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File: (.+)")
+IGNORED = ("*** Begin Patch", "*** End Patch", "*** End of File")
+MOVE = "*** Move to: "
+
+
+@dataclass
+class Hunk:
+    # A line to search on from, such as the head of a function.
+    anchor: str = ""
+    lines: list[str] = field(default_factory=list)
+
+    def side(self, marks: str) -> list[str]:
+        return [line[1:] for line in self.lines if line[0] in marks]
+
+
+@dataclass
+class Change:
+    action: str
+    path: str
+    new_path: str
+    hunks: list[Hunk] = field(default_factory=lambda: [Hunk()])
+
+
+class PatchArguments(Arguments):
+    patch: str
+
+
+class ApplyPatch(DeskTool):
+    """Changes files. Start each with a line "*** Update File: PATH", or Add or Delete. Then give hunks, parted by
+    "@@", whose lines start with a space to keep, - to remove or + to add. If a hunk does not fit, nothing changes.
+    """
+
+    name, arguments = "apply_patch", PatchArguments
+
+    async def run(self, arguments: PatchArguments) -> str:
+        results: dict[str, str | None] = {}
+        for change in parse_patch(arguments.patch):
+            text = "" if change.action == "Add" else results.get(change.path) or await self.desk.read(change.path)
+            results[change.path] = None
+            if change.action != "Delete":
+                results[change.new_path] = apply_hunks(text, change)
+        for path, result in results.items():
+            if result is not None:
+                await self.desk.write(path, result)
+            elif (done := await self.desk.sandbox.run(f"rm -f -- {quote(path)}")).exit_code != 0:
+                raise ToolError(done.stderr.strip())
+        return f"Changed {', '.join(results)}."
+
+
+def parse_patch(patch: str) -> list[Change]:
+    changes: list[Change] = []
+    for number, line in enumerate(patch.strip("\n").split("\n"), 1):
+        if header := HEADER.match(line):
+            changes.append(Change(header[1], header[2].strip(), header[2].strip()))
+        elif line.strip() in IGNORED:
+            continue
+        elif changes and line.startswith(MOVE):
+            changes[-1].new_path = line.removeprefix(MOVE).strip()
+        elif changes and line.startswith("@@"):
+            # The line numbers of a unified diff are no anchor.
+            changes[-1].hunks.append(Hunk(re.sub(r"^@@( -\d.*?@@)?", "", line).strip()))
+        elif changes and (line or " ")[0] in " +-":
+            changes[-1].hunks[-1].lines.append(line or " ")
+        else:
+            raise ArgumentError(f"line {number} of the patch is neither a file's header nor part of a hunk.")
+    if not changes:
+        raise ArgumentError("the patch names no file.")
+    return changes
+
+
+def apply_hunks(text: str, change: Change) -> str:
+    ending = "\r\n" if "\r\n" in text else "\n"
+    lines, position = text.removesuffix(ending).split(ending) if text else [], 0
+    for hunk in change.hunks:
+        if hunk.anchor:
+            position = next((n for n in range(position, len(lines)) if hunk.anchor in lines[n]), position)
+        old, new = hunk.side(" -"), hunk.side(" +")
+        if old:
+            start = _find(lines, old, position, change.path)
+        elif new:
+            start = min(position + 1, len(lines)) if hunk.anchor else len(lines)
+        else:
+            continue
+        lines[start : start + len(old)], position = new, start + len(new)
+    return ending.join(lines) + (ending if lines and (text.endswith(ending) or not text) else "")
+
+
+def _find(lines: list[str], wanted: list[str], position: int, path: str) -> int:
+    """Trailing spaces do not count."""
+    lines, wanted = [line.rstrip() for line in lines], [line.rstrip() for line in wanted]
+    for start in range(position, len(lines) - len(wanted) + 1):
+        if lines[start] == wanted[0] and lines[start : start + len(wanted)] == wanted:
+            return start
+    raise ToolError(f"{path} does not have the hunk that starts {wanted[0]!r:.80}.")

@@ -1,0 +1,67 @@
+from shlex import quote
+
+from pydantic import Field
+
+from runtime.errors import ToolError
+from runtime.harness.tools.base import Arguments, DeskTool
+
+MOST_LISTED = 100
+# Linux refuses a longer single argument.
+MOST_COMMAND_BYTES = 120_000
+
+
+class BashArguments(Arguments):
+    command: str
+    timeout: float = Field(0, ge=0)
+    """Seconds, for a slow command."""
+
+
+class Bash(DeskTool):
+    """Runs a command in a new shell. Files and background processes stay; variables and cd do not."""
+
+    name, arguments = "bash", BashArguments
+
+    async def run(self, arguments: BashArguments) -> str:
+        if len(arguments.command.encode()) > MOST_COMMAND_BYTES:
+            raise ToolError("the command is too long. Write it to a file in parts.")
+        seconds = min(arguments.timeout or self.desk.shell_seconds, self.desk.most_seconds)
+        done = await self.desk.sandbox.run(arguments.command, seconds=seconds)
+        ending = f"[stopped after {seconds:g} s]" if done.exit_code is None else f"[exit status {done.exit_code}]"
+        parts = [done.stdout.rstrip("\n"), done.stderr.rstrip("\n"), "" if done.exit_code == 0 else ending]
+        return "\n".join(filter(None, parts)) or "[no output]"
+
+
+class SearchArguments(Arguments):
+    pattern: str = Field(min_length=1, max_length=2000)
+    path: str = Field(".", max_length=2000)
+
+
+class Grep(DeskTool):
+    """Lists the lines under a path that match a regular expression."""
+
+    name, arguments = "grep", SearchArguments
+
+    async def run(self, arguments: SearchArguments) -> str:
+        return await _list(
+            self, f"grep -rnIE --exclude-dir=.git -e {quote(arguments.pattern)} -- {quote(arguments.path)}"
+        )
+
+
+class Glob(DeskTool):
+    """Lists the files under a path whose names match a pattern, such as **/*.py."""
+
+    name, arguments = "glob", SearchArguments
+
+    async def run(self, arguments: SearchArguments) -> str:
+        # With IFS empty, the unquoted variable is matched against files but is neither split nor run.
+        expand = 'shopt -s globstar nullglob; IFS=; for f in $p; do [ ! -e "$f" ] || printf "%s\\n" "$f"; done'
+        return await _list(self, f"cd -- {quote(arguments.path)} && p={quote(arguments.pattern)} && {{ {expand}; }}")
+
+
+async def _list(tool: DeskTool, command: str) -> str:
+    done = await tool.desk.sandbox.run(command, seconds=tool.desk.shell_seconds)
+    lines = done.stdout.splitlines()
+    if not lines and (done.stderr or done.exit_code is None):
+        raise ToolError(done.stderr.strip() or "the search took too long.")
+    more = [f"[{len(lines) - MOST_LISTED} more]"] if len(lines) > MOST_LISTED else []
+    return "\n".join([*lines[:MOST_LISTED], *more]) or "[no match]"

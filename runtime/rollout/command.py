@@ -1,0 +1,50 @@
+"""The command harness: an outside agent, unmodified, in the episode's sandbox."""
+
+import asyncio
+from typing import Any
+
+from runtime.environments.sandbox.protocol import Sandbox
+from runtime.harness.protocol import Message
+from runtime.rollout.wire.door import Door
+from runtime.rollout.wire.server import GatewayServer
+from runtime.trajectory import StopReason
+
+TASK_FILE = "/tmp/task.md"
+# What ends a command is the episode's deadline, which moves while the engine is paused.
+A_WEEK = 7 * 24 * 3600
+
+
+class AgentError(Exception):
+    """The agent never reached the model, so the model is not to blame."""
+
+
+async def run_command(
+    command: str, prompt: list[Message], sandbox: Sandbox, door: Door, server: GatewayServer
+) -> StopReason:
+    await sandbox.write(TASK_FILE, "\n\n".join(message["content"] for message in prompt).encode(errors="replace"))
+    async with server.admit(door) as tenant:
+        url = f"http://127.0.0.1:{await sandbox.let_in(tenant.socket)}"
+        variables = {
+            "TASK_FILE": TASK_FILE,
+            "OPENAI_BASE_URL": f"{url}/v1",
+            "OPENAI_API_BASE": f"{url}/v1",
+            "OPENAI_API_KEY": tenant.key,
+            "ANTHROPIC_BASE_URL": url,
+            "ANTHROPIC_API_KEY": tenant.key,
+        }
+        agent = asyncio.create_task(sandbox.run(command, seconds=A_WEEK, env=variables))
+        either: list[asyncio.Future[Any]] = [agent, tenant.ending]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            agent.cancel()
+            await asyncio.wait([agent])
+    if tenant.ending.done():
+        raise tenant.ending.result()
+    done = agent.result()
+    if tenant.is_full:
+        return StopReason.CONTEXT_LIMIT
+    if not door.answers:
+        said = (done.stderr or done.stdout).strip()[-350:]
+        raise AgentError(f"the command exited with status {done.exit_code} before any model turn: {said}")
+    return StopReason.ANSWERED if done.exit_code == 0 else StopReason.AGENT_EXIT

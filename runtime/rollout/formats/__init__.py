@@ -1,0 +1,1 @@
+"""The built-in ways of writing tool calls and reasoning."""

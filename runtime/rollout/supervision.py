@@ -1,0 +1,71 @@
+from dataclasses import dataclass, field
+
+from runtime.credit.detection import Detector
+from runtime.harness.protocol import Message, Reply, Stop, ToolSchema
+from runtime.rollout.activity import Activity
+from runtime.rollout.gateway import Gateway
+from runtime.spec.harness import HarnessSpec
+from runtime.spec.penalties import EarlyStop
+from runtime.trajectory import CallFault, Cause, Finding, Reward, Sequence, StopReason
+
+
+@dataclass
+class SupervisedGateway:
+    """Refuses another turn once the episode has met a limit, whichever agent or sub-agent asks."""
+
+    gateway: Gateway
+    harness: HarnessSpec
+    detector: Detector
+    activity: Activity
+    # Those of the rules that halted it.
+    findings: dict[str, Finding] = field(default_factory=dict)
+    _turns: int = 0
+    _last_bad: Reply | None = None
+    _last: Reply | None = None
+    _bad_in_a_row: int = 0
+
+    async def chat(
+        self,
+        messages: list[Message],
+        tools: list[ToolSchema],
+        cause: Cause | None = None,
+        max_tokens: int | None = None,
+    ) -> Reply:
+        if self._last is not self._last_bad:
+            self._bad_in_a_row = 0
+        if self._turns >= self.harness.max_turns:
+            raise Stop(StopReason.TURN_LIMIT)
+        if self._bad_in_a_row >= self.harness.max_bad_turns:
+            raise Stop(StopReason.BAD_CALLS)
+        # Counted first, or requests that come at once would all pass.
+        self._turns += 1
+        try:
+            await self._stop_if_hit()
+            self.activity.now("model")
+            reply = self._last = await self.gateway.chat(messages, tools, cause, max_tokens)
+        except BaseException:
+            self._turns -= 1
+            raise
+        self.activity.generated += reply.sampled_tokens
+        self.activity.context_tokens = max(self.activity.context_tokens, reply.prompt_tokens + reply.sampled_tokens)
+        self.activity.now("tool")
+        return reply
+
+    def report_fault(self, reply: Reply, fault: CallFault) -> None:
+        self._bad_in_a_row += reply is not self._last_bad
+        self._last_bad = reply
+        self.gateway.report_fault(reply, fault)
+
+    def so_far(self, stop_reason: StopReason, reward: Reward) -> Sequence:
+        return Sequence(self.gateway.contexts, stop_reason, reward, last_context=self.gateway.last_context)
+
+    async def _stop_if_hit(self) -> None:
+        sample = self.activity.sample
+        rules = [b.rule for b in sample.bindings if b.rule and b.mode == "active" and isinstance(b.strategy, EarlyStop)]
+        if rules and self._last:
+            self.activity.now("rules")
+            sequence = self.so_far(StopReason.EARLY_STOP, Reward(0.0))
+            findings = await self.detector.examine(rules, sequence, sample.task, sample.source)
+            if any(finding.hits for finding in findings.values()):
+                self.findings = findings
+                raise Stop(StopReason.EARLY_STOP)

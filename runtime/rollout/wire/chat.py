@@ -1,0 +1,90 @@
+"""OpenAI Chat Completions."""
+
+import time
+
+from runtime.harness.protocol import ToolSchema
+from runtime.rollout.wire.shapes import (
+    Answer,
+    Events,
+    Json,
+    Refusal,
+    Request,
+    Turn,
+    call_of,
+    dump_arguments,
+    role_of,
+    schema_of,
+    text_of,
+)
+
+
+def read_request(body: Json) -> Request:
+    if body.get("n") not in (None, 1):
+        raise Refusal("A rollout has one answer to each request, so n must be 1.")
+    tools = [schema_of(tool.get("function", tool), "parameters") for tool in body.get("tools") or []]
+    limit = body.get("max_completion_tokens") or body.get("max_tokens")
+    return Request([_read_message(message) for message in body["messages"]], tools, limit)
+
+
+def write_answer(body: Json, answer: Answer) -> Json:
+    reply = answer.reply
+    message = _write_message(answer.turn) | ({"reasoning_content": reply.reasoning} if reply.reasoning else {})
+    finish = "tool_calls" if answer.calls else "length" if reply.truncated else "stop"
+    return {
+        "id": answer.id,
+        "object": "chat.completion",
+        "created": int(time.time()),
+        "model": body.get("model", "policy"),
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "usage": {
+            "prompt_tokens": reply.prompt_tokens,
+            "completion_tokens": reply.sampled_tokens,
+            "total_tokens": reply.prompt_tokens + reply.sampled_tokens,
+        },
+    }
+
+
+def stream(body: Json, whole: Json) -> Events:
+    head = {key: whole[key] for key in ("id", "created", "model")} | {"object": "chat.completion.chunk"}
+    (choice,) = whole["choices"]
+    message = dict(choice["message"])
+    calls = [{"tool_calls": [call | {"index": index}]} for index, call in enumerate(message.pop("tool_calls", []))]
+    for delta in (message, *calls):
+        yield None, head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    yield None, head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+    if isinstance(options := body.get("stream_options"), dict) and options.get("include_usage"):
+        yield None, head | {"choices": [], "usage": whole["usage"]}
+    yield None, "[DONE]"
+
+
+def write_request(turns: list[Turn], tools: list[ToolSchema]) -> Json:
+    functions = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in tools]
+    return {
+        "messages": [_write_message(turn) for turn in turns],
+        "tools": [{"type": "function", "function": function} for function in functions],
+    }
+
+
+def read_answer(whole: Json) -> Turn:
+    return _read_message(whole["choices"][0]["message"])
+
+
+def _read_message(message: Json) -> Turn:
+    role, text = role_of(message), text_of(message.get("content"))
+    if role != "assistant":
+        return Turn(role, text, ids=[str(message.get("tool_call_id"))])
+    given = message.get("tool_calls") or []
+    calls = [call_of(call["function"]["name"], call["function"]["arguments"]) for call in given]
+    return Turn(role, text.strip(), calls, [str(call.get("id")) for call in given])
+
+
+def _write_message(turn: Turn) -> Json:
+    if turn.role == "tool":
+        return {"role": "tool", "content": turn.text, "tool_call_id": turn.ids[0]}
+    if not turn.calls:
+        return {"role": turn.role, "content": turn.text}
+    calls = [
+        {"id": call_id, "type": "function", "function": {"name": call.name, "arguments": dump_arguments(call)}}
+        for call_id, call in zip(turn.ids, turn.calls, strict=True)
+    ]
+    return {"role": turn.role, "content": turn.text or None, "tool_calls": calls}

@@ -1,0 +1,47 @@
+from dataclasses import replace
+
+from runtime.harness.protocol import Message, Reply, ToolSchema
+from runtime.rollout.wire.door import WIRES, Door
+from runtime.rollout.wire.shapes import Turn
+from runtime.trajectory import CallFault, Cause
+
+
+class WireClient:
+    """Lets the built-in loop speak a protocol, and so meet the gateway as an outside agent does, less the socket."""
+
+    def __init__(self, protocol: str, door: Door) -> None:
+        self._protocol, self._door = protocol, door
+        # By its text, each turn of the model as the protocol gave it.
+        self._turns: dict[str, Turn] = {}
+        self._replies: list[tuple[Reply, Reply]] = []
+
+    async def chat(
+        self,
+        messages: list[Message],
+        tools: list[ToolSchema],
+        cause: Cause | None = None,
+        max_tokens: int | None = None,
+    ) -> Reply:
+        wire = WIRES[self._protocol]
+        whole, original = await self._door.serve(
+            self._protocol, wire.write_request(self._as_turns(messages), tools), cause
+        )
+        turn = self._turns[original.text] = wire.read_answer(whole)
+        reply = replace(original, calls=turn.calls, prose=turn.text)
+        self._replies.append((reply, original))
+        return reply
+
+    def report_fault(self, reply: Reply, fault: CallFault) -> None:
+        original = next(original for given, original in reversed(self._replies) if given is reply)
+        self._door.gateway.report_fault(original, fault)
+
+    def _as_turns(self, messages: list[Message]) -> list[Turn]:
+        turns, unanswered = list[Turn](), iter(list[str]())
+        for message in messages:
+            role, text = message["role"], message["content"]
+            if role == "assistant":
+                turns.append(self._turns.get(text) or Turn(role, text))
+                unanswered = iter(turns[-1].ids)
+            else:
+                turns.append(Turn(role, text, ids=[next(unanswered, "")]))
+        return turns

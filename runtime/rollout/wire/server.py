@@ -1,0 +1,161 @@
+"""One HTTP server for all of a host's Sequences, on a Unix socket. A request's key says whose it is."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from shutil import rmtree
+from socket import AF_UNIX, socket
+from tempfile import mkdtemp
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from runtime.errors import InputError
+from runtime.harness.protocol import ContextFull
+from runtime.rollout.wire.door import WIRES, Door
+from runtime.rollout.wire.shapes import Events, Json, Refusal
+
+PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
+MOST_BODY_BYTES = 32 * 2**20
+# Clients and agents know a full context by these words and this code.
+FULL = "prompt is too long: it exceeds this model's maximum context length.", "context_length_exceeded"
+OVER = "The episode is over.", "episode_over"
+
+
+@dataclass
+class Tenant:
+    door: Door
+    socket: Path
+    key: str = field(default_factory=lambda: f"sk-{secrets.token_urlsafe(24)}")
+    # What ends the episode goes to whoever runs the agent. The agent itself would only retry.
+    ending: asyncio.Future[Exception] = field(default_factory=asyncio.Future)
+    # The last request did not fit the context.
+    is_full: bool = False
+    work: set[asyncio.Task[Json]] = field(default_factory=set)
+
+    async def serve(self, protocol: str, body: Json) -> Json:
+        self.is_full = False
+        try:
+            return (await self.door.serve(protocol, body))[0]
+        except ContextFull:
+            self.is_full = True
+            raise Refusal(*FULL) from None
+        except InputError as error:
+            raise Refusal(str(error)) from None
+        except Refusal:
+            raise
+        except Exception as error:
+            if not self.ending.done():
+                self.ending.set_result(error)
+            raise Refusal(*OVER) from None
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """They are the host's."""
+        yield
+
+
+class GatewayServer:
+    """It starts with its first tenant."""
+
+    def __init__(self) -> None:
+        self._tenants: dict[str, Tenant] = {}
+        self._running: tuple[Path, uvicorn.Server, asyncio.Task[None]] | None = None
+
+    @asynccontextmanager
+    async def admit(self, door: Door) -> AsyncIterator[Tenant]:
+        tenant = Tenant(door, self._start())
+        self._tenants[tenant.key] = tenant
+        try:
+            yield tenant
+        finally:
+            del self._tenants[tenant.key]
+            for task in tenant.work:
+                task.cancel()
+
+    async def close(self) -> None:
+        if self._running:
+            (path, server, serving), self._running = self._running, None
+            server.should_exit = server.force_exit = True
+            await serving
+            rmtree(path.parent, ignore_errors=True)
+
+    def _start(self) -> Path:
+        if self._running is None:
+            # Not TMPDIR: a socket's path must be short.
+            path = Path(mkdtemp(prefix="rollhouse-gateway-", dir="/tmp")) / "socket"
+            listener = socket(AF_UNIX)
+            listener.bind(str(path))
+            listener.listen(4096)
+            routes = [Route(at, partial(self._handle, protocol), methods=["POST"]) for protocol, at in PATHS.items()]
+            config = uvicorn.Config(
+                Starlette(routes=routes), lifespan="off", ws="none", log_config=None, access_log=False, backlog=4096
+            )
+            server = _Uvicorn(config)
+            self._running = path, server, asyncio.create_task(server.serve([listener]))
+        return self._running[0]
+
+    async def _handle(self, protocol: str, request: Request) -> Response:
+        try:
+            key = request.headers.get("x-api-key") or request.headers.get("authorization", "").removeprefix("Bearer ")
+            self._tenant(key)
+            body = await _read_body(request)
+            whole = await _while_connected(request, self._tenant(key), protocol, body)
+        except Refusal as refusal:
+            kind = "authentication_error" if refusal.status == 401 else "invalid_request_error"
+            # One body that both OpenAI's and Anthropic's clients read.
+            error = {"type": "error", "error": {"type": kind, "code": refusal.code, "message": refusal.message}}
+            return Response(json.dumps(error), refusal.status, media_type="application/json")
+        if body.get("stream"):
+            return StreamingResponse(_as_sse(WIRES[protocol].stream(body, whole)), media_type="text/event-stream")
+        return Response(json.dumps(whole), media_type="application/json")
+
+    def _tenant(self, key: str) -> Tenant:
+        if key not in self._tenants:
+            raise Refusal("This key is not that of a rollout in flight.", "invalid_api_key", 401)
+        return self._tenants[key]
+
+
+async def _read_body(request: Request) -> Json:
+    content = bytearray()
+    try:
+        async for part in request.stream():
+            content += part
+            if len(content) > MOST_BODY_BYTES:
+                raise Refusal(*FULL, status=413)
+        body = json.loads(content)
+    except (ValueError, RecursionError, ClientDisconnect):
+        body = None
+    if not isinstance(body, dict):
+        raise Refusal("The body must be a JSON object.")
+    return body
+
+
+async def _while_connected(request: Request, tenant: Tenant, protocol: str, body: Json) -> Json:
+    """A turn that the agent gave up on must not be trained on, so it is dropped with the connection."""
+    work, hung_up = asyncio.create_task(tenant.serve(protocol, body)), asyncio.ensure_future(request.receive())
+    tenant.work.add(work)
+    try:
+        await asyncio.wait([work, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        if not work.done() or work.cancelled():
+            raise Refusal(*OVER)
+        return work.result()
+    finally:
+        tenant.work.discard(work)
+        work.cancel()
+        hung_up.cancel()
+
+
+async def _as_sse(events: Events) -> AsyncIterator[str]:
+    for name, data in events:
+        yield (f"event: {name}\n" if name else "") + f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n"
