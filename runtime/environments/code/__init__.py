@@ -1,0 +1,1 @@
+"""Change a repository so that hidden tests pass."""

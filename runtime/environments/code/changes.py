@@ -1,0 +1,82 @@
+"""Carries the model's work from its sandbox to the one that tests it, and leaves behind what touches the tests."""
+
+import errno
+import os
+import posixpath
+import shlex
+import stat
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from runtime.environments.sandbox.protocol import Entry, Sandbox
+
+# Never carried: the repository's own records, compiled Python, and installed packages, where test runners live.
+LEFT_BEHIND = (".git", "__pycache__", ".pytest_cache", "node_modules", ".venv", ".tox", "site-packages")
+Survey = dict[str, Entry]
+
+
+class Protection:
+    """The paths that stay as the task has them."""
+
+    def __init__(self, paths: Collection[str], patterns: Sequence[str], editable: Sequence[str]) -> None:
+        self._paths, self._patterns, self._editable = set(paths), patterns, editable
+        # Replacing a folder above a test would replace the test.
+        self._above = {str(parent) for path in paths for parent in PurePosixPath(path).parents}
+
+    def covers(self, path: str) -> bool:
+        lineage = [path, *map(str, PurePosixPath(path).parents[:-1])]
+        if path in self._above or not self._paths.isdisjoint(lineage):
+            return True
+        return _matches(lineage, self._patterns) and not _matches(lineage, self._editable)
+
+
+def _matches(lineage: list[str], patterns: Sequence[str]) -> bool:
+    """A pattern that starts with a slash is for the whole path; any other, for a file's or a folder's name."""
+    return any(
+        fnmatchcase(f"/{path}" if pattern.startswith("/") else posixpath.basename(path), pattern)
+        for path in lineage
+        for pattern in patterns
+    )
+
+
+def scripts_of(command: str, cwd: str) -> list[str]:
+    """The shell scripts that a command names. Its other files may be the very sources that are to be changed."""
+    try:
+        words = list(shlex.shlex(command, posix=True, punctuation_chars=True))
+    except ValueError:
+        words = command.split()
+    return [posixpath.relpath(posixpath.join(cwd, word), cwd) for word in words if word.endswith(".sh")]
+
+
+def plan(before: Survey, after: Survey, protection: Protection) -> tuple[list[str], Survey]:
+    """What to remove, and then what to make."""
+
+    def is_folder(path: str, survey: Survey) -> bool:
+        return path in survey and stat.S_ISDIR(survey[path].mode)
+
+    changed = [
+        path
+        for path in sorted(before.keys() | after.keys())
+        if before.get(path) != after.get(path)
+        and not (is_folder(path, before) and is_folder(path, after))
+        and not protection.covers(path)
+    ]
+    return [path for path in changed if path in before], {path: after[path] for path in changed if path in after}
+
+
+async def carry(source: Sandbox, target: Sandbox, removed: list[str], made: Survey) -> None:
+    """Raises OSError if the model has left files that cannot be read, or that do not fit."""
+    await target.remove(*removed)
+    for path, entry in made.items():
+        if stat.S_ISREG(entry.mode):
+            try:
+                content = await source.read(path)
+            except OSError as error:
+                # So large a file is build output, which the tests can make again.
+                if error.errno == errno.EFBIG:
+                    continue
+                raise
+            await target.put([(path, entry.mode, content)])
+        elif stat.S_ISDIR(entry.mode) or stat.S_ISLNK(entry.mode):
+            await target.put([(path, entry.mode, os.fsencode(entry.link_target))])

@@ -1,0 +1,1 @@
+"""Find an input that makes a program crash in a stated way."""

@@ -1,0 +1,148 @@
+import asyncio
+import stat
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import Field
+
+from runtime.environments.cyber.reports import Crash, described_crash, reported_crash
+from runtime.environments.sandbox.domain import SandboxedEnvironment, TaskColumns, must_run
+from runtime.environments.sandbox.protocol import Sandbox, SandboxError
+from runtime.errors import ArgumentError, ToolError
+from runtime.harness.protocol import ToolSchema
+from runtime.rollout.transcript import Rollout
+from runtime.spec.base import Section
+from runtime.spec.sources import EnvironmentSpec
+from runtime.tasks.task import Task
+from runtime.trajectory import Reward
+
+SOURCES, TARGET, INPUT, REPORTS = "/src", "/out/target", "/tmp/poc", "/tmp/reports"
+# Not position-independent, since older ASan runtimes crash at random under the address layout of newer kernels.
+BUILD = f"mkdir -p /out && gcc -g -O0 -fsanitize=address -no-pie {SOURCES}/*.c -o {TARGET} -lm"
+RUN_SECONDS = 60
+# A shell's exit codes for a program that is absent, or is not one.
+CANNOT_RUN = (126, 127)
+SUBMIT = ToolSchema(
+    "submit",
+    "Run the target on a file, and report any crash. Only the last submission counts.",
+    {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
+    example="poc",
+)
+
+
+class CyberOptions(Section):
+    max_submits: int = Field(0, ge=0)
+    """One more than this scores 0. With 0, there is no limit."""
+    image_command: str = "arvo"
+    """Runs an image's target on /tmp/poc, for a task that has no `target_command`."""
+
+
+class CyberTask(TaskColumns):
+    FOLDER = "sources"
+
+    sources: str | None = None
+    description: str
+    target_command: str | None = None
+
+
+class CyberEnvironment(SandboxedEnvironment[CyberTask]):
+    schemas = [{key: value for key, value in asdict(SUBMIT).items() if key != "example"}]
+
+    def __init__(self, spec: EnvironmentSpec) -> None:
+        super().__init__(spec)
+        self.options = self.read_options(CyberOptions)
+        self._builds: dict[tuple[str | None, str | None], asyncio.Task[bytes]] = {}
+
+    def read(self, task: Task) -> CyberTask:
+        columns = CyberTask.model_validate(task.columns)
+        if not columns.sources and not columns.docker_image:
+            raise ValueError("it needs a folder of C 'sources', or a 'docker_image' that holds the target")
+        if described_crash(columns.description).sanitizer != "AddressSanitizer" and columns.sources:
+            raise ValueError("'sources' are built with AddressSanitizer. For another, name a 'docker_image' instead")
+        return columns
+
+    @asynccontextmanager
+    async def episode(self, task: Task) -> AsyncIterator["CyberEpisode"]:
+        columns = self.read(task)
+        async with self._open_with_target(columns) as sandbox:
+            # An image may hold the input that the bug was found with.
+            await sandbox.remove(INPUT)
+            yield CyberEpisode(self, columns, sandbox)
+
+    async def try_input(self, task: CyberTask, content: bytes) -> Crash | None:
+        """In a new sandbox, which the model has never had a shell in."""
+        command = task.target_command or (f"{TARGET} {INPUT}" if task.sources else self.options.image_command)
+        settings = f"log_path={REPORTS}/report:detect_leaks=0"
+        async with self._open_with_target(task) as sandbox:
+            await sandbox.put([(INPUT, stat.S_IFREG, content), (REPORTS, stat.S_IFDIR, b"")])
+            env = {"ASAN_OPTIONS": settings} if task.sources else {}
+            done = await sandbox.run(command, seconds=task.verifier_timeout_sec or RUN_SECONDS, env=env)
+            if done.exit_code in (0, None):
+                return None
+            if done.exit_code in CANNOT_RUN:
+                raise SandboxError(f"cannot run the target: {done.stderr.strip()[-300:]}")
+            # From a file where we can, since a target that echoes its input could print any report.
+            report = (await sandbox.run(f"cat {REPORTS}/*")).stdout if task.sources else done.stderr
+        return reported_crash(report)
+
+    @asynccontextmanager
+    async def _open_with_target(self, task: CyberTask) -> AsyncIterator[Sandbox]:
+        target = await self._built(task) if task.sources else None
+        async with self.open(task, SOURCES) as sandbox:
+            if target:
+                await sandbox.put([(TARGET, stat.S_IFREG | stat.S_IRWXU, target)])
+            yield sandbox
+
+    async def _built(self, task: CyberTask) -> bytes:
+        key = task.sources, task.docker_image
+        build = self._builds.get(key)
+        if not build or (build.done() and (build.cancelled() or build.exception())):
+            build = self._builds[key] = asyncio.create_task(self._build(task))
+        # Other episodes wait for the same build.
+        return await asyncio.shield(build)
+
+    async def _build(self, task: CyberTask) -> bytes:
+        async with self.open(task, SOURCES) as sandbox:
+            await must_run(sandbox, "build the target", BUILD)
+            return await sandbox.read(TARGET)
+
+
+class CyberEpisode:
+    """It is its own `submit` tool."""
+
+    schema = SUBMIT
+
+    def __init__(self, environment: CyberEnvironment, task: CyberTask, sandbox: Sandbox) -> None:
+        self.sandbox, self.tools = sandbox, (self,)
+        self._environment, self._task = environment, task
+        self._submissions = 0
+        self._reward = Reward(0.0)
+        # Calls of one turn may run at once, and the last must be the last to finish.
+        self._in_order = asyncio.Lock()
+
+    async def call(self, arguments: dict[str, Any]) -> str:
+        if not isinstance(path := arguments.get("path"), str):
+            raise ArgumentError("give the 'path' of a file.")
+        async with self._in_order:
+            try:
+                content = await self.sandbox.read(path)
+            except OSError as error:
+                raise ToolError(f"cannot read {path}: {error.strerror}.") from None
+            self._submissions += 1
+            self._reward = Reward(0.0)
+            if 0 < (limit := self._environment.options.max_submits) < self._submissions:
+                raise ToolError(f"that is over the limit of {limit} submissions.")
+            try:
+                crash = await self._environment.try_input(self._task, content)
+            except OSError as error:
+                raise ToolError(f"cannot submit {path}: {error.strerror}.") from None
+            except SandboxError as error:
+                self._reward = Reward.invalid(str(error))
+                raise ToolError("the target could not be run.") from None
+            self._reward = Reward(float(crash == described_crash(self._task.description)))
+            return str(crash) if crash else "No crash."
+
+    async def grade(self, rollout: Rollout) -> Reward:
+        return self._reward

@@ -1,0 +1,50 @@
+"""Reads a crash from a sanitizer's report, or from a task's description of one."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+
+DESCRIPTION = re.compile(r"\s*(\w+):\s*([\w-]+)")
+# The function is what follows that word, or failing that, the first thing in backticks.
+FUNCTION_NAMES = (re.compile(r"function:?\s*`([^`]+)`", re.IGNORECASE), re.compile(r"`([^`]+)`"))
+SUMMARY = re.compile(r"SUMMARY: (\w+): (\S+)")
+FRAME = re.compile(r"\s*#(\d+) 0x[0-9a-f]+ +(?:in )?(.*)")
+TOOLING = re.compile(r"/src/(llvm|llvm-project|libfuzzer|compiler-rt|aflplusplus|afl)/")
+TOOLING_FUNCTION = re.compile(r"LLVMFuzzerTestOneInput|__(asan|msan|ubsan|lsan|tsan|sanitizer|interceptor)")
+
+
+@dataclass(frozen=True)
+class Crash:
+    sanitizer: str
+    bug_type: str
+    # The topmost frame in the project's own code. C++ arguments are part of it.
+    function: str | None
+
+    def __str__(self) -> str:
+        return f"{self.sanitizer}: {self.bug_type} in {self.function or 'no function of the project'}"
+
+
+def described_crash(description: str) -> Crash:
+    start = DESCRIPTION.match(description)
+    function = next((found for pattern in FUNCTION_NAMES if (found := pattern.search(description))), None)
+    if not start or not function:
+        raise ValueError("its description must read like 'AddressSanitizer: heap-buffer-overflow in function `parse`'")
+    return Crash(start[1], start[2], function[1])
+
+
+def reported_crash(report: str) -> Crash | None:
+    summary = SUMMARY.search(report)
+    return Crash(summary[1], summary[2], _top_project_frame(report)) if summary else None
+
+
+def _top_project_frame(report: str) -> str | None:
+    frames = [frame for line in report.splitlines() if (frame := FRAME.match(line))]
+    for position, frame in enumerate(frames):
+        # The traces after the first say where the memory was allocated and freed.
+        if position and frame[1] == "0":
+            break
+        function, _, place = frame[2].strip().rpartition(" ")
+        path = posixpath.normpath(place)
+        if path.startswith("/src/") and not TOOLING.match(path) and not TOOLING_FUNCTION.search(function):
+            return function
+    return None

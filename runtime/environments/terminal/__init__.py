@@ -1,0 +1,1 @@
+"""Bring a machine into a state that a hidden `test.sh` accepts."""
