@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from transformers import AutoModelForCausalLM
 from transformers.utils import logging as transformers_logging
 
 from runtime.errors import InputError
+from runtime.spec import RunSpec
 from runtime.spec.schema import ModelSpec
 
 
@@ -33,6 +35,12 @@ class Placement:
         half = model.dtype == "bfloat16" or (model.dtype == "auto" and name != "cpu")
         return cls(torch.device("cuda:0" if name == "cuda" else name), torch.bfloat16 if half else torch.float32)
 
+    def is_lent(self, spec: RunSpec) -> bool:
+        """Whether the engines take turns on one CUDA device, so that each should free what it can for the other."""
+        names = {engine.device or spec.model.device for engine in (spec.inference, spec.trainer)}
+        devices = {"cuda:0" if name in ("auto", "cuda") else name for name in names}
+        return self.device.type == "cuda" and spec.sampling.placement == "shared" and len(devices) == 1
+
 
 def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
     transformers_logging.disable_progress_bar()
@@ -47,11 +55,17 @@ def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
     return model.to(device).eval()
 
 
-def use_all_cores() -> None:
-    """Ray gives an actor one thread. The two engines take turns, so each may use the whole machine."""
+def engine_thread(name: str, spec: RunSpec) -> ThreadPoolExecutor:
+    """The one thread on which an engine runs its model."""
+    engines_at_once = 2 if spec.sampling.placement == "separate" else 1
+    return ThreadPoolExecutor(1, name, initializer=use_all_cores, initargs=(engines_at_once,))
+
+
+def use_all_cores(shared_by: int = 1) -> None:
+    """Ray gives an actor one thread. Engines that take turns may each use the whole machine."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
-    torch.set_num_threads(int(os.environ.get("ROLLHOUSE_THREADS", cores)))
+    torch.set_num_threads(int(os.environ.get("ROLLHOUSE_THREADS", max(cores // shared_by, 1))))
 
 
 def to_wire(tensor: torch.Tensor) -> NDArray[Any]:

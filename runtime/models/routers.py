@@ -20,6 +20,13 @@ def find_routers(model: Any) -> dict[int, torch.nn.Module]:
     }
 
 
+def router_weights(model: Any) -> dict[str, torch.nn.Parameter]:
+    """By name. A few families record their routes from the whole block, whose experts must not count as a router."""
+    routers = [router for router in find_routers(model).values() if re.search("Router|Gat", type(router).__name__)]
+    owned = {weight for router in routers for weight in router.parameters()}
+    return {name: weight for name, weight in model.named_parameters() if weight in owned}
+
+
 class ExpertCounter:
     """Counts the tokens sent to each expert, once for each of a token's top-k slots."""
 

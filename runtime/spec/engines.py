@@ -1,14 +1,32 @@
 """The settings of the policy, and of the engines that sample from it and train it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from runtime import plugins
+from runtime.errors import suggest
 from runtime.spec.base import NamedIn, Section
 
 LearningRate = Annotated[float, Field(gt=0, le=1)]
 DEVICE_PATTERN = r"^(cpu|cuda(:(0|[1-9][0-9]{0,2}))?)$"
+# Sections 5.1 and 6.4 of the report.
+RECIPES: dict[str, dict[str, Any]] = {
+    "mimo-v2.6": {
+        "kind": "muown",
+        "lr": 3e-6,
+        "beta1": 0.95,
+        "beta2": 0.95,
+        "eps": 1e-8,
+        "weight_decay": 0.0,
+        "max_grad_norm": 1.0,
+        "momentum": 0.95,
+        "momentum_kind": "nesterov",
+        "newton_schulz_steps": 10,
+        "update_scale": 0.5,
+        "state_in": "host",
+    }
+}
 
 
 class ModelSpec(Section):
@@ -22,6 +40,10 @@ class ModelSpec(Section):
     """`auto` takes a CUDA device if there is one."""
     dtype: Literal["auto", "float32", "bfloat16"] = Field("auto", title="Precision")
     """The precision of arithmetic: `auto` is bfloat16 on CUDA and float32 on a CPU. Trained weights stay float32."""
+    expert_precision: Literal["full", "mxfp4"] = "full"
+    """With `mxfp4`, both engines compute with an MoE's experts rounded to four bits. Checkpoints keep them whole."""
+    mxfp4_scale: Literal["floor", "ceil"] = Field("floor", title="MXFP4 scale rule")
+    """How a block's scale is chosen. `floor`, the OCP standard's, may clip its largest value; `ceil` never does."""
 
 
 class LoraSpec(Section):
@@ -38,8 +60,10 @@ class LoraSpec(Section):
 class OptimizerSpec(Section):
     """One update is made from each batch."""
 
-    kind: Literal["adamw"] = "adamw"
-    """The algorithm."""
+    recipe: Literal["mimo-v2.6"] | None = Field(None, exclude=True)
+    """Fills in the settings that are not given. `optimizer: mimo-v2.6` is short for it: Muown, as in the report."""
+    kind: Literal["adamw", "muown"] = "adamw"
+    """The algorithm. `muown` is for the hidden matrices, and leaves embeddings, head, norms and routers to AdamW."""
     lr: LearningRate = Field(3e-6, title="Learning rate")
     """Small models and LoRA want 10 to 100 times the default."""
     beta1: float = Field(0.9, ge=0, lt=1)
@@ -52,6 +76,27 @@ class OptimizerSpec(Section):
     """Decoupled weight decay."""
     max_grad_norm: float = Field(1.0, gt=0)
     """The gradient is scaled down to this norm."""
+    momentum: float = Field(0.95, ge=0, lt=1)
+    """Muown only: the decay of the directions' momentum."""
+    momentum_kind: Literal["nesterov", "plain"] = "nesterov"
+    """Muown only."""
+    newton_schulz_steps: int = Field(5, ge=1, le=100, title="Newton-Schulz steps")
+    """Muown only: iterations that orthogonalise each update."""
+    update_scale: float = Field(1.0, gt=0)
+    """Muown only: multiplies the step that directions take."""
+    state_in: Literal["device", "host"] = Field("device", title="State rests in")
+    """`host` keeps the optimizer's state in main memory between updates: up to 8 bytes a weight off the GPU."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_recipe(cls, values: Any) -> Any:
+        """A run owns its copy of a recipe's settings, so the name is not kept."""
+        match {"recipe": values} if isinstance(values, str) else values:
+            case {"recipe": str(name), **changes}:
+                if name not in RECIPES:
+                    raise ValueError(f"there is no recipe named '{name}'. {suggest(name, RECIPES)}")
+                return RECIPES[name] | changes
+        return values
 
 
 class InferenceSpec(Section):
@@ -78,3 +123,11 @@ class TrainerSpec(Section):
     """Such as `cuda:1` or `cpu`. With none, `model.device`."""
     micro_batch_tokens: int = Field(1024, ge=1)
     """Tokens in one forward and backward pass; it sets the peak of memory. A longer dialogue gets a pass of its own."""
+    loss_chunk_tokens: int = Field(256, ge=1)
+    """Tokens whose logits are held at once, each as wide as the vocabulary."""
+    router: Literal["frozen", "trained", "base"] = "frozen"
+    """Of an MoE. Training it unbalances the experts. `base` also puts the base model's back into any checkpoint."""
+    routing_replay: Literal["auto", "on", "off"] = "auto"
+    """Trains each token on the experts that sampled it (R3). `auto` does where it can; `on` refuses other models."""
+    candidate_replay: Literal["auto", "off"] = "auto"
+    """With top-k or top-p sampling, `auto` renormalises each token's probability over the set it was drawn from."""

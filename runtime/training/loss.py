@@ -7,6 +7,9 @@ import torch
 
 from runtime.spec.schema import ClipSpec
 
+# The lag of a token whose version was not recorded.
+UNKNOWN_LAG = -1
+
 
 @dataclass(frozen=True)
 class PolicyLoss:
@@ -44,19 +47,33 @@ class LossMeter:
 
     def __init__(self) -> None:
         self._loss = 0.0
-        self._tokens = 0
+        self._largest_mismatch = 0.0
         self._sums: defaultdict[str, float] = defaultdict(float)
+        self._counts: defaultdict[str, int] = defaultdict(int)
 
-    def add(self, result: PolicyLoss, log_ratio: torch.Tensor, entropy: torch.Tensor) -> None:
+    def add(
+        self, result: PolicyLoss, log_ratio: torch.Tensor, entropy: torch.Tensor, lags: torch.Tensor | None = None
+    ) -> None:
+        """All tensors hold one value for each loss token."""
         self._loss += result.loss.item()
-        self._tokens += len(log_ratio)
-        self._sums["actor/entropy_loss"] += entropy.sum().item()
-        self._sums["train_infer_diff/new_infer/kl"] -= log_ratio.sum().item()
-        self._sums["train_infer_diff/new_infer/diff_abs_mean"] += log_ratio.abs().sum().item()
+        self._largest_mismatch = max(self._largest_mismatch, log_ratio.abs().max().item())
+        self.average("actor/entropy_loss", entropy)
+        self.average("train_infer_diff/new_infer/kl", -log_ratio)
+        self.average("train_infer_diff/new_infer/diff_abs_mean", log_ratio.abs())
+        self.average("actor/pg_tis_clipfrac", torch.stack(list(result.clipped.values())).any(dim=0))
         for bound, removed in result.clipped.items():
-            count = int(removed.sum())
-            self._sums[f"actor/pg_tis_clipfrac_{bound}"] += count
-            self._sums["actor/pg_tis_clipfrac"] += count
+            self.average(f"actor/pg_tis_clipfrac_{bound}", removed)
+        for lag in [] if lags is None else lags[lags != UNKNOWN_LAG].unique().tolist():
+            bucket = lags == lag
+            self.average(f"partial/{lag}/train_infer_diff/kl", -log_ratio[bucket])
+            self.average(f"partial/{lag}/train_infer_diff/diff_abs_mean", log_ratio[bucket].abs())
+            self.average(f"partial/{lag}/entropy_loss", entropy[bucket])
+
+    def average(self, tag: str, values: torch.Tensor) -> None:
+        if values.numel():
+            self._sums[tag] += values.sum().item()
+            self._counts[tag] += values.numel()
 
     def metrics(self) -> dict[str, float]:
-        return {"actor/pg_loss": self._loss} | {tag: total / self._tokens for tag, total in self._sums.items()}
+        means = {tag: total / self._counts[tag] for tag, total in self._sums.items()}
+        return means | {"actor/pg_loss": self._loss, "train_infer_diff/new_infer/diff_abs_max": self._largest_mismatch}

@@ -10,7 +10,10 @@ class Trainer(Protocol):
     """Made as `Trainer(spec, model_folder, payload_store)`."""
 
     async def train(self, batch: list[Credit], lr: float, clip: ClipSpec) -> dict[str, float]:
-        """Makes one update and returns its metrics. If the gradient is not finite, `actor/update_skipped` is 1."""
+        """Makes one update and returns its metrics. The driver's batch is a `runtime.porter.planning.Plan`.
+
+        If the loss or the gradient is not finite, nothing changes and `actor/update_skipped` is 1.
+        """
 
     async def progress(self) -> tuple[int, int]:
         """Micro-batches done, and their total, in the update under way."""
@@ -22,7 +25,7 @@ class Trainer(Protocol):
         """The names of the weights that training changes, in lots small enough to send at once."""
 
     async def export_weights(self, names: list[str]) -> Ref[Weights]:
-        """Under their names in the `transformers` model, with any adapter merged in."""
+        """Under their names in the `transformers` model, with any adapter merged in. Never any that are not finite."""
 
     async def save(self, url: str) -> list[str]:
         """Writes one folder under `url` for each component of its state, and returns their names.

@@ -1,16 +1,19 @@
 """Two ways to get next-token logits for a set of streams."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import torch
-from transformers.cache_utils import Cache
+from numpy.typing import NDArray
 
+from runtime.inference.torch.pools import KeyValuePool, RoutePool
 from runtime.inference.torch.prefix_cache import ROOT, PrefixCache
 from runtime.inference.torch.stream import Stream
 from runtime.models.masks import attention_masks
+from runtime.models.replay import RouterReplay
 
 Ready = Iterator[tuple[list[Stream], torch.Tensor]]
 
@@ -19,9 +22,12 @@ class Decoder(Protocol):
     def advance(self, streams: list[Stream]) -> Ready:
         """Does one round of work. Yields streams that have been read to their end, with a row of logits for each."""
 
+    def routes(self, stream: Stream) -> NDArray[Any] | None:
+        """As `Generation.routes`. Ask before the next round, which may evict them."""
+
     def release(self, streams: list[Stream]) -> None: ...
 
-    def forget(self) -> None: ...
+    def forget(self, free_memory: bool = False) -> None: ...
 
 
 class PlainDecoder:
@@ -38,11 +44,14 @@ class PlainDecoder:
             stream.own_cache = getattr(output, "cache", None)
             yield [stream], output.logits[:, -1]
 
+    def routes(self, stream: Stream) -> None:
+        """Every family that has a router adapter runs on the other decoder."""
+
     def release(self, streams: list[Stream]) -> None:
         for stream in streams:
             stream.own_cache = None
 
-    def forget(self) -> None:
+    def forget(self, free_memory: bool = False) -> None:
         """Nothing outlives a stream."""
 
 
@@ -54,16 +63,19 @@ class _Chunk:
     path: list[int]
     # Those that want the logits after the chunk's last token.
     streams: list[Stream]
+    # Its one token is in the cache already, and is computed again only for its logits.
+    is_repeat: bool
 
 
 class PrefixDecoder:
     """Computes each distinct prefix once, whichever streams, groups or turns share it."""
 
-    def __init__(self, model: Any, cache_tokens: int, prefill_tokens: int) -> None:
+    def __init__(self, model: Any, cache_tokens: int, prefill_tokens: int, replay: RouterReplay | None = None) -> None:
         self._model = model
         self._prefill_tokens = prefill_tokens
         self._tree = PrefixCache(cache_tokens)
-        self._pool = _KeyValuePool(cache_tokens + 1)
+        self._pool = KeyValuePool(cache_tokens + 1)
+        self._routes = RoutePool(replay, cache_tokens + 1) if replay else None
 
     def advance(self, streams: list[Stream]) -> Ready:
         for stream in streams:
@@ -75,11 +87,17 @@ class PrefixDecoder:
             if rows := [row for row, chunk in enumerate(chunks) for _ in chunk.streams]:
                 yield [stream for chunk in chunks for stream in chunk.streams], logits[rows]
 
+    def routes(self, stream: Stream) -> NDArray[Any] | None:
+        slots = stream.slots[stream.request.routes_from : len(stream.tokens) - 1]
+        return self._routes.read(slots) if self._routes and stream.logprobs else None
+
     def release(self, streams: list[Stream]) -> None:
         self._tree.touch([stream.slots for stream in streams])
 
-    def forget(self) -> None:
+    def forget(self, free_memory: bool = False) -> None:
         self._tree.clear()
+        if free_memory:
+            self._pool = KeyValuePool(self._tree.capacity + 1)
 
     def _follow_cache(self, stream: Stream) -> None:
         # The last token is always computed, because its logits are not kept.
@@ -112,7 +130,7 @@ class PrefixDecoder:
             for token in unread:
                 stream.slots.append(known or self._tree.add(stream.slots, token))
             waiting = [stream] if len(stream.slots) == len(stream.tokens) else []
-            chunks[stream.slots[-len(unread)]] = _Chunk(unread, stream.slots, waiting)
+            chunks[stream.slots[-len(unread)]] = _Chunk(unread, stream.slots, waiting, known is not None)
         return list(chunks.values())
 
     @staticmethod
@@ -141,33 +159,9 @@ class PrefixDecoder:
         key_positions = torch.arange(reach, device=device)[None]
         visible = key_positions[:, None, :] <= positions[:, :, None]
         masks = attention_masks(self._model.config, visible, positions, key_positions, self._model.dtype)
-        output = self._model(
-            input_ids=tokens, position_ids=positions, attention_mask=masks, cache=self._pool, logits_to_keep=1
-        )
+        repeats = np.array([[chunk.is_repeat] * width for chunk in chunks])
+        with self._routes.recording(queries[2], repeats, device) if self._routes else nullcontext():
+            output = self._model(
+                input_ids=tokens, position_ids=positions, attention_mask=masks, cache=self._pool, logits_to_keep=1
+            )
         return output.logits[:, -1]
-
-
-class _KeyValuePool(Cache):
-    """Stands in for the model's cache: stores new keys and values by slot, and hands back each row's path."""
-
-    write_slots: torch.Tensor  # [rows, queries]
-    read_slots: torch.Tensor  # [rows, keys]
-
-    def __init__(self, slots: int) -> None:
-        super().__init__(layers=[])
-        self._slots = slots
-        self._stores: dict[tuple[int, str], torch.Tensor] = {}
-
-    def update(
-        self, keys: torch.Tensor, values: torch.Tensor, layer: int, *_: Any, **__: Any
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        return self._exchange((layer, "keys"), keys), self._exchange((layer, "values"), values)
-
-    def _exchange(self, name: tuple[int, str], states: torch.Tensor) -> torch.Tensor:
-        rows, heads, _, size = states.shape
-        if name not in self._stores:
-            self._stores[name] = states.new_empty(self._slots, heads, size)
-            self._stores[name][ROOT] = 0  # A mask cannot hide a NaN.
-        store = self._stores[name]
-        store[self.write_slots] = states.transpose(1, 2)
-        return store.index_select(0, self.read_slots.flatten()).view(rows, -1, heads, size).transpose(1, 2)

@@ -1,6 +1,5 @@
 import asyncio
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -8,8 +7,10 @@ import torch
 from runtime.inference.protocol import Capacity, Finish, Generation, GenerationRequest, Weights
 from runtime.inference.torch.decoders import Decoder, PlainDecoder, PrefixDecoder
 from runtime.inference.torch.stream import Stream, sample_next
-from runtime.models.loading import Placement, from_wire, load_model, use_all_cores
+from runtime.models.experts import load_for_computing
+from runtime.models.loading import Placement, engine_thread, from_wire
 from runtime.models.masks import can_share_prefixes
+from runtime.models.replay import RouterReplay
 from runtime.spec import RunSpec
 from runtime.trajectory import Ref
 
@@ -20,13 +21,16 @@ class TorchEngine:
     def __init__(self, spec: RunSpec, model_folder: Path) -> None:
         self._limits = limits = spec.inference
         placement = Placement.choose(spec.model, limits.device, "inference.device")
-        self._model = load_model(model_folder, placement.device, placement.dtype).requires_grad_(False)
+        self._model = load_for_computing(model_folder, placement, spec.model).requires_grad_(False)
+        replay = RouterReplay.if_wanted(self._model, spec.trainer)
         self._decoder: Decoder = (
-            PrefixDecoder(self._model, limits.cache_tokens, limits.prefill_tokens)
+            PrefixDecoder(self._model, limits.cache_tokens, limits.prefill_tokens, replay)
             if can_share_prefixes(self._model.config)
             else PlainDecoder(self._model)
         )
-        self._thread = ThreadPoolExecutor(1, "inference", initializer=use_all_cores)
+        self._sends_candidates = spec.trainer.candidate_replay != "off"
+        self._lends_memory = placement.is_lent(spec)
+        self._thread = engine_thread("inference", spec)
         self._waiting: deque[Stream] = deque()
         self._running: list[Stream] = []
         self._replies: dict[Stream, asyncio.Future[Generation]] = {}
@@ -56,9 +60,14 @@ class TorchEngine:
         self._paused = True
         if self._serving:
             await asyncio.shield(self._serving)  # A caller that gives up must not cut a forward pass short.
+        if not self._paused:
+            return  # Another caller has resumed it meanwhile.
         for stream in self._running:
             stream.finish = Finish.ABORTED
         self._retire()
+        if self._lends_memory:
+            self._decoder.forget(free_memory=True)
+            torch.cuda.empty_cache()
 
     async def load_weights(self, weights: Ref[Weights]) -> None:
         if not self._paused:
@@ -107,10 +116,18 @@ class TorchEngine:
         for stream in ended:
             reply = self._replies.pop(stream)
             if stream.finish and not reply.done():
-                tokens = stream.tokens[len(stream.request.prompt) :]
-                reply.set_result(
-                    Generation(tokens, stream.logprobs, self._version, stream.finish, stream.cached_tokens)
-                )
+                reply.set_result(self._result(stream, stream.finish))
+
+    def _result(self, stream: Stream, finish: Finish) -> Generation:
+        return Generation(
+            tokens=stream.tokens[len(stream.request.prompt) :],
+            logprobs=stream.logprobs,
+            version=self._version,
+            finish=finish,
+            cached_tokens=stream.cached_tokens,
+            routes=self._decoder.routes(stream),
+            candidates=stream.candidates if stream.candidates and self._sends_candidates else None,
+        )
 
     def _fail(self, error: Exception) -> None:
         """Hands the error to every caller in the batch, who would otherwise wait for ever."""

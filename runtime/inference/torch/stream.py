@@ -2,9 +2,12 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from runtime.inference.protocol import Finish, GenerationRequest
+from runtime.inference.torch.sampling import candidate_mask, is_narrowed
 
 
 @dataclass(eq=False)
@@ -15,6 +18,7 @@ class Stream:
     tokens: list[int] = field(init=False)
     random: Random = field(init=False)
     logprobs: list[float] = field(default_factory=list)
+    candidates: list[NDArray[np.int32]] = field(default_factory=list)
     finish: Finish | None = None
     cached_tokens: int = 0
     # Where the decoder keeps what it has computed: slots in the shared cache, or the model's own cache object.
@@ -43,9 +47,15 @@ def sample_next(streams: list[Stream], logits: torch.Tensor) -> None:
     temperatures = torch.tensor([[stream.request.temperature] for stream in streams], device=logits.device)
     greedy = temperatures == 0
     logprobs = torch.log_softmax(logits.float() / temperatures.masked_fill(greedy, 1), dim=-1)
-    cumulative = logprobs.exp().cumsum(dim=-1, dtype=torch.float64)
-    if not cumulative[:, -1].isfinite().all():
+    if logprobs[:, 0].isnan().any():
         raise FloatingPointError("The model produced logits that are not finite.")
+    if rows := [row for row, stream in enumerate(streams) if is_narrowed(stream.request)]:
+        allowed = candidate_mask(logprobs[rows], [streams[row].request for row in rows])
+        logprobs[rows] = torch.log_softmax(logprobs[rows].masked_fill(~allowed, -torch.inf), dim=-1)
+        # Only this transfer is dense: a mask of fixed shape, which holds a set of any size.
+        for row, mask in zip(rows, allowed.cpu().numpy(), strict=True):
+            streams[row].candidates.append(np.flatnonzero(mask).astype(np.int32))
+    cumulative = logprobs.exp().cumsum(dim=-1, dtype=torch.float64)
     draws = torch.tensor([[stream.random.random()] for stream in streams], dtype=torch.float64, device=logits.device)
     drawn = torch.searchsorted(cumulative, draws * cumulative[:, -1:], right=True)
     tokens = torch.where(greedy, logprobs.argmax(dim=-1, keepdim=True), drawn) if greedy.any() else drawn

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from runtime.models.masks import attention_masks
+from runtime.models.replay import FREE
 from runtime.porter.rows import Row
 
 Ints = NDArray[np.int64]
@@ -23,13 +24,16 @@ class MicroBatch(Protocol):
     def tokens_at(self) -> Ints:
         """How many of the rows' tokens each position stands for."""
 
+    def places(self) -> list[Ints]:
+        """For each row, the position of every token but its last."""
+
     def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
         """Logits at the positions that predict a loss token, and which of them predicts each loss token of `rows`."""
 
 
 @dataclass
 class TokenTree:
-    """Rows merged on their common prefixes, with the nodes in depth-first order."""
+    """Rows merged where their tokens and routes agree from the start, with the nodes in depth-first order."""
 
     rows: list[Row] = field(default_factory=list)
     # For each row, the node of every token but its last, which predicts nothing.
@@ -37,13 +41,13 @@ class TokenTree:
     size: int = 0
 
     def new_nodes(self, row: Row) -> int:
-        """Rows arrive sorted, so no earlier row shares more with this one than the last does."""
-        inputs = row.tokens[:-1]
-        if not self.rows:
-            return len(inputs)
-        overlap = min(len(inputs), len(self.paths[-1]))
-        differences = np.flatnonzero(inputs[:overlap] != self.rows[-1].tokens[:overlap])
-        return len(inputs) - (int(differences[0]) if len(differences) else overlap)
+        """A row branches off the last one. When rows arrive sorted, no earlier one shares more with it."""
+        labels = _labels(row)
+        if not self.rows or (last := _labels(self.rows[-1])).shape[1] != labels.shape[1]:
+            return len(labels)
+        overlap = min(len(labels), len(last))
+        differences = np.flatnonzero((labels[:overlap] != last[:overlap]).any(axis=1))
+        return len(labels) - (int(differences[0]) if len(differences) else overlap)
 
     def add(self, row: Row) -> None:
         added = self.new_nodes(row)
@@ -54,6 +58,9 @@ class TokenTree:
 
     def tokens_at(self) -> Ints:
         return np.bincount(np.concatenate(self.paths), minlength=self.size)
+
+    def places(self) -> list[Ints]:
+        return self.paths
 
     def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
         nodes = np.zeros((3, self.size), dtype=np.int64)
@@ -86,6 +93,10 @@ class PaddedRows:
         columns = np.arange(len(self.rows[0].tokens) - 1)
         return np.concatenate([columns < len(row.tokens) - 1 for row in self.rows]).astype(np.int64)
 
+    def places(self) -> list[Ints]:
+        width = len(self.rows[0].tokens) - 1
+        return [index * width + np.arange(len(row.tokens) - 1) for index, row in enumerate(self.rows)]
+
     def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
         # Padding goes on the right, where a causal model never looks.
         tokens = torch.zeros(len(self.rows), len(self.rows[0].tokens) - 1, dtype=torch.long)
@@ -100,18 +111,35 @@ class PaddedRows:
         return logits, torch.arange(len(logits), device=model.device)
 
 
-def pack_trees(rows: list[Row], max_tokens: int) -> list[MicroBatch]:
-    trees = [TokenTree()]
-    for row in sorted(rows, key=lambda row: row.tokens[:-1].tolist()):
-        if trees[-1].rows and trees[-1].size + trees[-1].new_nodes(row) > max_tokens:
+def forced_routes(micro_batch: MicroBatch, shape: tuple[int, int]) -> Ints:
+    """[position, layer, slot]. Padding, and a row that has no routes, are left to the router."""
+    forced = np.full((micro_batch.size, *shape), FREE)
+    for row, places in zip(micro_batch.rows, micro_batch.places(), strict=True):
+        if row.routes is not None:
+            forced[places] = row.routes
+    return forced
+
+
+def _labels(row: Row) -> NDArray[np.uint8]:
+    """For each input, the bytes that must match for two rows to share it. They sort by token first."""
+    count = len(row.tokens) - 1
+    parts = [row.tokens[:-1].astype(">u4"), *([] if row.routes is None else [np.ascontiguousarray(row.routes)])]
+    return np.concatenate([part.reshape(count, -1).view(np.uint8) for part in parts], axis=1)
+
+
+def pack_trees(rows: list[Row], max_tokens: int, unfilled: Any = None) -> list[MicroBatch]:
+    """`unfilled` is the last micro-batch of the call before, if it has not been computed. It is filled first."""
+    trees = [unfilled] if unfilled else []
+    for row in sorted(rows, key=lambda row: _labels(row).tobytes()):
+        if not trees or trees[-1].size + trees[-1].new_nodes(row) > max(max_tokens, trees[-1].size):
             trees.append(TokenTree())
         trees[-1].add(row)
     return list(trees)
 
 
-def pack_padded(rows: list[Row], max_tokens: int) -> list[MicroBatch]:
+def pack_padded(rows: list[Row], max_tokens: int, unfilled: MicroBatch | None = None) -> list[MicroBatch]:
     batches: list[MicroBatch] = []
-    for row in sorted(rows, key=lambda row: -len(row.tokens)):
+    for row in sorted([*rows, *(unfilled.rows if unfilled else [])], key=lambda row: -len(row.tokens)):
         if not batches or batches[-1].size + len(batches[-1].rows[0].tokens) - 1 > max_tokens:
             batches.append(PaddedRows())
         batches[-1].rows.append(row)

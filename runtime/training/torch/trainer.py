@@ -1,27 +1,29 @@
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator, Callable
+from math import isfinite
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 
 from runtime import artifacts
 from runtime.credit.batch import Credit
 from runtime.inference.protocol import Weights
-from runtime.models.loading import Placement, to_wire, use_all_cores
+from runtime.models.loading import Placement, engine_thread, to_wire
 from runtime.models.masks import can_share_prefixes
-from runtime.models.routers import ExpertCounter
+from runtime.models.routers import router_weights
 from runtime.models.tokenizer import load_tokenizer
-from runtime.porter.rows import Row, fetch_rows
+from runtime.porter.packer import fetch_micro_batch
+from runtime.porter.planning import Plan, plan_batch
 from runtime.porter.store import PayloadStore
 from runtime.spec import RunSpec
 from runtime.spec.schema import ClipSpec
-from runtime.training.loss import LossMeter, policy_loss
+from runtime.training.loss import LossMeter
+from runtime.training.optimizer import Optimizer, require_finite
+from runtime.training.torch.gradients import Backpropagator
 from runtime.training.torch.packing import MicroBatch, pack_padded, pack_trees
-from runtime.training.torch.policy import make_policy
+from runtime.training.torch.policy import hidden_matrices, make_policy
 from runtime.trajectory import Ref
 
 BUCKET_ELEMENTS = 2**25
@@ -33,29 +35,32 @@ class TorchTrainer:
         self._spec, self._model_folder, self._store = spec, model_folder, store
         self._placement = Placement.choose(spec.model, spec.trainer.device, "trainer.device")
         self.policy = make_policy(spec, model_folder, self._placement)
-        self._pack = pack_trees if can_share_prefixes(self.policy.model.config) else pack_padded
-        self._parameters = {name: p for name, p in self.policy.model.named_parameters() if p.requires_grad}
-        self._experts = ExpertCounter(self.policy.model)
-        options = spec.optimizer
-        self._optimizer = torch.optim.AdamW(
-            self._parameters.values(),
-            lr=options.lr,
-            betas=(options.beta1, options.beta2),
-            eps=options.eps,
-            weight_decay=options.weight_decay,
-            fused=True,
-        )
-        self._thread = ThreadPoolExecutor(1, "trainer", initializer=use_all_cores)
+        model = self.policy.model
+        self._pack = pack_trees if can_share_prefixes(model.config) else pack_padded
+        self._backward = Backpropagator(spec, model, self._placement)
+        self._routers = set(router_weights(model))
+        trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        self._optimizer = Optimizer(trained, hidden_matrices(model), spec.optimizer)
+        self._thread = engine_thread("trainer", spec)
         self._progress = (0, 0)
 
     async def train(self, batch: list[Credit], lr: float, clip: ClipSpec) -> dict[str, float]:
-        return await self._run(self._update, await fetch_rows(batch), lr, clip)
+        plan = batch if isinstance(batch, Plan) else plan_batch(batch, self._spec, version=None)
+        meter, computed = LossMeter(), 0
+        try:
+            async for micro_batch in self._micro_batches(plan):
+                await self._run(self._backward, micro_batch, clip, plan.version, meter)
+                computed += micro_batch.size
+            metrics = meter.metrics() | {"perf/computed_tokens": computed}
+            return metrics | await self._run(self._update, lr, computed > 0 and isfinite(metrics["actor/pg_loss"]))
+        finally:
+            await self._run(self._clean_up)
 
     async def progress(self) -> tuple[int, int]:
         return self._progress
 
     async def expert_load(self) -> dict[int, list[int]]:
-        return self._experts.take()
+        return self._backward.experts.take()
 
     async def weight_buckets(self) -> list[list[str]]:
         buckets: list[list[str]] = []
@@ -78,68 +83,60 @@ class TorchTrainer:
     async def load(self, url: str) -> None:
         await self._run(self._load, url)
 
+    def accumulate_gradients(self, micro_batches: list[MicroBatch], clip: ClipSpec) -> dict[str, float]:
+        """The gradient of micro-batches that are at hand, with no update."""
+        meter = LossMeter()
+        for micro_batch in micro_batches:
+            self._backward(micro_batch, clip, None, meter)
+        return meter.metrics() | {"perf/computed_tokens": sum(micro_batch.size for micro_batch in micro_batches)}
+
     async def _run(self, work: Callable[..., T], *args: Any) -> T:
         return await asyncio.wrap_future(self._thread.submit(work, *args))
 
-    def _update(self, rows: list[Row], lr: float, clip: ClipSpec) -> dict[str, float]:
-        metrics = self.accumulate_gradients(self._pack(rows, self._spec.trainer.micro_batch_tokens), clip)
-        norm = torch.nn.utils.clip_grad_norm_(self._parameters.values(), self._spec.optimizer.max_grad_norm)
-        if finite := bool(norm.isfinite()):
-            self._optimizer.param_groups[0]["lr"] = lr
-            self._optimizer.step()
-        self._optimizer.zero_grad()
+    async def _micro_batches(self, plan: Plan) -> AsyncIterator[MicroBatch]:
+        """The plan cannot know how far rows will merge, so room that one of its parts leaves goes to the next."""
+        parts = [planned for rank in plan.ranks for planned in rank]
+        unfilled: MicroBatch | None = None
+        for done, planned in enumerate(parts):
+            self._progress = (done, len(parts))
+            rows = await fetch_micro_batch(plan, planned)
+            packed = await self._run(self._pack, rows, self._spec.trainer.micro_batch_tokens, unfilled)
+            unfilled = packed.pop() if packed and done + 1 < len(parts) else None
+            for micro_batch in packed:
+                yield micro_batch
+
+    def _update(self, lr: float, has_loss: bool) -> dict[str, float]:
+        norm = self._optimizer.clip_gradients()
+        if is_sound := has_loss and isfinite(norm):
+            with self.policy.masters():
+                self._optimizer.step(lr)
+        return {"actor/grad_norm": norm, "actor/lr": lr, "actor/update_skipped": float(not is_sound)}
+
+    def _clean_up(self) -> None:
+        self._optimizer.zero_gradients()
         self._progress = (0, 0)
-        return metrics | {"actor/grad_norm": norm.item(), "actor/lr": lr, "actor/update_skipped": float(not finite)}
-
-    def accumulate_gradients(self, micro_batches: list[MicroBatch], clip: ClipSpec) -> dict[str, float]:
-        meter = LossMeter()
-        for done, micro_batch in enumerate(micro_batches):
-            self._progress = (done, len(micro_batches))
-            self._backward(micro_batch, clip, meter)
-        return meter.metrics() | {"perf/computed_tokens": sum(micro_batch.size for micro_batch in micro_batches)}
-
-    def _backward(self, micro_batch: MicroBatch, clip: ClipSpec, meter: LossMeter) -> None:
-        device, dtype = self._placement.device, self._placement.dtype
-        columns = zip(
-            *((r.tokens[r.loss_positions], r.sampling_logprobs, r.advantages, r.weights) for r in micro_batch.rows),
-            strict=True,
-        )
-        targets, sampling_logprobs, advantages, weights = (
-            torch.from_numpy(np.concatenate(column)).to(device) for column in columns
-        )
-        counting = self._experts.counting(torch.from_numpy(micro_batch.tokens_at()))
-        with counting, torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            logits, which = micro_batch.logits(self.policy.model, dtype)
-        distributions = torch.log_softmax(logits.float() / self._spec.sampling.temperature, dim=-1)
-        del logits
-        logprobs = distributions[which, targets]
-        result = policy_loss(logprobs, sampling_logprobs, advantages, weights, clip)
-        with torch.no_grad():
-            entropy = torch.cat([torch.special.entr(part.exp()).sum(dim=-1) for part in distributions.split(32)])
-            meter.add(result, logprobs - sampling_logprobs, entropy[which])
-        result.loss.backward()
+        if self._placement.is_lent(self._spec):
+            torch.cuda.empty_cache()
 
     @torch.no_grad()
     def _export(self, names: list[str]) -> Weights:
-        return {name: to_wire(self.policy.weight(name).to(self._placement.dtype)) for name in names}
+        # Some families route in float32, whatever the precision of the rest.
+        dtypes = {name: torch.float32 if name in self._routers else self._placement.dtype for name in names}
+        weights = {name: self.policy.weight(name).to(dtype) for name, dtype in dtypes.items()}
+        require_finite(weights, "published")
+        return {name: to_wire(weight) for name, weight in weights.items()}
 
     def _save(self, url: str) -> None:
-        with artifacts.writing_folder(f"{url}/model") as folder:
-            self.policy.save(folder)
-            load_tokenizer(self._model_folder).save_pretrained(folder)
-        moments = {
-            f"{name}/{key}": value.cpu()
-            for name, parameter in self._parameters.items()
-            for key, value in self._optimizer.state.get(parameter, {}).items()
-        }
+        with self.policy.masters():
+            require_finite(dict(self.policy.model.named_parameters()), "saved")
+            with artifacts.writing_folder(f"{url}/model") as folder:
+                self.policy.save(folder)
+                load_tokenizer(self._model_folder).save_pretrained(folder)
         with artifacts.writing_folder(f"{url}/optimizer") as folder:
-            save_file(moments, folder / "state.safetensors")
+            save_file(self._optimizer.state(), folder / "state.safetensors")
 
     def _load(self, url: str) -> None:
-        with artifacts.reading_folder(f"{url}/model") as folder:
+        with artifacts.reading_folder(f"{url}/model") as folder, self.policy.masters():
             self.policy.load(folder)
         with artifacts.reading_folder(f"{url}/optimizer") as folder:
-            for path, value in load_file(folder / "state.safetensors").items():
-                name, key = path.rsplit("/", 1)
-                # Copied, so that the state does not stay mapped to a file that retention will delete.
-                self._optimizer.state[self._parameters[name]][key] = value.to(self._placement.device, copy=True)
+            self._optimizer.load_state(load_file(folder / "state.safetensors"))

@@ -1,0 +1,85 @@
+"""The stacked weights of a model's experts, and their quantised copies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig
+
+from runtime.errors import InputError
+from runtime.models.loading import Placement, load_model
+from runtime.models.mxfp4 import quantise
+from runtime.spec.schema import ModelSpec
+
+
+def expert_weights(model: Any) -> dict[str, bool]:
+    """Their names, each with whether it is stored transposed, as [expert, input, output]."""
+    return {
+        name: module.is_transposed
+        for prefix, module in model.named_modules()
+        # `transformers` puts this attribute on every module that follows its interface for experts.
+        if hasattr(module, "is_transposed")
+        for name, weight in module.named_parameters(prefix, recurse=False)
+        if weight.dim() == 3
+    }
+
+
+def load_for_computing(folder: Path, placement: Placement, spec: ModelSpec) -> Any:
+    """For a model whose experts will not be trained here, so that no master copy is kept."""
+    model = source = load_model(folder, placement.device, placement.dtype)
+    if names := _to_quantise(model, spec):
+        if placement.dtype not in (torch.float32, AutoConfig.from_pretrained(folder).dtype):
+            # Rounding twice, by way of bfloat16, would now and then give another code than the trainer gets.
+            source = load_model(folder, torch.device("cpu"), torch.float32)
+        for name, is_transposed in names.items():
+            _quantise_into(model.get_parameter(name).data, source.get_parameter(name).data, is_transposed, spec)
+    return model
+
+
+class MasterWeights:
+    """The model computes with quantised experts, and their gradients pass straight through to float32 masters."""
+
+    def __init__(self, model: Any, spec: ModelSpec) -> None:
+        self._spec = spec
+        self._transposed = {model.get_parameter(name): flag for name, flag in _to_quantise(model, spec).items()}
+        self._spare = {weight: weight.data.clone() for weight in self._transposed}
+        self._requantise()
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        """Puts the masters in the model, to be updated, saved or loaded. They are quantised afresh afterwards."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+            self._requantise()
+
+    def _swap(self) -> None:
+        for weight, spare in self._spare.items():
+            weight.data, self._spare[weight] = spare, weight.data
+
+    def _requantise(self) -> None:
+        for weight, master in self._spare.items():
+            _quantise_into(weight.data, master, self._transposed[weight], self._spec)
+
+
+def _to_quantise(model: Any, spec: ModelSpec) -> dict[str, bool]:
+    if spec.expert_precision != "mxfp4":
+        return {}
+    if not (names := expert_weights(model)):
+        raise InputError(
+            f"model.expert_precision is 'mxfp4', but this {model.config.model_type} model has no stacked expert "
+            "weights. Set it to 'full'."
+        )
+    return names
+
+
+def _quantise_into(target: torch.Tensor, master: torch.Tensor, is_transposed: bool, spec: ModelSpec) -> None:
+    if is_transposed:
+        target, master = target.mT, master.mT
+    # An expert at a time, which keeps the temporaries small.
+    for quantised, weight in zip(target, master, strict=True):
+        quantised.copy_(quantise(weight, spec.mxfp4_scale))
