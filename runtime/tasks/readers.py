@@ -63,14 +63,14 @@ def reader_for(name: str) -> Callable[[IO[bytes]], Records]:
     return reader
 
 
-def _text(file: IO[bytes], newline: str | None = None) -> IO[str]:
+def as_text(file: IO[bytes], newline: str | None = None, errors: str = "strict") -> IO[str]:
     wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     file.seek(0)
-    return io.TextIOWrapper(file, encoding="utf-16" if wide else "utf-8-sig", newline=newline)
+    return io.TextIOWrapper(file, encoding="utf-16" if wide else "utf-8-sig", errors=errors, newline=newline)
 
 
 def _json_lines(file: IO[bytes]) -> Records:
-    for number, line in enumerate(_text(file), start=1):
+    for number, line in enumerate(as_text(file), start=1):
         if line.strip():
             try:
                 yield f"line {number}", json.loads(line)
@@ -80,7 +80,7 @@ def _json_lines(file: IO[bytes]) -> Records:
 
 
 def _json(file: IO[bytes]) -> Records:
-    text = _text(file)
+    text = as_text(file)
     try:
         document = json.load(text)
     except json.JSONDecodeError as error:
@@ -98,7 +98,7 @@ def _json(file: IO[bytes]) -> Records:
 
 
 def _delimited(file: IO[bytes]) -> Records:
-    text = _text(file, newline="")
+    text = as_text(file, newline="")
     head = []
     for line in text:
         head.append(line)
