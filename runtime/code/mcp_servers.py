@@ -1,22 +1,27 @@
-"""MCP servers as tools. One connection to each serves every rollout."""
+"""MCP servers as tools. One connection to each serves all of its calls."""
 
 import asyncio
 import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.client import Transport
+from mcp.types import INVALID_PARAMS
 
 from runtime.code.pool import CodeError
-from runtime.errors import InputError, ToolError
+from runtime.errors import ArgumentError, InputError, ToolError
 
 START_SECONDS = 120
+# A transport serves one connection, so a function makes it.
+Target = StdioServerParameters | str | Callable[[], Transport]
 
 
 class McpServer:
-    def __init__(self, name: str, target: StdioServerParameters | str, timeout: float) -> None:
+    def __init__(self, name: str, target: Target, timeout: float) -> None:
         self._name, self._target, self._timeout = name, target, timeout
         self._connection: tuple[asyncio.Future[Client], asyncio.Event] | None = None
         self._holders: set[asyncio.Task[None]] = set()
@@ -37,6 +42,8 @@ class McpServer:
             async with asyncio.timeout(self._timeout):
                 result = await client.call_tool(tool, arguments)
         except Exception as error:
+            if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
+                raise ArgumentError(str(error)) from None
             # It may be hung or dead, so the next call starts it anew.
             if connection is self._connection:
                 self._disconnect()
@@ -48,8 +55,11 @@ class McpServer:
         return text
 
     async def close(self) -> None:
+        if self._connection and self._connection[0].cancel():  # It is still starting, and may never finish.
+            for holder in self._holders:
+                holder.cancel()
         self._disconnect()
-        await asyncio.gather(*self._holders)
+        await asyncio.gather(*self._holders, return_exceptions=True)
 
     async def _client(self) -> Client:
         if self._connection is None:
@@ -66,7 +76,8 @@ class McpServer:
     async def _hold(self, ready: asyncio.Future[Client], done: asyncio.Event) -> None:
         """The SDK's client must be entered and left in one task."""
         try:
-            async with asyncio.timeout(START_SECONDS) as starting, Client(self._target) as client:
+            target = self._target() if callable(self._target) else self._target
+            async with asyncio.timeout(START_SECONDS) as starting, Client(target) as client:
                 starting.reschedule(None)
                 ready.set_result(client)
                 await done.wait()

@@ -1,8 +1,10 @@
 """OpenAI-compatible endpoints, by name. Their keys reach a driver through its environment, and are in no spec."""
 
+import asyncio
 import os
 import threading
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
@@ -10,7 +12,10 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from runtime.errors import InputError
 
 JUDGES_VARIABLE = "ROLLHOUSE_JUDGES"
-_calls_at_once = threading.BoundedSemaphore(16)
+CALLS_AT_ONCE = 16
+_calls_at_once = threading.BoundedSemaphore(CALLS_AT_ONCE)
+# Not the loop's own threads, which a slow judge would take from all other work.
+_threads = ThreadPoolExecutor(CALLS_AT_ONCE, "judge")
 
 
 class JudgeError(Exception):
@@ -37,7 +42,13 @@ class Judge(BaseModel):
             raise JudgeError(f"the judge cannot be reached ({type(error).__name__})") from None
         if not response.is_success:
             raise JudgeError(f"the judge answered {response.status_code}")
-        return str(response.json()["choices"][0]["message"]["content"])
+        try:
+            return str(response.json()["choices"][0]["message"]["content"])
+        except (ValueError, LookupError, TypeError):
+            raise JudgeError("the judge's answer is not a chat completion") from None
+
+    async def ask_async(self, instructions: str, question: str, seconds: float) -> str:
+        return await asyncio.wrap_future(_threads.submit(self.ask, instructions, question, seconds))
 
 
 JUDGES = TypeAdapter(dict[str, Judge])

@@ -1,0 +1,158 @@
+import asyncio
+import importlib
+import shutil
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from runtime import plugins
+from runtime.environments.domain_options import options_of
+from runtime.environments.general.folder import TaskFolder
+from runtime.environments.general.manifest import SIDECAR_CWD, Rubric
+from runtime.environments.general.rubric import ANSWER, Marking
+from runtime.environments.general.sidecar import Ungradable, hand_in, run_script, set_up, upload_all
+from runtime.environments.protocol import Environment, Episode
+from runtime.environments.sandbox.opening import open_sandbox
+from runtime.environments.sandbox.protocol import Sandbox, SandboxError
+from runtime.environments.shared import scratch_folder
+from runtime.errors import InputError, suggest
+from runtime.grading.judges import configured_judges
+from runtime.harness.protocol import Tool
+from runtime.rollout.transcript import Rollout
+from runtime.spec.base import Section
+from runtime.spec.sources import EnvironmentSpec
+from runtime.tasks.task import Task
+from runtime.trajectory import Reward
+
+LAST_RESORT_SECONDS = 900
+
+
+class GeneralOptions(Section):
+    judge: str | None = None
+    """The name of a registered judge, for the rubric's `llm` items."""
+    binarize: bool = False
+    """Only a full score counts, as 1."""
+    verifier: Literal["auto", "script", "rubric"] = "auto"
+    """`auto` is the task's own script, unless it has none or its rubric needs a judge, which no script can reach."""
+    src_protect: bool = True
+    """Under a rubric, changing or deleting a given file scores 0."""
+    tool_timeout: float = Field(120, gt=0)
+    """Seconds for one call to an MCP server."""
+
+
+class GeneralEnvironment:
+    needs_sandbox = True
+
+    def __init__(self, spec: EnvironmentSpec) -> None:
+        self._spec, self._options = spec, options_of(spec, GeneralOptions)
+
+    def check(self, task: Task) -> str | None:
+        if _is_terminal(task):
+            return self._terminal.check(task)
+        try:
+            rubric = self._rubric_for(TaskFolder.of(self._spec, task))
+        except ValueError as error:
+            return str(error)
+        if rubric and rubric.by("llm") and not self._options.judge:
+            return "its rubric has items for a judge. Name one in environment.options.judge"
+        return None
+
+    async def start(self) -> None:
+        if (name := self._options.judge) and name not in (judges := configured_judges()):
+            raise InputError(f"environment.options.judge: there is no judge named '{name}'. {suggest(name, judges)}")
+        # The SDK takes seconds to import.
+        await asyncio.to_thread(importlib.import_module, "runtime.environments.general.servers")
+
+    @asynccontextmanager
+    async def episode(self, task: Task) -> AsyncIterator[Episode]:
+        async with AsyncExitStack() as stack:
+            if _is_terminal(task):
+                yield await stack.enter_async_context(self._terminal.episode(task))
+                return
+            folder = await asyncio.to_thread(TaskFolder.of, self._spec, task)
+            manifest, image = folder.manifest, task.columns.get("docker_image") or None
+            mounts = [] if image and self._spec.sandbox.kind != "bubblewrap" else ["python"]
+            main = await stack.enter_async_context(open_sandbox(self._spec, cwd=manifest.cwd, image=image))
+            sidecar = await stack.enter_async_context(
+                open_sandbox(self._spec, cwd=SIDECAR_CWD, image=image, mounts=mounts)
+            )
+            await upload_all(main, folder, (upload for upload in manifest.uploads if upload.container == "main"))
+            await set_up(sidecar, folder)
+            tools: list[Tool] = []
+            if manifest.mcp_servers:
+                from runtime.environments.general.servers import connect
+
+                tools = await stack.enter_async_context(
+                    connect(sidecar, manifest.mcp_servers, self._options.tool_timeout)
+                )
+            seconds = manifest.verifier.timeout_sec or task.columns.get("verifier_timeout_sec") or LAST_RESORT_SECONDS
+            yield GeneralEpisode(main, tools, sidecar, folder, self._rubric_for(folder), self._options, float(seconds))
+
+    def close(self) -> None:
+        if terminal := self.__dict__.pop("_terminal", None):
+            terminal.close()
+
+    @cached_property
+    def _terminal(self) -> Environment:
+        """The released file of general tasks has terminal ones among them."""
+        return plugins.ENVIRONMENTS.load("terminal")(self._spec.model_copy(update={"kind": "terminal", "options": {}}))
+
+    def _rubric_for(self, folder: TaskFolder) -> Rubric | None:
+        """None if the task's own script grades it. Raises ValueError if nothing does."""
+        choice, rubric = self._options.verifier, folder.rubric
+        if choice != "rubric" and folder.has_script and not (choice == "auto" and rubric and rubric.by("llm")):
+            return None
+        if choice != "script" and rubric:
+            return rubric
+        script, meta = "verifier that uploads /work/run_verify.py or names a command", "verifier_meta.json"
+        raise ValueError("it has no " + {"script": script, "rubric": meta, "auto": f"{meta}, and no {script}"}[choice])
+
+
+@dataclass(frozen=True)
+class GeneralEpisode:
+    sandbox: Sandbox
+    tools: Sequence[Tool]
+    _sidecar: Sandbox
+    _folder: TaskFolder
+    _rubric: Rubric | None
+    _options: GeneralOptions
+    _seconds: float
+
+    async def grade(self, rollout: Rollout) -> Reward:
+        try:
+            async with scratch_folder() as workspace:
+                reward = await self._grade(rollout, workspace)
+        except (Ungradable, SandboxError, OSError) as error:
+            return Reward.invalid(str(error), getattr(error, "output", ""))
+        if self._options.binarize:
+            return replace(reward, value=float(reward.value == 1), parts=reward.parts | {"score": reward.value or 0.0})
+        return reward
+
+    async def _grade(self, rollout: Rollout, workspace: Path) -> Reward:
+        try:
+            await self.sandbox.download(self._folder.manifest.cwd, workspace)
+        except OSError:
+            return Reward(0.0)  # The agent removed its workspace, or filled it past `sandbox.max_file_mb`.
+        await asyncio.to_thread(_save_answer, workspace / ANSWER, rollout.reply or "")
+        await hand_in(self._sidecar, self._folder, workspace)
+        if self._rubric is None:
+            return await run_script(self._sidecar, self._folder, self._seconds)
+        judge, request = configured_judges().get(self._options.judge or ""), rollout.prompt[-1]["content"]
+        marking = Marking(self._folder, self._rubric, self._sidecar, workspace, request, judge, self._seconds)
+        return await marking.reward(self._options.src_protect)
+
+
+def _is_terminal(task: Task) -> bool:
+    return task.columns.get("dataset_type") == "terminal_bench"
+
+
+def _save_answer(file: Path, reply: str) -> None:
+    if file.is_dir():
+        shutil.rmtree(file)
+    if not file.exists() or not file.read_bytes().strip():
+        file.write_bytes(reply.encode(errors="replace"))

@@ -1,0 +1,1 @@
+"""Scripts that are copied into the sidecar and run there. They import nothing of Rollhouse."""
