@@ -1,0 +1,1 @@
+"""Web pages, rendered offline and compared with a reference."""

@@ -1,0 +1,131 @@
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from PIL import Image
+from pydantic import Field
+
+from runtime.environments.domain_options import options_of
+from runtime.environments.files import task_file
+from runtime.environments.sandbox.opening import open_sandbox
+from runtime.environments.sandbox.protocol import Sandbox, SandboxError
+from runtime.environments.shared import scratch_folder
+from runtime.environments.visual.browser import FAULTS, Capture, CaptureError, View, shared_browser
+from runtime.environments.visual.similarity import is_blank, read_picture, similarity
+from runtime.errors import InputError
+from runtime.harness.protocol import Tool
+from runtime.rollout.transcript import Rollout
+from runtime.spec.base import Section
+from runtime.spec.sources import EnvironmentSpec
+from runtime.tasks.task import Task
+from runtime.trajectory import Reward
+
+LARGEST_SIDE = 4096
+REFERENCES_KEPT = 64
+
+
+class VisualOptions(Section):
+    width: int = Field(View.width, ge=16, le=LARGEST_SIDE)
+    """Of the window, in pixels. A PNG reference sets its own size."""
+    height: int = Field(View.height, ge=16, le=LARGEST_SIDE)
+    timeout: float = Field(View.seconds, gt=0)
+    """Seconds for a page to load and be drawn. After that it counts as hung."""
+
+
+class VisualEnvironment:
+    needs_sandbox = True
+
+    def __init__(self, spec: EnvironmentSpec) -> None:
+        options = options_of(spec, VisualOptions)
+        self._spec, self._view = spec, View(options.width, options.height, seconds=options.timeout)
+        self._rendered: dict[Path, bytes] = {}
+
+    def check(self, task: Task) -> str | None:
+        try:
+            path = self._reference_of(task)
+            if path and _is_png(path):
+                with Image.open(path) as picture:
+                    if max(picture.size) > LARGEST_SIDE:
+                        return f"its reference is over {LARGEST_SIDE} pixels on a side"
+            elif path and path.suffix.lower() not in (".html", ".htm") and not (path / "index.html").is_file():
+                return "its reference must be a PNG, an HTML file, or a folder with an index.html"
+        except (ValueError, OSError, Image.DecompressionBombError) as error:
+            return f"its reference cannot be used: {error}"
+        return None
+
+    async def start(self) -> None:
+        try:
+            await shared_browser().start()
+        except CaptureError as error:
+            raise InputError(f"{error}\nSet CHROMIUM to a build that runs under bubblewrap; a snap does not.") from None
+
+    @asynccontextmanager
+    async def episode(self, task: Task) -> AsyncIterator["VisualEpisode"]:
+        cwd, image = task.columns.get("cwd") or "/workspace", task.columns.get("docker_image") or None
+        async with open_sandbox(self._spec, cwd=cwd, image=image) as sandbox:
+            yield VisualEpisode(self, task, sandbox)
+
+    def close(self) -> None:
+        """The browser is closed by `aclose`."""
+
+    async def aclose(self) -> None:
+        await shared_browser().aclose()
+
+    async def grade(self, task: Task, sandbox: Sandbox) -> Reward:
+        try:
+            reference = await self._picture_of(path) if (path := self._reference_of(task)) else None
+            view = replace(self._view, width=reference.width, height=reference.height) if reference else self._view
+            capture = await capture_site(sandbox, view)
+        except (CaptureError, SandboxError) as error:
+            return Reward.invalid(str(error))
+        # Every fault is reported each time, so that the mean of one is its rate.
+        parts = {fault: float(fault == capture.fault) for fault in FAULTS}
+        if capture.fault or reference is None:
+            return Reward(float(not capture.fault), parts=parts)
+        return Reward(await asyncio.to_thread(lambda: similarity(read_picture(capture.png), reference)), parts=parts)
+
+    def _reference_of(self, task: Task) -> Path | None:
+        return task_file(self._spec, str(name)) if (name := task.columns.get("reference")) else None
+
+    async def _picture_of(self, path: Path) -> Image.Image:
+        png = await asyncio.to_thread(path.read_bytes) if _is_png(path) else self._rendered.get(path)
+        if png is None:
+            capture = await shared_browser().screenshot(path, self._view)
+            if capture.fault:
+                raise CaptureError(f"the reference {path.name} does not render: {capture.fault} {capture.detail}")
+            png = self._rendered[path] = capture.png
+            if len(self._rendered) > REFERENCES_KEPT:
+                del self._rendered[next(iter(self._rendered))]
+        picture = await asyncio.to_thread(read_picture, png)
+        if is_blank(picture):
+            raise CaptureError(f"the reference {path.name} is all one colour")
+        return picture
+
+
+@dataclass(frozen=True)
+class VisualEpisode:
+    environment: VisualEnvironment
+    task: Task
+    sandbox: Sandbox
+    tools: tuple[Tool, ...] = ()
+
+    async def grade(self, rollout: Rollout) -> Reward:
+        return await self.environment.grade(self.task, self.sandbox)
+
+
+async def capture_site(sandbox: Sandbox, view: View) -> Capture:
+    """What an agent left in `dist/`, through the runtime gate."""
+    await sandbox.end_processes()
+    async with scratch_folder() as site:
+        try:
+            await sandbox.download(f"{sandbox.cwd}/dist", site)
+            page = await asyncio.to_thread((site / "index.html").read_bytes)
+        except OSError as error:
+            return Capture(fault="no_site", detail=str(error))
+        return await shared_browser().screenshot(site, view) if page.strip() else Capture(fault="no_site")
+
+
+def _is_png(path: Path) -> bool:
+    return path.suffix.lower() == ".png"
