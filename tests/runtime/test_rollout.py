@@ -6,62 +6,17 @@ from dataclasses import replace
 
 import pytest
 
-from runtime.environments.answer import AnswerEnvironment
 from runtime.errors import ArgumentError, InputError, ToolError
 from runtime.harness.calculator import Calculator
 from runtime.harness.protocol import ToolCall
-from runtime.inference.protocol import EngineError, Finish, Generation
+from runtime.inference.protocol import EngineError, Finish
 from runtime.models.tiny import make_tokenizer
-from runtime.rollout.agent_loop import AgentLoop
 from runtime.rollout.chat import ChatFormat
 from runtime.rollout.gateway import Gateway
 from runtime.rollout.tool_formats import HermesFormat, PlainFormat
 from runtime.spec.schema import SamplingSpec
-from runtime.spec.sources import EnvironmentSpec, HarnessSpec
-from runtime.tasks.task import Task
-from runtime.trajectory import CallFault, Sample, StopReason, VersionSpan
-
-# With a newline after the end token, tool definitions, and thinking that is dropped from earlier turns.
-TEMPLATE = (
-    "{% if tools %}<|system|>{{ tools | tojson }}<|end|>\n{% endif %}"
-    "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content.split('</think>')[-1] }}<|end|>{{ '\\n' }}{% endfor %}"
-    "{% if add_generation_prompt %}<|assistant|>{{ '\\n' }}{% endif %}"
-)
-TOKENIZER = make_tokenizer()
-TOKENIZER.add_tokens(["ab"])
-TOKENIZER.chat_template = TEMPLATE
-END = TOKENIZER.eos_token_id
-QUESTION = {"role": "user", "content": "12 and 30?"}
-SAMPLE = Sample("main", 0, Task("t", [QUESTION], "42"), 2, 1.0, 0)
-TOOLS = [Calculator.schema]
-
-
-class ScriptedEngine:
-    """Each entry is the text of a whole turn, a Generation, or an exception."""
-
-    def __init__(self, *script):
-        self.script, self.requests = list(script), []
-
-    async def generate(self, request):
-        self.requests.append(request)
-        entry = self.script.pop(0)
-        if isinstance(entry, Exception):
-            raise entry
-        return entry if isinstance(entry, Generation) else generation([*TOKENIZER.encode(entry), END])
-
-
-def generation(tokens, finish=Finish.STOP, version=0):
-    return Generation(tokens, [-0.5] * len(tokens), version, finish)
-
-
-def chat_format(tool_format=None):
-    return ChatFormat(TOKENIZER, frozenset({END}), tool_format or PlainFormat())
-
-
-def agent_loop(*script, tool_format=None, max_context=2000, **harness):
-    limits, environment = SamplingSpec(max_context=max_context), AnswerEnvironment(EnvironmentSpec())
-    engine = ScriptedEngine(*script)
-    return AgentLoop(engine, chat_format(tool_format), limits, HarnessSpec(**harness), [Calculator()], environment)
+from runtime.trajectory import CallFault, StopReason, VersionSpan
+from tests.scripted import END, QUESTION, SAMPLE, TOKENIZER, TOOLS, ScriptedEngine, agent_loop, chat_format, generation
 
 
 def gateway(*script):

@@ -43,5 +43,5 @@ class WireClient:
                 turns.append(self._turns.get(text) or Turn(role, text))
                 unanswered = iter(turns[-1].ids)
             else:
-                turns.append(Turn(role, text, ids=[next(unanswered, "")]))
+                turns.append(Turn(role, text, ids=[next(unanswered, "")] if role == "tool" else []))
         return turns
