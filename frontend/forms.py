@@ -49,7 +49,7 @@ def inputs(
         elif path.endswith("harness.origin"):
             made.append(html.Div(input_for(path, setting, value), hidden=True))
         # A list with one entry leaves nothing to choose.
-        elif not (setting.kind == "choice" and len(setting.choices) == 1):
+        elif not (setting.kind == "choice" and len(setting.choices) == 1 and not setting.nullable):
             made.append(input_for(path, setting, value))
     return made
 
@@ -109,7 +109,9 @@ def input_for(path: str, setting: Setting, value: Any) -> Component:
         case "choices":
             control = dcc.Checklist(list(setting.choices), list(value), id=id, inline=True)
         case "long text":
-            control = dcc.Textarea(value or "", id=id, rows=3)
+            control = dcc.Textarea(
+                value or "", id=id, rows=min(max(3, len(value or "") // 70 + (value or "").count("\n") + 1), 16)
+            )
         case "blocks":
             text = dump_yaml(value) if value not in (None, [], {}) else ""
             control = dcc.Textarea(text, id=id, rows=max(3, text.count("\n") + 1), className="code", spellCheck=False)

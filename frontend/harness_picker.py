@@ -15,7 +15,7 @@ LABELS = {
     "arms": (
         "Harnesses",
         "One of its own, below",
-        "Of several, a hash of the step and the task puts each group on one.",
+        "Of several, a hash of the step and the task puts each group on one. A custom one is edited in the YAML.",
     ),
     "held_out_arms": (
         "Held-out harnesses",
@@ -55,7 +55,7 @@ def shortened(source: Mapping[str, Any]) -> dict[str, Any]:
 
 def _picker(prefix: str, key: str, chosen: list[Any], library: list[Harness]) -> Component:
     def label_of(entry: Any) -> str:
-        return entry if isinstance(entry, str) else f"{entry.get('name', 'default')} (as in the YAML)"
+        return entry if isinstance(entry, str) else f"{entry.get('name', 'default')} (custom)"
 
     labels = {json.dumps(entry): label_of(entry) for entry in (*chosen, *(harness.reference for harness in library))}
     options: Any = [{"value": value, "label": label} for value, label in labels.items()]

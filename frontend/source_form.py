@@ -76,7 +76,7 @@ def _summary(values: Mapping[str, Any]) -> str:
     held_out = len(values.get("held_out_arms", []))
     parts = [
         name_of_tasks(values.get("data", {})),
-        f"weight {values.get('weight', 1)}",
+        f"weight {str(values.get('weight', 1)).removesuffix('.0')}",
         ", ".join(arm.get("name", "default") for arm in arms) + f" and {held_out} held out" * bool(held_out),
     ]
     return " · ".join(parts)

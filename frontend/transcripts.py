@@ -6,20 +6,13 @@ from dash import html
 from dash.development.base_component import Component
 
 from frontend import components as ui
+from frontend import episode
+from runtime.trajectory import Segment
 
 
 def turns(messages: list[dict[str, Any]]) -> Component:
-    drawn = [
-        html.Div(
-            [
-                html.Small("model" if message["role"] == "assistant" else message["role"]),
-                html.P(ui.visible(message["content"]), className="verbatim"),
-            ],
-            className="turn sampled" if message["role"] == "assistant" else "turn",
-        )
-        for message in messages
-    ]
-    return html.Div(drawn, className="conversation")
+    segments = (Segment(m["role"], m["content"], [], sampled=m["role"] == "assistant") for m in messages)
+    return html.Div([episode.turn(segment, []) for segment in segments], className="conversation")
 
 
 def rollout(record: dict[str, Any], title: str = "") -> Component:
@@ -38,12 +31,16 @@ def rollout(record: dict[str, Any], title: str = "") -> Component:
 def trial(result: dict[str, Any]) -> list[Component]:
     cards = [
         ui.card(
-            f"Task {task['task']} of {task['source']}",
+            f"Task {task['task']} of {task['source']}" + _on_harness(task),
             html.Small("The model sees"),
-            html.Pre(ui.visible(task["prompt"]), className="verbatim"),
+            html.Pre(ui.visible(task["prompt"]), className="verbatim scrolls"),
             html.Div([rollout(record) for record in task["rollouts"]], className="columns"),
             note=None if task["answer"] is None else f"Its answer: {task['answer'][:300]}",
         )
         for task in result["tasks"]
     ]
     return [*(ui.banner(warning, "warning") for warning in result["warnings"]), *cards]
+
+
+def _on_harness(task: dict[str, Any]) -> str:
+    return "" if (harness := task.get("harness", "default")) == "default" else f", on {harness}"

@@ -37,7 +37,9 @@ def list_tags(view: View) -> list[dict[str, Any]]:
     results = []
     for shown in sorted(view.tags):
         definition, name = parse_tag(view.tags[shown])
-        described = {**asdict(definition), "kind_means": KINDS[definition.kind]} if definition else {}
+        described = {}
+        if definition:
+            described = asdict(definition) | {"kind_means": KINDS[definition.kind], "template": definition.tag}
         results.append(described | {"tag": shown, "of": name and view.text(name)})
     return results
 

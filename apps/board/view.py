@@ -19,6 +19,8 @@ PANELS = {
     "charts": "Pinned charts",
     "sampler": "Sampler",
     "composition": "Batch composition",
+    "splits": "By source and by harness",
+    "stability": "Scheduling and stability",
     "experts": "Expert load",
     "hacks": "Hack audit",
     "metrics": "Every metric",
@@ -34,6 +36,14 @@ EVERYTHING = frozenset(PANELS | PRIVATE_PARTS)
 TAGS_OF_PANELS = {
     "benchmarks": re.compile(r"eval/.+/(avg@n|low|high|tasks|n)"),
     "composition": re.compile(r"dynsam/.+/num_accepted/step|train/harness/.+/training/rollouts"),
+    "splits": re.compile(
+        r"(harness|train/harness|stop)/.+|dynsam/.+/(avg@n|num_accepted/(step|held)|num_expired)|critic/.+/rewards/mean"
+        r"|ctx_response_length/.+/mean|mixer/.+/budget|partial/.+/avg_staleness"
+    ),
+    "stability": re.compile(
+        r"partial/(avg_staleness|\d+/(frac|train_infer_diff/kl))|actor/(clip|pg_tis_clipfrac)_.+|mixer/\w+_occupancy"
+        r"|train/verdicts/(trained|carried|rejected|expired)|moe/route_flip_rate"
+    ),
     "experts": re.compile(r"moe/.+"),
     "hacks": re.compile(r"hack/.+"),
 }

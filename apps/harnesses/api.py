@@ -38,7 +38,7 @@ class NewHarnessSerializer(serializers.Serializer[Any]):
         if ("file" in attrs) == ("config" in attrs) or not ("file" in attrs or "name" in attrs):
             raise serializers.ValidationError("Send either a 'name' and a 'config', or a 'file'.")
         if file := attrs.pop("file", None):
-            read = services.read_harness_file(file.read(services.LARGEST_FILE_BYTES + 1), file.name)
+            read = services.read_harness_file(file.read(services.LARGEST_FILE_BYTES + 1), file.name, attrs.get("name"))
             return {"name": read.name, "config": read.model_dump(mode="json")} | attrs
         return attrs
 

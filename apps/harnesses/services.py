@@ -47,8 +47,8 @@ def check_harness(name: str, config: Any) -> HarnessSpec:
     return validate(HarnessSpec, expand_harness(config, settings_named) | {"name": name, "origin": None})
 
 
-def read_harness_file(content: bytes, file_name: str) -> HarnessSpec:
-    """YAML or JSON. With no `name` in it, the harness is named after the file."""
+def read_harness_file(content: bytes, file_name: str, name: str | None = None) -> HarnessSpec:
+    """YAML or JSON. With no `name`, here or in it, the harness is named after the file."""
     if len(content) > LARGEST_FILE_BYTES:
         raise InputError(f"{file_name} is too large for a harness: the most is {LARGEST_FILE_BYTES:,} bytes.")
     match config := load_yaml(content, file_name):
@@ -57,8 +57,8 @@ def read_harness_file(content: bytes, file_name: str) -> HarnessSpec:
         # As it is when cut out of a spec.
         case {"harness": dict(inner), **others} if not others:
             config = inner
-    stem = "-".join(PurePath(file_name).stem.split())
+    name = name or (config.get("name") if isinstance(config, dict) else None)
     try:
-        return check_harness(config.get("name", stem) if isinstance(config, dict) else stem, config)
+        return check_harness(name or "-".join(PurePath(file_name).stem.split()), config)
     except InputError as error:
         raise InputError(f"{file_name}: {error}") from None

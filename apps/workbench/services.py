@@ -49,9 +49,8 @@ def start_evaluation(
     require(actor, Role.OPERATOR)
     today = _spec_now(run)
     changes = expand_overrides(overrides or {}, settings_named)
-    # The harnesses that are asked for take the place of all of the source's own.
-    if changes.keys() & {"harness", "arms"}:
-        changes = {"harness": {}, "arms": [], "held_out_arms": []} | changes
+    if "arms" in changes:
+        changes = {"harness": {}} | changes  # They take the place of all of the source's own, as a harness does.
     resolved = resolve_spec(for_one_source(today, source, changes))
     resolved.spec.check_can_continue(today)
     chosen = named(validate(order.EvaluationOptions, options or {}), resolved.spec)

@@ -1,7 +1,6 @@
 """One group's rollouts side by side, each with its hits marked and its reward traced to its advantage."""
 
-from itertools import pairwise
-from typing import Any
+from itertools import accumulate
 
 from dash import dcc, html
 from dash.development.base_component import Component
@@ -10,12 +9,15 @@ from apps.runs.models import Run
 from apps.trajectories import services
 from apps.trajectories.models import StoredSequence
 from frontend import components as ui
+from frontend import episode
 from frontend.callbacks import can_operate
 from frontend.pages.run_frame import frame
 from runtime.archive import Record
-from runtime.trajectory import Context, Hit, Segment
 
-Named = list[tuple[str, Hit]]
+# Long episodes are drawn until the page holds this many turns. The rest are a click away.
+MOST_TURNS = 400
+# Rollouts with more text than this get wide columns.
+NARROW_CHARACTERS = 2000
 
 
 def layout(query: dict[str, str], run_id: int, step: int, group: int) -> Component:
@@ -42,19 +44,21 @@ def layout(query: dict[str, str], run_id: int, step: int, group: int) -> Compone
     make_rule = html.Button(
         "Make a rule from the selected text", className="button", **ui.data(action="make-rule", run=run.pk)
     )
+    turns_before = accumulate((len(record.sequence.segments) for record in records), initial=0)
     cards = [
-        _rollout(stored, record, here, with_tokens="tokens" in query and stored is first)
-        for stored, record in zip(kept, records, strict=True)
+        _rollout(stored, record, here, turns < MOST_TURNS, with_tokens="tokens" in query and stored is first)
+        for stored, record, turns in zip(kept, records, turns_before, strict=False)
     ]
+    is_long = any(sum(len(turn.text) for turn in record.sequence.segments) > NARROW_CHARACTERS for record in records)
     return frame(
         run,
         "Trajectories",
         ui.card(None, html.Div([ui.facts(facts), make_rule if can_operate() else None], className="page-header")),
-        html.Div(cards, className="rollouts"),
+        html.Div(cards, className="rollouts long" if is_long else "rollouts"),
     )
 
 
-def _rollout(stored: StoredSequence, record: Record, here: str, with_tokens: bool) -> Component:
+def _rollout(stored: StoredSequence, record: Record, here: str, with_text: bool, with_tokens: bool) -> Component:
     sequence, account = record.sequence, record.account
     findings = {name: sequence.findings[key] for name, key in account.rule_keys.items() if key in sequence.findings}
     hits = [(name, hit) for name, finding in findings.items() for hit in finding.hits]
@@ -65,10 +69,8 @@ def _rollout(stored: StoredSequence, record: Record, here: str, with_tokens: boo
     labels = [ui.badge(stored.stop_reason), *(html.Span(name, className="badge hit") for name in stored.hits)]
     terms = [[name, ui.number(value, "–")] for name, value in account.terms]
     tokens = _tokens(record) if with_tokens else dcc.Link("Show each token", href=f"{here}?focus={stored.pk}&tokens=1")
-    contexts = [
-        _conversation(context, [(n, h) for n, h in hits if h.context == index])
-        for index, context in enumerate(sequence.contexts)
-    ]
+    read_it = dcc.Link(f"Read its {len(sequence.segments):,} turns", href=f"{here}?focus={stored.pk}")
+    contexts = episode.contexts(sequence.contexts, hits) if with_text else [read_it]
     return ui.card(
         None,
         html.Div([title, *labels], className="actions"),
@@ -76,36 +78,6 @@ def _rollout(stored: StoredSequence, record: Record, here: str, with_tokens: boo
         *contexts,
         html.Div(ui.table(["From reward to advantage", ""], terms), className="compact"),
         tokens,
-    )
-
-
-def _conversation(context: Context, hits: Named) -> Component:
-    turns = [
-        _turn(segment, [(n, h) for n, h in hits if h.segment == index])
-        for index, segment in enumerate(context.segments)
-    ]
-    # The system prompt and any example are the same in every rollout, so they are folded unless they are hit.
-    task = max(next((i for i, segment in enumerate(context.segments) if segment.sampled), len(turns)) - 1, 0)
-    is_hit = any(hit.segment is not None and hit.segment < task for _, hit in hits)
-    preamble = (
-        html.Details([html.Summary("Earlier turns", className="muted"), *turns[:task]], open=is_hit) if task else None
-    )
-    whole = [html.Span(f"{name} hit this context", className="badge hit") for name, hit in hits if hit.segment is None]
-    return html.Div([*whole, preamble, *turns[task:]], className="conversation")
-
-
-def _turn(segment: Segment, hits: Named) -> Component:
-    text = segment.text
-    spans = [(name, hit.characters or (0, len(text))) for name, hit in hits]
-    parts: list[Any] = []
-    for start, end in pairwise(sorted({0, len(text), *(edge for _, span in spans for edge in span)})):
-        names = sorted({name for name, (first, last) in spans if first <= start and end <= last})
-        part = ui.visible(text[start:end])
-        parts.append(html.Mark(part, title=", ".join(names)) if names else part)
-    return html.Div(
-        [html.Small("model" if segment.sampled else segment.role), html.P(parts, className="verbatim")],
-        className="turn sampled" if segment.sampled else "turn",
-        **ui.data(part=segment.role),
     )
 
 

@@ -90,7 +90,7 @@ def save(name: str, note: str, seen: int, _: list[Any]) -> tuple[Any, Any, Any]:
 
 @on_file("harness-file", Output("harness-settings", "children"))
 def fill_from_file(content: bytes, file_name: str) -> Component:
-    return _settings(services.read_harness_file(content, file_name).model_dump(mode="json"))
+    return _settings(services.read_harness_file(content, file_name, "draft").model_dump(mode="json"))
 
 
 def _editor(values: Mapping[str, Any], seen: int, note: str = "") -> Component:
@@ -133,7 +133,7 @@ def _history(versions: list[Harness], shown: Harness) -> Component:
 
 
 def _differences(before: Harness, after: Harness) -> Component:
-    lines = islice(unified_diff(before.yaml.split("\n"), after.yaml.split("\n"), n=2, lineterm=""), 3, None)
+    lines = islice(unified_diff(before.yaml.splitlines(), after.yaml.splitlines(), n=2, lineterm=""), 3, None)
     looks: dict[str, Any] = {"+": html.Ins, "-": html.Del}
     drawn = [
         looks.get(line[0], html.Span)("…" if line.startswith("@@") else ui.visible(f"{line[0]} {line[1:]}"))

@@ -57,6 +57,8 @@ Start = tuple[Component, str, dict[str, Any], list[int] | None]
 def _fresh(query: dict[str, str]) -> Start:
     preset = query.get("preset", "quickstart")
     values, name, keep = load_preset(preset), preset, ""
+    # Short forms are written out, but for those of penalties, which the form shows as YAML.
+    values = _checked(values) | {"penalties": values.get("penalties", [])}
     if query.get("dataset", "").isdecimal():
         dataset = Dataset.objects.get(pk=query["dataset"])
         values["sources"][0] |= {"name": "main", "data": {"dataset": dataset.name, "version": dataset.version}}

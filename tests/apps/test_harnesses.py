@@ -94,6 +94,8 @@ def test_an_exported_file_imports_as_the_same_harness(api, mine, encoding, endin
 
 def test_a_file_with_no_name_in_it_takes_its_own(api):
     assert upload(api, b"harness:\n  max_turns: 2", "my agent.yml").json()["name"] == "my-agent"
+    named = {"file": SimpleUploadedFile("agent (1).yaml", b"name:\nmax_turns: 2"), "name": "given"}
+    assert api.post(URL, named, format="multipart").json()["name"] == "given"
     assert "whole run spec" in upload(api, b"sources: []").json()["detail"]
     assert "file.yaml, line 2" in upload(api, b"max_turns: 2\nmax_turns: 3").json()["detail"]
 

@@ -20,6 +20,7 @@ from apps.runs.services.attempts import claim_next_run, close_attempt
 from apps.runs.services.creation import start_run
 from apps.runs.services.steering import change_controls, resume_run
 from apps.sharing.models import Share
+from apps.sharing.services import names_to_alias
 from runtime import artifacts
 from tests.helpers import body_of, metrics, numbered, smoke_spec
 from tests.rig import Rig
@@ -27,12 +28,12 @@ from tests.rig import Rig
 # By the private part that may reveal them.
 MARKERS = {
     "trajectories": ["MARKprompt", "MARKtask", "MARKevidence", "MARKauditor"],
-    "spec": ["MARKpath", "MARKsystem", "MARKtool", "4.56789"],
+    "spec": ["MARKpath", "MARKsystem", "MARKtool", "MARKcommand", "4.56789"],
     "logs": ["MARKlog", "MARKreason", "MARKdetail", "MARKcause", "MARKtraceback"],
     "users": ["MARKuser", "MARKwhy"],
-    None: ["MARKsource", "MARKharness", "MARKpackage"],
+    None: ["MARKsource", "MARKharness", "MARKheld", "MARKorigin", "MARKpackage"],
 }
-ALIASES = {"MARKsource": "source-A", "MARKharness": "harness-A"}
+ALIASES = {"MARKsource": "source-A", "MARKharness": "harness-A", "MARKheld": "harness-B", "MARKorigin": "harness-C"}
 ROUTES = [action.url_path for action in BoardViewSet.get_extra_actions()]
 
 
@@ -43,6 +44,7 @@ def trained(tmp_path_factory, tiny_moe):
     (rig.folder / "tasks.jsonl").write_text("\n".join(rows))
     harness = {"name": "MARKharness", "system_prompt": "MARKsystem", "tools": ["calc"]}
     source = {"name": "MARKsource", "data": {"path": str(rig.folder / "tasks.jsonl")}, "harness": harness}
+    source["held_out_arms"] = [{"name": "MARKheld", "origin": "MARKorigin@2", "tools": ["calc"]}]
     rig.overrides = {"steps": 2, "sources": [source], "clip.positive_high": 4.56789, "sampling.budget": 20}
     async_to_sync(rig.attempt)(rig.overrides)
     return rig
@@ -51,7 +53,9 @@ def trained(tmp_path_factory, tiny_moe):
 @pytest.fixture
 def run(trained, make_user, settings):
     settings.FILE_ROOTS, owner = [trained.folder], make_user("operator", "MARKuser")
-    run = start_run(owner, "on MARKsource", smoke_spec(trained.overrides | {"steps": 9}).model_dump(mode="json"))
+    spec = smoke_spec(trained.overrides | {"steps": 9}).model_dump(mode="json")
+    spec["sources"][0]["held_out_arms"].append({"name": "outside", "command": "MARKcommand"})
+    run = start_run(owner, "on MARKsource", spec)
     for name in artifacts.file_sizes(str(trained.folder / "steps")):
         artifacts.clone_file(f"{trained.folder}/steps/{name}", f"{run.steps_url}/{name}")
     attempt, _ = claim_next_run()
@@ -70,6 +74,7 @@ def run(trained, make_user, settings):
         {"kind": "notice", "text": "We dropped marksource."},
         {"kind": "revision_applied", "revision": revision.number, "step": 3},
         metrics(3, **{"own/MARKsource_rate": "NaN", "hack/source/MARKsource/confirmed_rate": 0.1}),
+        metrics(3, **{"eval/MARKsource/MARKheld/avg@n": 0.5, "harness/MARKharness/turns": 2}),
         {"kind": "phase", "name": "Sampling", "detail": "MARKdetail"},
         {
             "kind": "sampler",
@@ -109,6 +114,15 @@ def test_the_public_sees_only_the_private_parts_that_were_chosen(client, api, sh
     # A rollout begins with its system prompt.
     assert found == set(MARKERS[chosen] if chosen else []) | ({"MARKsystem"} if chosen == "trajectories" else set())
     assert "dynsam/source-a/avg@n" in public
+
+
+def test_every_name_of_a_source_or_a_harness_is_offered_for_an_alias(client, run, share):
+    harnesses = ["MARKharness", "MARKheld", "MARKorigin", "outside"]
+    assert names_to_alias([run]) == {"source": ["MARKsource"], "harness": harnesses}
+    base = share(aliases=ALIASES, shows=["benchmarks", "splits"])["api"]
+    tags = {entry["tag"]: entry for entry in client.get(f"{base}tags/").json()["results"]}
+    assert "eval/source-A/harness-B/avg@n" in tags
+    assert tags["harness/harness-A/turns"]["template"] == "harness/<harness>/turns"
 
 
 def test_an_alias_stands_for_its_tag_and_the_real_name_finds_nothing(client, api, run, share):

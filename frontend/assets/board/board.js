@@ -10,6 +10,8 @@ import { hacks } from "./hacks.js";
 import { alerts, faults, notices } from "./notices.js";
 import { Runs } from "./runs.js";
 import { sampler } from "./sampler.js";
+import { split } from "./splits.js";
+import { stability } from "./stability.js";
 import { State } from "./state.js";
 import { statusBlock } from "./status.js";
 import { metricsTree } from "./tree.js";
@@ -52,7 +54,7 @@ function penalties({ runs, gallery }) {
 
 // A view's title, then each of its panels with the part that the audience must be shown to get it.
 const VIEWS = {
-  overview: ["Overview", ["alerts", alerts], [null, forEachRun(statusBlock)], ["logs", forEachRun(faults)], ["notices", notices], ["benchmarks", benchmarks], ["charts", pinned], ["sampler", forEachRun(sampler)], ["composition", composition], ["experts", experts], ["hacks", hacks]],
+  overview: ["Overview", ["alerts", alerts], [null, forEachRun(statusBlock)], ["logs", forEachRun(faults)], ["notices", notices], ["benchmarks", benchmarks], ["charts", pinned], ["sampler", forEachRun(sampler)], ["composition", composition], ["splits", split("source")], ["splits", split("harness")], ["stability", stability], ["experts", experts], ["hacks", hacks]],
   metrics: ["Metrics", ["metrics", metricsTree]],
   rollouts: ["Rollouts", ["trajectories", forEachRun(rollouts)]],
   spec: ["Spec", ["spec", forEachRun(spec)]],

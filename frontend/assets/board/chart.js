@@ -25,19 +25,22 @@ export class Chart {
   #marks = [];
   #range = null;
 
-  /** A benchmark is always drawn whole, by step and unsmoothed, with its intervals. `limit` is a level to draw. */
-  constructor(gallery, tag, { isBenchmark = false, limit, isLarge = false, onDraw } = {}) {
+  /**
+   * A benchmark is always drawn whole, by step and unsmoothed, with its intervals. `limit` is a level to draw.
+   * A chart that is not of one tag brings its own `definition`, and can be neither pinned nor opened.
+   */
+  constructor(gallery, tag, { isBenchmark = false, limit, isLarge = false, onDraw, definition: own } = {}) {
     Object.assign(this, { gallery, tag, isBenchmark, limit, onDraw });
-    const definition = (this.definition = gallery.runs.definition(tag));
+    const definition = (this.definition = own ?? gallery.runs.definition(tag));
     this.companions = isBenchmark ? BOUNDS.map((bound) => tag.replace(/avg@n$/, bound)) : [];
     this.readout = el("output");
     this.plot = div("plot");
     this.crosshair = el("div", { className: "crosshair", hidden: true });
     this.tip = el("div", { className: "tip", hidden: true });
     this.note = el("p", { className: "meaning", title: definition.meaning ?? "" }, definition.meaning ?? "Logged by another trainer, with no definition.");
-    const title = isLarge ? titleOf(definition) : el("button", { title: "Open the large chart", onclick: () => gallery.state.set({ chart: tag }) }, titleOf(definition));
+    const title = isLarge || own ? titleOf(definition) : el("button", { title: "Open the large chart", onclick: () => gallery.state.set({ chart: tag }) }, titleOf(definition));
     const kind = definition.kind && el("abbr", { title: definition.kind_means }, `${definition.kind} · ${definition.unit}`);
-    const header = el("header", {}, el("h3", {}, title), !isBenchmark && gallery.pins.button(tag));
+    const header = el("header", {}, el("h3", {}, title), !isBenchmark && !own && gallery.pins.button(tag));
     const name = div("tag", el("code", { title: tag }, tag), kind);
     const frame = div("frame", this.plot, this.crosshair, this.tip);
     this.element = el("section", { className: isLarge ? "chart large" : "card chart" }, header, name, this.readout, frame, this.note);
@@ -51,16 +54,20 @@ export class Chart {
   }
 
   /** `replies` has, for each run, what `series/` answered. */
-  draw(replies) {
-    const options = (this.drawnWith = this.options);
-    this.lines = [...replies].filter(([, { series }]) => series[this.tag]?.steps.length).map(([run, { series, abandoned }]) => {
+  linesIn(replies) {
+    return [...replies].filter(([, { series }]) => series[this.tag]?.steps.length).map(([run, { series, abandoned }]) => {
       const [low, high, tasks, n] = this.companions.map((tag) => series[tag]);
       return { run, curve: series[this.tag], tails: abandoned[this.tag], tasks, n, ...(low?.steps.length && high.steps.length && { low, high }) };
     });
+  }
+
+  draw(replies) {
+    const options = (this.drawnWith = this.options);
+    this.lines = this.linesIn(replies);
     const x = xAxis(this.lines, options, this.plot.clientWidth);
     const [left, right] = (this.#range = x.range);
-    const placed = ({ run }) => run.overview.marks.map((mark) => ({ ...mark, place: options.x === "steps" ? mark.step : mark.time - run.pulse.clock.began }));
-    const marks = this.lines.flatMap((line) => [...gapsIn(line, options), ...placed(line)]);
+    const placed = (run) => run.overview.marks.map((mark) => ({ ...mark, place: options.x === "steps" ? mark.step : mark.time - run.pulse.clock.began }));
+    const marks = [...this.lines.flatMap((line) => gapsIn(line, options)), ...[...new Set(this.lines.map(({ run }) => run))].flatMap(placed)];
     this.#marks = marks.filter(({ place }) => left <= place && place <= right).slice(0, MOST_MARKS);
     draw(this.plot, {
       x,
@@ -85,11 +92,11 @@ export class Chart {
     const isInside = place >= this.#range[0] && place <= this.#range[1];
     this.crosshair.hidden = !isInside;
     if (isInside) this.crosshair.style.left = `${this.#pixelOf(place)}px`;
-    const entries = this.lines.map((line) => this.#entry(line, isInside ? nearest(line.curve[x], place) : null));
+    const entries = this.lines.map((line) => this.entry(line, isInside ? nearest(line.curve[x], place) : null));
     this.readout.replaceChildren(...(entries.length ? entries : [muted(zoom ? "Nothing in this range" : "No points yet")]));
   }
 
-  #entry({ run, curve, low, high, tasks, n }, index) {
+  entry({ run, curve, low, high, tasks, n }, index) {
     const { unit } = this.definition;
     const step = curve.steps.at(index ?? -1);
     const at = (other) => other?.values[other.steps.indexOf(step)];

@@ -1,6 +1,6 @@
 // Expert load: its statistics over the run, and a layer × expert heat map of one step.
 
-import { button, div, el, muted, section, span, table, term } from "../dom.js";
+import { button, div, el, muted, section, span, styled, table, term } from "../dom.js";
 import * as format from "./format.js";
 import { colour, draw, evenTicks, whenVisible, withTip } from "./plot.js";
 
@@ -18,7 +18,7 @@ function drawHeatMap(plot, { step, layers, counts }) {
   };
   draw(plot, {
     x: { range: [-0.5, experts - 0.5], ticks: evenTicks([0, experts - 1], 8, 1).map((expert) => [expert, String(expert)]) },
-    y: { range: [layers.length - 0.5, -0.5], ticks: evenTicks([0, layers.length - 1], 10, 1).map((row) => [row, `L${layers[row]}`]) },
+    y: { range: [layers.length - 0.5, -0.5], ticks: evenTicks([0, layers.length - 1], 12, 1).map((row) => [row, `L${layers[row]}`]) },
     label: `Heat map of step ${step}: ${layers.length} layers by ${experts} experts`,
     hasGrid: false,
     paint(brush) {
@@ -37,7 +37,7 @@ function describeCell({ layers, counts }, across, down) {
 }
 
 export function experts({ runs, state, gallery, runSwitch }) {
-  const [grid, plot, layers, shown] = [gallery.grid(), div("plot tall"), div("scrolls"), el("b", { className: "nowrap" })];
+  const [grid, plot, layers, shown] = [gallery.grid(), div("plot heat"), div("scrolls"), el("b", { className: "nowrap" })];
   const slider = el("input", { type: "range", ariaLabel: "Step of the heat map", oninput: () => state.set({ experts: slider.value === slider.max ? "" : slider.value }) });
   const newest = button("Follow the run", () => state.set({ experts: "" }));
   const frame = withTip(plot, (across, down) => load && describeCell(load, across, down));
@@ -53,7 +53,7 @@ export function experts({ runs, state, gallery, runSwitch }) {
     Object.assign(slider, { min: load.first, max: load.last });
     if (state.number("experts") === step) slider.value = step ?? load.last;
     [shown.textContent, newest.hidden] = [`Step ${load.step}`, step === undefined];
-    drawHeatMap(plot, load);
+    drawHeatMap(styled(plot, { "--layers": load.layers.length }), load);
     const rows = load.layers.map((layer, index) => [String(layer), load.cv[index].toFixed(2), `${load.max_over_mean[index].toFixed(1)}×`, format.value(load.cold_share[index], "share")]);
     const explained = (label, tag) => term(label, runs.definition(tag).meaning?.replace(" Averaged over layers.", "") ?? "");
     layers.replaceChildren(table(["Layer", ...["Variation", "Busiest", "Cold"].map((label, index) => explained(label, TAGS[index]))], rows));

@@ -38,7 +38,7 @@ export class Gallery {
       update();
     };
     runs.on(["overview"], refresh);
-    state.watch(["x", "y", "smoothing", "from", "to", "hide"], refresh);
+    state.watch(["x", "y", "smoothing", "from", "to", "hide", "run"], refresh);
     document.addEventListener("themechange", refresh, { signal: runs.signal });
     runs.signal.addEventListener("abort", () => [...this.#charts.values()].forEach((chart) => this.remove(chart)));
   }
@@ -55,7 +55,10 @@ export class Gallery {
   }
 
   add(tag, options) {
-    const chart = new Chart(this, tag, options);
+    return this.adopt(new Chart(this, tag, options));
+  }
+
+  adopt(chart) {
     this.#charts.set(chart.element, chart);
     this.observer.observe(chart.element);
     return chart;

@@ -56,9 +56,9 @@ export function yAxis(lines, { unit, isLog, limit }) {
 }
 
 /** `line` has a run's `curve`, its abandoned `tails`, and for a benchmark its `low` and `high` curves. */
-export function paintLine(brush, { run, curve, tails, low, high }, { x, isLog, smoothing }) {
+export function paintLine(brush, { run, colour: ink = run.colour, curve, tails, low, high }, { x, isLog, smoothing }) {
   const drawable = (values) => values.map((value) => (isNumber(value) && !(isLog && value <= 0) ? value : null));
-  const [ink, raw] = [run.colour, drawable(curve.values)];
+  const raw = drawable(curve.values);
   const shown = smoothing ? smooth(raw, smoothing) : raw;
   for (const tail of tails) {
     const values = drawable(tail.values);

@@ -13,11 +13,22 @@ const COLUMNS = [
   term("In flight", "Groups that are being rolled out."),
   term("Pass rate", "The mean over its judged groups."),
 ];
+// Of asynchronous scheduling. Each is shown only if a source reports it, and the first four add up.
+const SCHEDULING = [
+  ["budget", "Budget", "The most groups that it may have in flight (Eq. 6)."],
+  ["surplus", "Surplus", "Groups accepted beyond its share. They carry over to the next batch."],
+  ["expired", "Expired", "Groups dropped since the last batch, for being too stale."],
+  ["kv_demand", "KV demand", "The tokens of key-value cache that its groups in flight are expected to need."],
+  ["acceptance", "Acceptance", "An estimate: the share of its groups that pass the filter.", "share"],
+  ["seconds", "Duration", "An estimate: how long one of its groups is active.", "seconds"],
+  ["tokens", "Length", "An estimate: the tokens of one rollout, over all its Contexts."],
+];
+const ADDED_UP = ["accepted", "target", "judged", "in_flight", ...SCHEDULING.slice(0, 4).map(([key]) => key)];
 
 function totalOf(sources) {
   const sum = (of) => sources.reduce((total, source) => total + of(source), 0);
   const rated = sum(({ pass_rate, judged }) => (pass_rate == null ? 0 : judged));
-  const counts = Object.fromEntries(["accepted", "target", "judged", "in_flight"].map((key) => [key, sum((source) => source[key])]));
+  const counts = Object.fromEntries(ADDED_UP.map((key) => [key, sum((source) => source[key] ?? 0)]));
   const lacking = sum(({ accepted, target }) => Math.max(target - accepted, 0));
   return { name: "All", ...counts, lacking, pass_rate: rated ? sum(({ pass_rate, judged }) => (pass_rate ?? 0) * judged) / rated : null };
 }
@@ -25,6 +36,15 @@ function totalOf(sources) {
 function sourceRow({ name, accepted, target, judged, in_flight, pass_rate, lacking = Math.max(target - accepted, 0) }) {
   const bar = el("progress", { value: target ? (target - lacking) / target : 0 });
   return [name, `${accepted} / ${target}`, bar, ...[lacking, judged, in_flight].map((count) => format.value(count)), format.value(pass_rate, "share")];
+}
+
+function sourceTable(sources) {
+  const extras = SCHEDULING.filter(([key]) => sources.some((source) => source[key] != null));
+  const row = (source) => [...sourceRow(source), ...extras.map(([key, , , unit]) => format.value(source[key], unit))];
+  const rows = [...sources.toSorted((a, b) => b.target - a.target), ...(sources.length > 1 ? [totalOf(sources)] : [])].map(row);
+  const element = table([...COLUMNS, ...extras.map(([, label, meaning]) => term(label, meaning))], rows);
+  element.classList.toggle("broad", extras.length > 0);
+  return element;
 }
 
 function feedOf(run, reports) {
@@ -58,7 +78,7 @@ export function sampler({ runs }, run) {
     if (!latest) return;
     recent = [...new Map([latest, ...recent, ...run.overview.feed.reports].map((report) => [report.time, report])).values()].sort((a, b) => b.time - a.time).slice(0, FEED_LENGTH);
     redraw(feed, feedOf(run, recent), (items) => items.map(({ time, look, text }) => div(`log-line ${look}`, el("time", {}, format.timeOfDay(time)), el("span", {}, text))));
-    redraw(sources, latest.sources, (all) => table(COLUMNS, [...all.toSorted((a, b) => b.target - a.target), ...(all.length > 1 ? [totalOf(all)] : [])].map(sourceRow)));
+    redraw(sources, latest.sources, sourceTable);
   });
   runs.on(["tick", "pulse"], () => {
     const latest = run.pulse.sampler;

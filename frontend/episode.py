@@ -1,0 +1,110 @@
+"""A stored rollout's Contexts, for reading: long output and reasoning are folded, but never over a hit."""
+
+import json
+from itertools import pairwise
+from typing import Any
+
+from dash import html
+from dash.development.base_component import Component
+
+from frontend import components as ui
+from runtime.trajectory import Call, Cause, Context, Hit, Segment
+
+Named = list[tuple[str, Hit]]
+Spans = list[tuple[str, tuple[int, int]]]
+REASONING_END = "</think>"
+# A longer turn that the model did not write shows only its two ends.
+LONG_CHARACTERS, END_CHARACTERS = 1200, 350
+LONG_LINES, END_LINES = 16, 5
+CAUSES: dict[Cause, str] = {
+    "start": "the task",
+    "sub-agent": "a sub-agent",
+    "truncation": "after its oldest turns were dropped",
+    "compaction": "after a compaction",
+    "rewritten history": "after the agent rewrote its history",
+    "new dialogue": "a new dialogue of the agent's",
+}
+
+
+def contexts(all_contexts: list[Context], hits: Named) -> list[Component]:
+    drawn = [_conversation(c, [(n, h) for n, h in hits if h.context == at]) for at, c in enumerate(all_contexts)]
+    if len(drawn) < 2:
+        return drawn
+    return [
+        ui.fold(f"Context {at + 1}", conversation, note=_about(context), is_open=True, card=False)
+        for at, (context, conversation) in enumerate(zip(all_contexts, drawn, strict=True))
+    ]
+
+
+def turn(segment: Segment, hits: Named) -> Component:
+    text = segment.text
+    spans = [(name, hit.characters or (0, len(text))) for name, hit in hits]
+    start, end, label = _reasoning(text) if segment.sampled else _middle(text)
+    is_hit = any(first < end and start < last for _, (first, last) in spans)
+    hidden = html.Details([html.Summary(label, className="muted"), _marked(text, start, end, spans)], open=is_hit)
+    body = [_marked(text, 0, start, spans), hidden if start < end else None, _marked(text, end, len(text), spans)]
+    return html.Div(
+        [html.Small("model" if segment.sampled else segment.role), *body, *map(_call, segment.calls)],
+        className="turn sampled" if segment.sampled else "turn",
+        **ui.data(part=segment.role),
+    )
+
+
+def _about(context: Context) -> str:
+    turns = sum(segment.sampled for segment in context.segments)
+    cause = CAUSES[context.cause]
+    return f"{cause} · {turns} model {'turn' if turns == 1 else 'turns'} · {len(context.tokens):,} tokens"
+
+
+def _conversation(context: Context, hits: Named) -> Component:
+    turns = [turn(segment, [(n, h) for n, h in hits if h.segment == at]) for at, segment in enumerate(context.segments)]
+    # The system prompt and any example are the same in every rollout, so they are folded unless they are hit.
+    task = max(next((i for i, segment in enumerate(context.segments) if segment.sampled), len(turns)) - 1, 0)
+    is_hit = any(hit.segment is not None and hit.segment < task for _, hit in hits)
+    preamble = (
+        html.Details([html.Summary("Earlier turns", className="muted"), *turns[:task]], open=is_hit) if task else None
+    )
+    whole = [html.Span(f"{name} hit this context", className="badge hit") for name, hit in hits if hit.segment is None]
+    return html.Div([*whole, preamble, *turns[task:]], className="conversation")
+
+
+def _reasoning(text: str) -> tuple[int, int, str]:
+    """Some templates write the opening tag themselves, so only the closing one is looked for."""
+    end = text.find(REASONING_END) + len(REASONING_END) if REASONING_END in text else 0
+    return 0, end, f"Reasoning, {end:,} characters"
+
+
+def _middle(text: str) -> tuple[int, int, str]:
+    lines = text.splitlines(keepends=True)
+    if len(text) <= LONG_CHARACTERS and len(lines) <= LONG_LINES:
+        return 0, 0, ""
+    head, tail = (min(sum(map(len, part)), END_CHARACTERS) for part in (lines[:END_LINES], lines[-END_LINES:]))
+    return head, len(text) - tail, f"{len(text) - head - tail:,} more characters"
+
+
+def _marked(text: str, start: int, end: int, spans: Spans) -> Component | None:
+    parts: list[Any] = []
+    edges = {start, end, *(edge for _, span in spans for edge in span if start < edge < end)}
+    for left, right in pairwise(sorted(edges)):
+        names = sorted({name for name, (first, last) in spans if first <= left and right <= last})
+        part = ui.visible(text[left:right])
+        parts.append(html.Mark(part, title=", ".join(names)) if names else part)
+    return html.P(parts, className="verbatim") if parts else None
+
+
+def _call(call: Call) -> Component:
+    values = {
+        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for key, value in call.arguments.items()
+    }
+    summary = [
+        html.B(ui.visible(call.name)),
+        html.Span("blocked by the guard", className="badge hit") if call.blocked else None,
+        html.Code(ui.visible(next(iter(values.values()), "")[:200])),
+    ]
+    arguments = [
+        part
+        for key, value in values.items()
+        for part in (html.Small(ui.visible(key)), html.Pre(ui.visible(value), className="verbatim"))
+    ]
+    return html.Details([html.Summary(summary), *arguments], className="call")
