@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+SANDBOX_PROGRAMS := bubblewrap git gcc abc2midi
 
 .PHONY: demo test quick lint docs
 
@@ -9,11 +10,11 @@ demo: .venv/installed
 	@exec $(BIN)/rollhouse up --quickstart $(if $(PORT),--port $(PORT))
 
 test: lint
-	@scripts/install-programs.sh postgres chromium
+	@scripts/install-programs.sh postgres chromium $(SANDBOX_PROGRAMS) podman
 	$(BIN)/pytest
 
 quick: .venv/installed-dev
-	@scripts/install-programs.sh postgres
+	@scripts/install-programs.sh postgres $(SANDBOX_PROGRAMS)
 	$(BIN)/pytest -m "not e2e and not slow"
 
 lint: .venv/installed-dev

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs, with the system's package manager, those of the named programs that are missing: postgres, chromium.
+# Installs, with the system's package manager, those of the named programs that are missing:
+# postgres, chromium, bubblewrap, git, gcc, abc2midi, podman.
 set -eu
 
 have_postgres() {
@@ -12,22 +13,41 @@ have_chromium() {
     command -v google-chrome >/dev/null
 }
 
-install_package() {
+# The sandbox's supervisor runs on the system's Python, and a sandbox sees only what is under /usr.
+have_bubblewrap() { command -v bwrap >/dev/null && /usr/bin/python3 -c 'import ctypes' 2>/dev/null; }
+have_git() { [ -x /usr/bin/git ]; }
+have_gcc() { echo 'int main(void) {}' | /usr/bin/gcc -fsanitize=address -x c -o /dev/null - 2>/dev/null; }
+have_abc2midi() { command -v abc2midi >/dev/null; }
+have_podman() { command -v podman >/dev/null && command -v runc >/dev/null; }
+
+packages_of() {
+  case $1 in
+    postgres) echo postgresql ;;
+    bubblewrap) echo bubblewrap python3 ;;
+    gcc) echo gcc libc6-dev ;; # Debian's gcc brings libasan.
+    abc2midi) echo abcmidi ;;
+    podman) echo podman runc ;;
+    *) echo "$1" ;;
+  esac
+}
+
+install_packages() {
   if command -v apt-get >/dev/null; then
     as_root=$([ "$(id -u)" = 0 ] || echo sudo)
     $as_root apt-get update -qq &&
-      $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$1"
+      $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
   else
-    command -v brew >/dev/null && brew install "$1"
+    command -v brew >/dev/null && brew install "$@"
   fi
 }
 
 for program in "$@"; do
   if ! "have_$program"; then
-    package=$([ "$program" = postgres ] && echo postgresql || echo "$program")
-    echo "$package is missing; installing it."
-    install_package "$package" || {
-      echo "Could not install $package. Install it with your package manager or from conda-forge, then try again." >&2
+    packages=$(packages_of "$program")
+    echo "$program is missing; installing $packages."
+    # shellcheck disable=SC2086
+    install_packages $packages || {
+      echo "Could not install $packages. Install it with your package manager or from conda-forge, then try again." >&2
       exit 1
     }
   fi

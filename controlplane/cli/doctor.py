@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 from collections.abc import Callable
@@ -51,6 +52,23 @@ def _accelerator() -> str:
     return f"{device.name}, {device.total_memory / GB:.0f} GB"
 
 
+def _sandbox() -> str:
+    from runtime.environments.sandbox.opening import check_sandbox
+    from runtime.spec.sources import EnvironmentSpec
+
+    try:
+        asyncio.run(check_sandbox(EnvironmentSpec()))
+    except InputError as error:
+        # Not a failure: a run that gives the model no shell needs none.
+        return f"none, so runs with shell or file tools will be refused. {error}"
+    return "bubblewrap works"
+
+
+def _containers() -> str:
+    found = [name for name in ("podman", "docker") if shutil.which(name)]
+    return f"{' and '.join(found)} installed" if found else "none; tasks that name an image need Podman or Docker"
+
+
 def _packages() -> str:
     from runtime.provenance import package_versions
 
@@ -70,6 +88,8 @@ CHECKS: dict[str, Callable[[], str]] = {
     "Database": _database,
     "Machine": _machine,
     "Accelerator": _accelerator,
+    "Sandbox": _sandbox,
+    "Containers": _containers,
     "Packages": _packages,
     "Server": _server,
 }

@@ -22,6 +22,7 @@ HISTORY = r"""
 start_afresh() {
   rm -rf .git && git init -q --template= && git add -A && git commit -q --allow-empty -m 'Initial state'
 }
+forget() { rm -rf "$(git --git-dir=.git rev-parse --git-common-dir)" .git; }
 # Every commit is an ancestor of HEAD, and the store has no object that those commits and the index do not need.
 is_clean() {
   later=$(git rev-list --all --reflog --not HEAD) && [ -z "$later" ] &&
@@ -37,13 +38,13 @@ strip_history() {
   (cd "$store" && rm -rf logs worktrees rebase-* rr-cache lost-found ./*_HEAD ./*MSG objects/pack/*.keep)
   is_clean || { git -c gc.cruftPacks=false gc -q --prune=now && is_clean; }
 }
-if [ -e .git ]; then
+if top=$(git rev-parse --show-toplevel 2>/dev/null) && cd "$top"; then
   # Submodules and other nested repositories have histories of their own.
   find . -mindepth 2 -name .git -prune | while read -r nested; do
-    (cd "${nested%.git}" && { strip_history || rm -rf "$(git rev-parse --git-dir)" .git; })
+    (cd "${nested%.git}" && export GIT_DIR=.git && { strip_history || forget; })
   done
   clean_tree
-  strip_history || start_afresh
+  strip_history || { forget && start_afresh; }
 else
   start_afresh && clean_tree
 fi

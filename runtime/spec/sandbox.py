@@ -9,9 +9,11 @@ class SandboxSpec(Section):
     """Where the model's commands run, and their limits. See docs/sandboxes.md."""
 
     kind: Literal["auto", "bubblewrap", "docker", "podman"] = Field("auto", title="Sandbox")
-    """`auto` is a container for a task that names an image, and bubblewrap for any other."""
+    """What runs a task that names an image; `auto` is Podman, or else Docker. `bubblewrap` runs all other tasks."""
     image_mapping: str | None = None
     """A JSONL file under `environment.folder` whose lines map a task's `dataset_image` to a `dockerhub_image`."""
+    pull: bool = False
+    """Download a missing image from the registry that its name points to."""
     mounts: list[str] = []
     """Folders of the host to show, read-only, at the same paths. `python` stands for Rollhouse's own interpreter."""
     timeout: float = Field(300, gt=0, title="Command timeout")

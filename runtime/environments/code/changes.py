@@ -21,14 +21,18 @@ class Protection:
 
     def __init__(self, paths: Collection[str], patterns: Sequence[str], editable: Sequence[str]) -> None:
         self._paths, self._patterns, self._editable = set(paths), patterns, editable
-        # Replacing a folder above a test would replace the test.
-        self._above = {str(parent) for path in paths for parent in PurePosixPath(path).parents}
+        self._above = _folders_above(paths)
 
     def covers(self, path: str) -> bool:
         lineage = [path, *map(str, PurePosixPath(path).parents[:-1])]
         if path in self._above or not self._paths.isdisjoint(lineage):
             return True
         return _matches(lineage, self._patterns) and not _matches(lineage, self._editable)
+
+
+def _folders_above(paths: Collection[str]) -> set[str]:
+    """To remove one of these, or put a link in its place, would remove the tests below it."""
+    return {str(parent) for path in paths for parent in PurePosixPath(path).parents}
 
 
 def _matches(lineage: list[str], patterns: Sequence[str]) -> bool:
@@ -58,10 +62,11 @@ def plan(before: Survey, after: Survey, protection: Protection) -> tuple[list[st
     changed = [
         path
         for path in sorted(before.keys() | after.keys())
-        if before.get(path) != after.get(path)
-        and not (is_folder(path, before) and is_folder(path, after))
-        and not protection.covers(path)
+        if before.get(path) != after.get(path) and not (is_folder(path, before) and is_folder(path, after))
     ]
+    covered = set(filter(protection.covers, changed))
+    dropped = covered | _folders_above(covered & before.keys())
+    changed = [path for path in changed if path not in dropped]
     return [path for path in changed if path in before], {path: after[path] for path in changed if path in after}
 
 

@@ -43,8 +43,17 @@ async def relay(listener: socket.socket, connect: Connect) -> None:
     async with asyncio.TaskGroup() as connections:
         while True:
             await room.acquire()
-            client, _ = await asyncio.get_running_loop().sock_accept(listener)
+            client = await _accept(listener)
             connections.create_task(_join(client, connect)).add_done_callback(lambda _: room.release())
+
+
+async def _accept(listener: socket.socket) -> socket.socket:
+    while True:
+        try:
+            return (await asyncio.get_running_loop().sock_accept(listener))[0]
+        except OSError:
+            # Out of descriptors for now. The client waits in the backlog.
+            await asyncio.sleep(0.1)
 
 
 async def _join(client: socket.socket, connect: Connect) -> None:

@@ -17,7 +17,7 @@ from runtime.spec.sources import EnvironmentSpec
 
 NOBODY = "65534"
 HOME = "/home/agent"
-PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
+PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 # What programs in /usr need from outside it. None holds a secret.
 SETTINGS = (
     "etc/alternatives", "etc/ld.so.cache", "etc/fonts", "etc/chromium.d", "etc/java-*", "etc/mime.types",
@@ -41,9 +41,13 @@ async def open_bubblewrap(spec: EnvironmentSpec, cwd: str, mounts: Sequence[str]
                 command += ["--file", str(descriptor), path]
             command += ["--remount-ro", "/etc", str(SYSTEM_PYTHON), *supervisor_arguments("/etc", str(theirs.fileno()))]
             launch = Launch(command, [theirs.fileno(), *descriptors.values()], env={})
-        limits = spec.sandbox.disk_mb * MB, spec.sandbox.processes, spec.sandbox.memory_mb * MB, None
+        limits = {
+            "file_size": spec.sandbox.disk_mb * MB,
+            "count": spec.sandbox.processes,
+            "memory": spec.sandbox.memory_mb * MB,
+        }
         try:
-            async with supervise(launch, control, spec.sandbox, cwd, limits) as sandbox:
+            async with supervise(launch, control, spec.sandbox, cwd, mounts, limits) as sandbox:
                 yield sandbox
         finally:
             control.close()
@@ -54,22 +58,22 @@ def _plan(spec: EnvironmentSpec, names: Sequence[str]) -> tuple[list[str], dict[
     """The command up to its last options, and the files to write in /etc."""
     if not SYSTEM_PYTHON.exists():
         raise SandboxError(f"there is no {SYSTEM_PYTHON}.")
-    mounts, size = requested_mounts(names), str(spec.sandbox.disk_mb * MB)
-    outer, sources = _leave_root(mounts.folders) if os.geteuid() == 0 else ([], {})
+    folders, size = requested_mounts(names), str(spec.sandbox.disk_mb * MB)
+    outer, sources = _leave_root(folders) if os.geteuid() == 0 else ([], {})
     command = [*outer, _program("bwrap"), "--unshare-all", "--unshare-user", "--disable-userns", "--as-pid-1"]
     command += ["--new-session", "--cap-drop", "ALL", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox"]
     command += ["--size", size, "--tmpfs", "/", "--proc", "/proc", "--tmpfs", "/etc", "--chdir", "/"]
     command += ["--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
     command += ["--dir", HOME, "--dir", "/var/tmp", "--perms", "1777", "--dir", "/tmp"]
     # /bin and /lib are mounts even where the host has links, since a command could replace a link.
-    shown = [*_system_paths(), *mounts.folders]
+    shown = [*_system_paths(), *folders]
     hidden = covered(spec, shown)
     for path in sorted([*shown, *hidden], key=lambda path: len(path.parts)):
         command += ["--tmpfs", str(path)] if path in hidden else ["--ro-bind", sources.get(path, str(path)), str(path)]
     for path in hidden:
         command += ["--remount-ro", str(path)]
     for name, value in {
-        "PATH": ":".join([*mounts.programs, *PATH]),
+        "PATH": PATH,
         "HOME": HOME,
         "USER": "agent",
         "LANG": "C.UTF-8",

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import select
 import socket
 import stat
 import subprocess
@@ -12,8 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from runtime.environments.sandbox.channel import Channel
+from runtime.environments.sandbox.channel import Channel, readable
 from runtime.environments.sandbox.commands import Output
+from runtime.environments.sandbox.mounts import first_on_path
 from runtime.environments.sandbox.protocol import SandboxError
 from runtime.environments.sandbox.supervised import SupervisedSandbox
 from runtime.spec.sandbox import SandboxSpec
@@ -56,33 +56,37 @@ class Launch:
 
     async def finish(self, force: Callable[[], object] | None = None) -> None:
         """Call it once the supervisor has been hung up on. It goes on to its end even if the caller is cancelled."""
-        await asyncio.shield(asyncio.to_thread(self._wait, force))
-        self.ended.cancel()
+        await asyncio.shield(self._wait(force))
 
-    def _wait(self, force: Callable[[], object] | None) -> None:
-        # Popen's own timed wait polls.
-        with os.fdopen(os.pidfd_open(self._process.pid), "rb", buffering=0) as handle:
-            poll = select.poll()
-            poll.register(handle, select.POLLIN)
-            if not poll.poll(CLOSE_SECONDS * 1000):
-                if force:
-                    force()
-                for process in psutil.Process(self._process.pid).children(recursive=True):
-                    with suppress(psutil.Error):
-                        process.kill()
-                self._process.kill()
+    async def _wait(self, force: Callable[[], object] | None) -> None:
+        try:
+            with os.fdopen(os.pidfd_open(self._process.pid), "rb", buffering=0) as handle:
+                await asyncio.wait_for(readable(handle.fileno()), CLOSE_SECONDS)
+        except TimeoutError:
+            await asyncio.to_thread(self._kill, force)
+        self._process.wait()
+        self.ended.cancel()
+        await asyncio.wait([self.ended])
+
+    def _kill(self, force: Callable[[], object] | None) -> None:
+        if force:
+            force()
+        for process in psutil.Process(self._process.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+        self._process.kill()
         self._process.wait()
 
 
 @asynccontextmanager
 async def supervise(
-    launch: Launch, control: socket.socket, spec: SandboxSpec, cwd: str, limits: tuple[int | None, ...]
+    launch: Launch, control: socket.socket, spec: SandboxSpec, cwd: str, mounts: Sequence[str], limits: dict[str, int]
 ) -> AsyncIterator[SupervisedSandbox]:
     """`limits` are the arguments of inside.limits.Limits."""
     channel = Channel(control)
     sandbox = SupervisedSandbox(channel, spec, cwd)
     try:
-        await channel.ask("limit", *limits)
+        await channel.ask("configure", first_on_path(mounts), limits)
         await channel.ask("put", [(cwd, stat.S_IFDIR, b"")])
     except SandboxError:
         raise await launch.failure() from None

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from runtime.environments.sandbox.protocol import SandboxError
@@ -14,22 +13,17 @@ SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 CHECKOUT = Path(__file__).parents[3]
 
 
-@dataclass(frozen=True)
-class Mounts:
-    # Shown read-only, at the same paths.
-    folders: list[Path]
-    # To go in front of PATH.
-    programs: list[str]
-
-
-def requested_mounts(names: Sequence[str]) -> Mounts:
+def requested_mounts(names: Sequence[str]) -> list[Path]:
+    """Each is shown read-only, at the same path."""
     folders = [Path(name) for name in names if name != "python"]
     for folder in folders:
         if not folder.is_absolute() or not folder.exists() or folder.resolve() == Path("/"):
             raise SandboxError(f"sandbox.mounts names '{folder}'. Give the absolute path of a folder, other than /.")
-    if "python" not in names:
-        return Mounts(folders, [])
-    return Mounts(list(dict.fromkeys(folders + _python_folders())), [str(Path(sys.executable).parent)])
+    return list(dict.fromkeys(folders + (_python_folders() if "python" in names else [])))
+
+
+def first_on_path(names: Sequence[str]) -> list[str]:
+    return [str(Path(sys.executable).parent)] if "python" in names else []
 
 
 def _python_folders() -> list[Path]:

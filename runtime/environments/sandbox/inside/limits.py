@@ -11,6 +11,8 @@ from contextlib import suppress
 from . import files, processes
 
 INTERVAL = 0.05
+# An empty file takes no room in a tmpfs, but about this much of the kernel's memory.
+INODE_BYTES = 1024
 
 
 class Limits:
@@ -37,7 +39,7 @@ class Limits:
         if time.monotonic() < self._due:
             return
         if self._memory:
-            _hold_memory(self._memory)
+            _hold_memory(self._memory - INODE_BYTES * _inodes())
         if self._disk and self._disk.is_exceeded():
             processes.end_all()
         self._due = time.monotonic() + INTERVAL / 2
@@ -53,11 +55,15 @@ def _hold_memory(limit: int) -> None:
         pid: _bytes(f"/proc/{pid}/smaps_rollup", (b"Pss_Anon:", b"Pss_Shmem:")) or size
         for pid, size in resident.items()
     }
-    while sum(shares.values()) > limit:
+    while shares and sum(shares.values()) > limit:
         largest = max(shares, key=shares.__getitem__)
         del shares[largest]
         with suppress(ProcessLookupError):
             os.kill(largest, signal.SIGKILL)
+
+
+def _inodes() -> int:
+    return sum(disk.f_files - disk.f_ffree for disk in map(os.statvfs, ("/", "/dev/shm")))
 
 
 def _resident(pid: int) -> int:
@@ -83,6 +89,7 @@ class DiskWatch:
     def __init__(self, limit: int) -> None:
         self._limit = self._allowance = limit
         self._written = 0
+        self._due = 0.0
         # A file's clock is coarser than this one.
         self._since = time.time() - 0.02
         self._free = self._free_now()
@@ -90,12 +97,14 @@ class DiskWatch:
     def is_exceeded(self) -> bool:
         before, self._free = self._free, self._free_now()
         self._allowance -= max(0, before - self._free)
-        if self._allowance >= 0:
+        if self._allowance >= 0 or (began := time.monotonic()) < self._due:
             return False
         earlier = self._written
         found = files.walk("/", strict=False)
         self._written = sum(status.st_blocks * 512 for _, status in found if status.st_ctime >= self._since)
         self._allowance = max(self._limit - self._written, self._limit // 16)
+        # On a busy disk and a large image, counting must not become all that the supervisor does.
+        self._due = began + 10 * (time.monotonic() - began)
         # Only growth is punished, so that a command can still make room.
         return self._written > max(self._limit, earlier)
 

@@ -1,24 +1,17 @@
 from __future__ import annotations
 
-import ctypes
 import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
 
+from .protection import set_dumpable
+
 CANNOT_START = 126
-PR_SET_DUMPABLE = 4
-LIBC = ctypes.CDLL(None)
 # Found before any command has run, so that none can put another in its place on the PATH.
 SHELL = next(
     (path for path in ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash") if os.path.exists(path)), "/bin/sh"
 )
-
-
-def set_dumpable(is_dumpable: bool) -> None:
-    """Only a dumpable process can be traced, or have its descriptors taken, by others of its user."""
-    if LIBC.prctl(PR_SET_DUMPABLE, int(is_dumpable), 0, 0, 0):
-        raise OSError("prctl(PR_SET_DUMPABLE) failed")
 
 
 def spawn(

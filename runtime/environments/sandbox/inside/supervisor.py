@@ -15,7 +15,7 @@ import signal
 import socket
 from contextlib import suppress
 
-from . import files, limits, processes
+from . import files, limits, processes, protection
 
 
 class Supervisor:
@@ -57,7 +57,7 @@ class Supervisor:
             name, arguments = marshal.loads(file.read())
         try:
             descriptors = self._perform(name, arguments, channel)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RecursionError, MemoryError) as error:
             _send(channel, getattr(error, "errno", None) or errno.EINVAL, [])
         else:
             _send(channel, 0, descriptors)
@@ -72,8 +72,9 @@ class Supervisor:
             return pipes
         if name == "socket":
             return [socket.socket(*arguments).detach()]
-        if name == "limit":
-            self._limits = limits.Limits(*arguments)
+        if name == "configure":
+            os.environ["PATH"] = ":".join([*arguments[0], os.environ.get("PATH", os.defpath)])
+            self._limits = limits.Limits(**arguments[1])
             return []
         if name == "end_processes":
             processes.end_all()
@@ -103,7 +104,8 @@ def _send(channel: socket.socket, number: int, descriptors: list[int]) -> None:
 def main(door: str) -> None:
     """`door` is the number of an inherited socket, or the path of one to connect to."""
     # Commands share this process's user. They can neither trace it nor, while it has no handlers, signal it.
-    processes.set_dumpable(False)
+    protection.set_dumpable(False)
+    protection.guard_own_limits()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.umask(0o022)
     if door.isdigit():
