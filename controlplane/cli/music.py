@@ -1,5 +1,6 @@
 import asyncio
 from pathlib import Path
+from typing import TextIO
 
 import click
 
@@ -10,7 +11,7 @@ from runtime.errors import InputError
 @click.argument("corpus", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=click.File("w", "utf-8", lazy=True), default="-", help="With none, it is printed.")
 @click.option("--note", default="", help="What the corpus is. It is kept in the file.")
-def music_reference(corpus: tuple[Path, ...], out: click.utils.LazyFile, note: str) -> None:
+def music_reference(corpus: tuple[Path, ...], out: TextIO, note: str) -> None:
     """Build the reference that music is scored against, from ABC and MIDI files or folders of them."""
     from runtime.environments.music.corpus import build_reference
     from runtime.environments.sandbox.protocol import SandboxError

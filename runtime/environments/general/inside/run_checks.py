@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 # What reading a missing or malformed deliverable raises. Any other exception is a fault of the check, and ends this.
-AGENTS_FAULT = (AssertionError, OSError, ValueError, LookupError)
+AGENTS_FAULT = (AssertionError, OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 
 
 def outcome(function: Any, offered: dict[str, Any]) -> str:
-    wanted = inspect.signature(function).parameters
+    signature = inspect.signature(function)
+    arguments = signature.bind(**{name: value for name, value in offered.items() if name in signature.parameters})
     try:
-        result = function(**{name: value for name, value in offered.items() if name in wanted})
+        result = function(*arguments.args, **arguments.kwargs)
     except AGENTS_FAULT:
         return "raised"
     passed = result[0] if isinstance(result, tuple) and result else result
