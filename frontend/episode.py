@@ -1,6 +1,7 @@
 """A stored rollout's Contexts, for reading: long output and reasoning are folded, but never over a hit."""
 
 import json
+import re
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +13,7 @@ from runtime.trajectory import Call, Cause, Context, Hit, Segment
 
 Named = list[tuple[str, Hit]]
 Spans = list[tuple[str, tuple[int, int]]]
-REASONING_END = "</think>"
+REASONING_END = re.compile(r"</think>\s*")
 # A longer turn that the model did not write shows only its two ends.
 LONG_CHARACTERS, END_CHARACTERS = 1200, 350
 LONG_LINES, END_LINES = 16, 5
@@ -70,7 +71,7 @@ def _conversation(context: Context, hits: Named) -> Component:
 
 def _reasoning(text: str) -> tuple[int, int, str]:
     """Some templates write the opening tag themselves, so only the closing one is looked for."""
-    end = text.find(REASONING_END) + len(REASONING_END) if REASONING_END in text else 0
+    end = found.end() if (found := REASONING_END.search(text)) else 0
     return 0, end, f"Reasoning, {end:,} characters"
 
 

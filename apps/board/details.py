@@ -13,6 +13,7 @@ from runtime.telemetry.experts import balance
 
 LOG_LINES = 500
 ROLLOUTS = 12
+TURNS = 60
 TURN_CHARACTERS = 4000
 
 
@@ -44,13 +45,16 @@ def rollouts(view: View) -> dict[str, Any]:
     results = []
     for stored in trajectories.sequences_of(view.run).filter(in_sample=True)[:ROLLOUTS]:
         try:
-            segments = trajectories.read_record(stored).sequence.segments
+            contexts = trajectories.read_record(stored).sequence.contexts
         except Conflict:
             break  # Retention has just removed its step.
         turns = [
             {"role": s.role, "sampled": s.sampled, "text": view.text(storable(s.text))[:TURN_CHARACTERS]}
-            for s in segments
+            | ({"opens": context.cause} if number and not place else {})
+            for number, context in enumerate(contexts)
+            for place, s in enumerate(context.segments)
         ]
         about = {"step": stored.step.number, "reward": stored.reward, "stop_reason": stored.stop_reason}
-        results.append(about | {"source": view.text(stored.source), "task": view.text(stored.task), "turns": turns})
+        about |= {key: view.text(getattr(stored, key)) for key in ("source", "harness", "task")}
+        results.append(about | {"turns": turns[:TURNS], "left_out": len(turns[TURNS:])})
     return {"results": results}

@@ -4,7 +4,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from apps.accounts.models import Change
-from apps.harnesses.services import save_harness
+from apps.harnesses.services import read_harness_file, save_harness
 from apps.runs.models import Checkpoint, Job, Run
 from apps.sharing.services import names_to_alias
 from runtime.spec import load_preset
@@ -90,6 +90,12 @@ def test_an_exported_file_imports_as_the_same_harness(api, mine, encoding, endin
     text = body_of(api.get(f"{URL}mine/yaml/")).decode().replace("\n", ending)
     saved = upload(api, text.encode(encoding)).json()
     assert (saved["version"], saved["config"]["system_prompt"]) == (2, PROMPT)
+
+
+@pytest.mark.parametrize("prompt", ["One\r\ntwo\r\n", "word  " * 60 + "end", "  indented\nlines"])
+def test_an_export_keeps_every_space_of_a_prompt(operator, prompt):
+    exported = save_harness(operator, "odd", {"system_prompt": prompt}).yaml
+    assert read_harness_file(exported.encode(), "odd.yaml").system_prompt == prompt
 
 
 def test_a_file_with_no_name_in_it_takes_its_own(api):

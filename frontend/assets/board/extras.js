@@ -32,12 +32,12 @@ export function spec({ runs }, run) {
 
 export function rollouts({ runs }, run) {
   const cards = div("rollouts");
-  const turn = ({ role, sampled, text }) => div(sampled ? "turn sampled" : "turn", el("small", {}, sampled ? "model" : role), el("p", { className: "verbatim" }, text));
-  const card = ({ step, source, task, reward, stop_reason, turns }) => {
+  const turn = ({ role, sampled, text, opens }) => div(sampled ? "turn sampled" : "turn", el("small", {}, opens && el("b", {}, `New context (${opens}) · `), sampled ? "model" : role), el("p", { className: "verbatim" }, text));
+  const card = ({ step, source, harness, task, reward, stop_reason, turns, left_out }) => {
     const first = Math.max(turns.findIndex(({ sampled }) => sampled) - 1, 0);
     const earlier = first > 0 && el("details", {}, el("summary", { className: "muted" }, "Earlier turns"), turns.slice(0, first).map(turn));
     const heading = div("actions", el("h2", {}, `Reward ${reward == null ? "invalid" : format.value(reward)}`), span("badge", stop_reason));
-    return div("card stack", heading, el("small", {}, `Step ${step} · ${source} · task ${task}`), div("conversation", earlier, turns.slice(first).map(turn)));
+    return div("card stack", heading, el("small", {}, `Step ${step} · ${source} · ${harness} · task ${task}`), div("conversation", earlier, turns.slice(first).map(turn)), left_out > 0 && muted(`And ${format.plural(left_out, "more turn")}.`));
   };
   const load = runs.loader(async () => {
     const { results } = await run.get("rollouts", [], "overview");

@@ -7,6 +7,8 @@ import * as format from "./format.js";
 import { fetchSeries } from "./gallery.js";
 import { whenVisible } from "./plot.js";
 
+// Counts of groups and rollouts are in the table alone, since the batch composition draws them.
+const isDrawn = ([, template]) => !/(rollouts|num_accepted\/step)$/.test(template);
 const SPLITS = {
   source: [
     ["Pass rate", "dynsam/<source>/avg@n"],
@@ -64,7 +66,7 @@ export const split = (by) =>
       // With one name, a split would say again what the run's own charts do.
       const isSplit = (run) => namesOf(run, by).length > 1;
       const stops = by === "harness" && family(runs.chosen, STOPS);
-      const families = SPLITS[by].map(([title, template]) => isSplit(runs.chosen) && family(runs.chosen, { title, template, names: drawn() }));
+      const families = SPLITS[by].filter(isDrawn).map(([title, template]) => isSplit(runs.chosen) && family(runs.chosen, { title, template, names: drawn() }));
       element.hidden = !runs.all.some(isSplit) && !stops;
       grid.show([...families, stops]);
       updateTable();
