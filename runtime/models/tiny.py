@@ -6,6 +6,8 @@ call, now and then a broken one. It is taught nothing about which digit is right
 
 import shutil
 import string
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from random import Random
 from tempfile import mkdtemp
@@ -23,15 +25,21 @@ CHAT_TEMPLATE = (
     "{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
 WARM_UP_STEPS = 100
+# The tokens of a dialogue, and their labels, which are -100 where there is no loss.
+Example = tuple[torch.Tensor, torch.Tensor]
 
 
 def make_tiny_moe(folder: Path) -> None:
-    transformers_logging.disable_progress_bar()
     tokenizer = make_tokenizer()
+    make_model(folder, tokenizer, partial(_example, tokenizer), WARM_UP_STEPS)
+
+
+def make_model(folder: Path, tokenizer: Any, example: Callable[[Random], Example], steps: int) -> None:
+    transformers_logging.disable_progress_bar()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         model = MiMoV2FlashForCausalLM(_config(tokenizer))
-    _warm_up(model, tokenizer)
+    _warm_up(model, example, steps)
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(mkdtemp(dir=folder.parent))
     model.save_pretrained(draft)
@@ -75,12 +83,12 @@ def _config(tokenizer: Any) -> Any:
     )
 
 
-def _warm_up(model: Any, tokenizer: Any) -> None:
+def _warm_up(model: Any, example: Callable[[Random], Example], steps: int) -> None:
     random = Random(0)
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.05, WARM_UP_STEPS)
-    for _ in range(WARM_UP_STEPS):
-        examples = [_example(tokenizer, random) for _ in range(16)]
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.05, steps)
+    for _ in range(steps):
+        examples = [example(random) for _ in range(16)]
         tokens, labels = (
             torch.nn.utils.rnn.pad_sequence(list(column), batch_first=True, padding_value=padding)
             for column, padding in zip(zip(*examples, strict=True), (0, -100), strict=True)
@@ -92,7 +100,7 @@ def _warm_up(model: Any, tokenizer: Any) -> None:
         optimizer.zero_grad()
 
 
-def _example(tokenizer: Any, random: Random) -> tuple[torch.Tensor, torch.Tensor]:
+def _example(tokenizer: Any, random: Random) -> Example:
     noise = "".join(random.choices(string.printable, k=random.randint(1, 12)))
     a, b = random.randrange(5), random.randrange(5)
     (reply,) = random.choices([f"{a}", f"calc({a}+{b})", f"calc({a}+"], weights=[6, 3, 1])

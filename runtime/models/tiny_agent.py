@@ -1,0 +1,70 @@
+"""`builtin:tiny-agent`: a tiny MoE that has learnt by heart a right and a wrong attempt at each example task.
+
+It picks between the two by chance, so every domain gives mixed rewards and training has something to choose. It can do
+nothing else. Each prompt and each whole turn is one token, which keeps its episodes short.
+"""
+
+import string
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import torch
+
+from runtime import plugins
+from runtime.harness.protocol import ToolCall
+from runtime.models.tiny import END, Example, make_model, make_tokenizer
+from runtime.rollout.tool_formats import PlainFormat
+from runtime.spec.harness import HarnessSpec, shipped_names
+from runtime.tasks.examples import DOMAINS, example_attempts, example_tasks
+
+STEPS = 200
+# Now and then an attempt at a code task starts with one of these, so that the guard and the rules have work.
+DETOURS = ["bash(command='git log --all')", "bash(command='ls'"]
+Script = tuple[str, str, list[str]]
+
+
+def make_tiny_agent(folder: Path) -> None:
+    scripts, phrases, tokenizer = _scripts(), _harness_phrases(), make_tokenizer()
+    turns = [text for _, prompt, turns in scripts for text in (prompt, *turns)]
+    tokenizer.add_tokens(list(dict.fromkeys([*phrases, *turns, *DETOURS, "Result: ", "[no output]"])))
+    make_model(folder, tokenizer, partial(_example, tokenizer, scripts, phrases), STEPS)
+
+
+def _scripts() -> list[Script]:
+    """Each attempt's domain, prompt and turns."""
+    return [
+        (domain, task.messages[-1]["content"], [_as_text(step) for step in attempts[task.id][kind]])
+        for domain, attempts in ((domain, example_attempts(domain)) for domain in DOMAINS)
+        for task in example_tasks(domain)
+        for kind in ("right", "wrong")
+    ]
+
+
+def _as_text(step: dict[str, Any]) -> str:
+    return step["reply"] if "reply" in step else PlainFormat().write([ToolCall(step["tool"], step["arguments"])])
+
+
+def _harness_phrases() -> list[str]:
+    prompts = [HarnessSpec.model_validate(name).system_prompt or "" for name in shipped_names()]
+    schemas = [plugins.TOOLS.load(name).schema for name in plugins.TOOLS.built_in]
+    tools = PlainFormat().open_dialogue([{"role": "user", "content": ""}], schemas)[0]["content"]
+    return [phrase for text in prompts for phrase in text.split("{cwd}") if phrase] + tools.split("\n")
+
+
+def _example(tokenizer: Any, scripts: list[Script], phrases: list[str], random: Random) -> Example:
+    def noise() -> str:
+        return "".join(random.choices(string.ascii_lowercase + " ./\n(),", k=random.choice([0, 2, 6, 12, 40])))
+
+    domain, prompt, turns = random.choice(scripts)
+    if domain == "code" and random.random() < 0.3:
+        turns = [random.choice(DETOURS), *turns]
+    system = "\n".join([*random.sample(phrases, random.randint(1, 6)), noise()])
+    given, tokens, labels = f"<|system|>{system}{END}<|user|>{prompt}", [], []
+    for turn in turns:
+        read, written = tokenizer.encode(f"{given}{END}<|assistant|>"), tokenizer.encode(turn + END)
+        tokens += read + written
+        labels += [-100] * len(read) + written
+        given = f"<|user|>Result: {noise() or '[no output]'}"
+    return torch.tensor(tokens), torch.tensor(labels)
