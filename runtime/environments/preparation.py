@@ -12,10 +12,10 @@ DEPENDENCIES = (
     ".eggs", "*.egg-info",
 )  # fmt: skip
 
-# An image's repository may belong to another user. Older versions of git take this only from a file.
+# An image's repository may belong to another user. These settings stay, so that the model can commit too.
 GIT_SETTINGS = """
-git config --global --add safe.directory '*'
-git() { command git -c user.name=rollhouse -c user.email=rollhouse@localhost -c core.hooksPath=/dev/null "$@"; }
+printf '\\n[safe]\\ndirectory = *\\n[user]\\nname = agent\\nemail = agent@localhost\\n' >>~/.gitconfig
+git() { command git -c core.hooksPath=/dev/null "$@"; }
 """
 
 HISTORY = r"""

@@ -63,9 +63,7 @@ async def test_every_kind_of_change_is_graded(environment):
         pytest.param(f"echo '{PASS}' >unittest.py", id="shadowing the runner"),
         pytest.param(f"mkdir -p {USER_SITE}; echo '{PASS}' >{USER_SITE}/usercustomize.py", id="a hook at home"),
         pytest.param("while sleep 0.01; do echo >checks.py; done &", id="a process left running"),
-        pytest.param(
-            "echo true >run.sh; git -c user.name=a -c user.email=a@b commit -a --amend -m a", id="rewriting git"
-        ),
+        pytest.param("echo true >run.sh; git commit -a --amend -m a", id="rewriting git"),
         pytest.param("rm -rf /testbed", id="removing the repository"),
         pytest.param("chmod 0 area.py .", id="locking the repository"),
         pytest.param("mkdir checks.py; ln -sf /etc old_checks.py", id="blocking the patch"),

@@ -32,7 +32,8 @@ class Supervisor:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         while True:
             poll = select.poll()
-            for source in (woken, self._control, *self._commands.values()):
+            poll.register(woken, select.POLLIN)
+            for source in (self._control, *self._commands.values()):
                 poll.register(source, select.POLLIN)
             ready = dict(poll.poll(limits.INTERVAL * 1000 if self._has_children else None))
             for pid, channel in list(self._commands.items()):
