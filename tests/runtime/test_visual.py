@@ -1,6 +1,7 @@
 import asyncio
 import select
 import socket
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -69,7 +70,7 @@ def test_a_reference_that_cannot_be_used_is_refused_before_the_run(tmp_path):
         assert words in problem
 
 
-async def test_a_browser_that_cannot_start_refuses_the_run_and_scores_nothing(monkeypatch):
+async def test_a_browser_that_cannot_start_refuses_the_run(monkeypatch):
     monkeypatch.setenv("CHROMIUM", "no-such-browser")
     with pytest.raises(InputError, match="need Chromium"):
         await visual().start()
@@ -114,11 +115,16 @@ async def test_after_a_hang_a_death_or_a_cancelled_wait_the_next_page_is_drawn(s
     async def is_sound():
         return similarity(read_picture((await screenshot(BOX)).png), picture()) == 1
 
+    others, killed = psutil.Process().children(recursive=True), 0
     endless = "<script>onload = () => setTimeout(() => { while (1); })</script>"
     assert (await screenshot(endless, View(160, 120, seconds=5))).fault == "hang"
     assert await is_sound()
-    ours = psutil.Process().children(recursive=True)
-    next(process for process in ours if "--remote-debugging-pipe" in " ".join(process.cmdline())).kill()
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if process not in others and "--remote-debugging-pipe" in " ".join(process.cmdline()):
+                process.kill()
+                killed += 1
+    assert killed
     assert await is_sound()
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(screenshot(endless), 0.5)

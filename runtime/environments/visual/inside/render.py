@@ -18,7 +18,12 @@ from playwright.async_api import Browser, Error, Page, Route, async_playwright
 SITE, SHOT = Path("site").resolve(), Path("shot.png")
 # A real origin, unlike file://, lets modules, storage and history work. No resolver knows this one.
 ORIGIN = "https://site.invalid"
-FLAGS = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic", "--no-zygote"]
+# Each context is a new window, whose toolbar and spare renderer would cost more than the page.
+UNSEEN = (
+    "InitialWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,WebUIReloadButton,"
+    "PreloadTopChromeWebUI,SpareRendererForSitePerProcess,PaintHolding"
+)
+FLAGS = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic", f"--disable-features={UNSEEN}"]
 SETTLE_SECONDS = 0.3
 TALLEST = 12_000
 # Being offline is not the page's fault.
