@@ -1,5 +1,6 @@
 import json
 import threading
+from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import dedent
 
@@ -232,3 +233,12 @@ async def test_a_judge_is_shown_quoted_evidence_and_its_failure_is_invalid(gener
 )
 def test_a_task_that_could_never_be_graded_is_refused(general, files, problem):
     assert problem in general(files).check(TASK)
+
+
+@pytest.mark.slow
+async def test_a_terminal_row_of_the_released_file_is_graded_as_one(general):
+    script = b64encode(b"test -f done; echo $((1 - $?)) > /logs/verifier/reward.txt").decode()
+    task = Task("t", TASK.messages, extra={"dataset_type": "terminal_bench", "tests_files": {"test.sh": script}})
+    environment = general({}, binarize=True)
+    assert environment.check(task) is None
+    assert [(await play(environment, task, steps))[0].value for steps in ([bash("touch done")], [])] == [1, 0]

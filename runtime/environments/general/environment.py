@@ -17,6 +17,7 @@ from runtime.environments.general.manifest import SIDECAR_CWD, Rubric
 from runtime.environments.general.rubric import ANSWER, Marking
 from runtime.environments.general.sidecar import Ungradable, hand_in, run_script, set_up, upload_all
 from runtime.environments.protocol import Environment, Episode
+from runtime.environments.sandbox.images import resolve_image
 from runtime.environments.sandbox.opening import open_sandbox
 from runtime.environments.sandbox.protocol import Sandbox, SandboxError
 from runtime.environments.shared import scratch_folder
@@ -76,7 +77,7 @@ class GeneralEnvironment:
                 return
             folder = await asyncio.to_thread(TaskFolder.of, self._spec, task)
             manifest, image = folder.manifest, task.columns.get("docker_image") or None
-            mounts = [] if image and self._spec.sandbox.kind != "bubblewrap" else ["python"]
+            mounts = [] if resolve_image(self._spec, image) else ["python"]
             main = await stack.enter_async_context(open_sandbox(self._spec, cwd=manifest.cwd, image=image))
             sidecar = await stack.enter_async_context(
                 open_sandbox(self._spec, cwd=SIDECAR_CWD, image=image, mounts=mounts)
