@@ -3,24 +3,21 @@
 # It needs about 14 GB of memory. The run's page shows the experts' loads.
 #
 #   rollhouse runs start examples/granite-moe.yaml
-steps: 6
+steps: 8
 model:
   name: ibm-granite/granite-3.1-1b-a400m-instruct
 sources:
-  - name: word-problems
+  - name: sums
     data:
-      builtin: word-problems
+      builtin: tiny-sums
     harness:
       system_prompt: Reply with the number only.
-      example:
-        - {role: user, content: "Sam has 12 pens and gets 30 more. How many pens does Sam have?"}
-        - {role: assistant, content: "42"}
       max_turns: 1
 sampling:
   prompts_per_step: 2
   group_size: 4
   top_p: 0.97
-  max_new_tokens: 8
+  max_new_tokens: 4
   max_context: 256
   budget: 6
   staleness: 0

@@ -1,6 +1,7 @@
-"""`eval`, `compare` and `export`. RUN is a run's id on a server, or a folder that `rollhouse train` wrote."""
+"""Commands on checkpoints. RUN is a run's id on a server, or a folder that `rollhouse train` wrote."""
 
 import json
+import shlex
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from controlplane.cli.local_run import LocalRun
 
 step_option = click.option("--step", type=click.IntRange(min=0), help="Of a checkpoint. With none, the newest.")
+out_option = click.option(
+    "--out", required=True, type=click.Path(path_type=Path), help="A folder that does not exist yet."
+)
 
 
 def measurement_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -111,17 +115,11 @@ def compare(first: str, second: str, as_json: bool, **given: Any) -> None:
 @click.command()
 @click.argument("run")
 @step_option
-@click.option("--out", required=True, type=click.Path(path_type=Path), help="A folder that does not exist yet.")
+@out_option
 @click.option("--merge", is_flag=True, help="Merge a LoRA adapter into its base model.")
 def export(run: str, step: int | None, out: Path, merge: bool) -> None:
     """Write a checkpoint of RUN, an id or a folder, as a Hugging Face folder with a model card."""
-    out = out.resolve()
-    try:
-        if out.exists():
-            out.rmdir()
-        out.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+    out = _vacant(out)
     if _is_id(run):
         api = Api()
         job = api.post(f"runs/{run}/exports/", json={"step": api.checkpoint_step(int(run), step), "merge": merge})["id"]
@@ -134,6 +132,36 @@ def export(run: str, step: int | None, out: Path, merge: bool) -> None:
     else:
         _local(run, step).export(out, merge)
     click.echo(f"Wrote {out}.")
+
+
+@click.command("restore-router")
+@click.argument("run")
+@step_option
+@click.option("--from-step", type=click.IntRange(min=0), default=0, help="Whose router. With none, the base model's.")
+@out_option
+def restore_router(run: str, step: int | None, from_step: int, out: Path) -> None:
+    """Copy a checkpoint of RUN, a folder, with an earlier router in it, as a new run that can go on from there."""
+    if _is_id(run):
+        raise InputError(
+            f"On a server, fork the run: rollhouse runs fork {run} --set trainer.router=base. For a checkpoint's "
+            f"router in place of the base model's, give the run's folder: artifacts/runs/{run} in the server's home."
+        )
+    from controlplane.cli.router_repair import write_repaired_run
+
+    write_repaired_run(local := _local(run, step), from_step, out := _vacant(out))
+    click.echo(f"Wrote step {local.step} with the router of step {from_step}, frozen. To go on:")
+    click.echo(shlex.join(["rollhouse", "train", str(out / "spec.yaml"), "--out", str(out)]))
+
+
+def _vacant(out: Path) -> Path:
+    out = out.resolve()
+    try:
+        if out.exists():
+            out.rmdir()
+        out.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+    return out
 
 
 def _is_id(run: str) -> bool:

@@ -60,8 +60,8 @@ class LoraSpec(Section):
 class OptimizerSpec(Section):
     """One update is made from each batch."""
 
-    recipe: Literal["mimo-v2.6"] | None = Field(None, exclude=True)
-    """Fills in the settings that are not given. `optimizer: mimo-v2.6` is short for it: Muown, as in the report."""
+    recipe: str | None = Field(None, exclude=True)
+    """`mimo-v2.6` fills in what is not given with the report's Muown settings. So does `optimizer: mimo-v2.6`."""
     kind: Literal["adamw", "muown"] = "adamw"
     """The algorithm. `muown` is for the hidden matrices, and leaves embeddings, head, norms and routers to AdamW."""
     lr: LearningRate = Field(3e-6, title="Learning rate")

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoModelForCausalLM
 
 from runtime.inference.protocol import GenerationRequest
 from runtime.inference.torch.engine import TorchEngine
@@ -18,43 +18,12 @@ from runtime.training.torch.packing import pack_padded, pack_trees
 from runtime.training.torch.trainer import TorchTrainer
 from runtime.trajectory import Context, Segment
 from tests.helpers import smoke_spec
-
-VOCABULARY = 50
-SMALL = {
-    "vocab_size": VOCABULARY,
-    "hidden_size": 32,
-    "intermediate_size": 48,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "initializer_range": 0.2,
-    "pad_token_id": None,
-    "bos_token_id": None,
-    "eos_token_id": None,
-}
-# The window is far shorter than the dialogues, so a wrong mask shows.
-MIXED = {"sliding_window": 5, "layer_types": ["full_attention", "sliding_attention"]}
-EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 16}
-CLEARED = {
-    "gemma3_text": {**MIXED, "head_dim": 8, "final_logit_softcapping": 5.0},
-    "granite": {"logits_scaling": 3.0},
-    "granitemoe": {"num_local_experts": 4, "num_experts_per_tok": 2},
-    "llama": {},
-    "mimo_v2_flash": {**MIXED, **EXPERTS, "n_routed_experts": 4, "head_dim": 24, "v_head_dim": 8},
-    "mistral": {"sliding_window": 5},
-    "qwen2": {**MIXED, "use_sliding_window": True},
-    "qwen3": {"head_dim": 8},
-    "qwen3_moe": {**EXPERTS, "num_experts": 4},
-}
-UNCLEARED = {"gpt2": {}, "lfm2": {"layer_types": ["conv", "full_attention"]}, "mamba": {"state_size": 4}}
+from tests.runtime.engines import CLEARED, UNCLEARED, VOCABULARY, make_model
 
 
 @pytest.fixture(params=[*CLEARED, *UNCLEARED])
 def folder(request, tmp_path):
-    torch.manual_seed(0)
-    config = AutoConfig.for_model(request.param, **SMALL, **(CLEARED | UNCLEARED)[request.param])
-    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / request.param)
-    return tmp_path / request.param
+    return make_model(request.param, tmp_path)
 
 
 def plain_logprobs(model, tokens, temperature):
@@ -121,7 +90,8 @@ def test_every_cleared_architecture_is_tested_here():
 
 @pytest.mark.parametrize("max_tokens", [30, 1000])
 def test_packed_gradients_equal_those_of_padded_rows(folder, max_tokens):
-    trainer = TorchTrainer(smoke_spec({"sampling.temperature": 0.7}), folder, LocalStore())
+    overrides = {"sampling.temperature": 0.7, "trainer": {"router": "trained", "loss_chunk_tokens": 7}}
+    trainer = TorchTrainer(smoke_spec(overrides), folder, LocalStore())
     model = trainer.policy.model
     rows = branching_rows(model, 0.7)
     expected = reference_gradients(model, rows, 0.7)
@@ -129,6 +99,7 @@ def test_packed_gradients_equal_those_of_padded_rows(folder, max_tokens):
         metrics = trainer.accumulate_gradients(pack(rows, max_tokens), ClipSpec())
         assert (take_gradients(model) - expected).norm() < 2e-5 * expected.norm()
         assert 0 < metrics["actor/pg_tis_clipfrac"] < 0.5
+        assert metrics["perf/fused_loss"] == 1
 
 
 async def test_expert_loads_do_not_depend_on_packing_and_equal_the_models_own_choices(folder):

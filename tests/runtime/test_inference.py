@@ -13,15 +13,17 @@ from runtime.errors import InputError
 from runtime.inference.protocol import Capacity, Finish, GenerationRequest
 from runtime.inference.torch.prefix_cache import PrefixCache
 from runtime.inference.torch.stream import Stream, sample_next
+from runtime.models.routers import find_routers
 from runtime.porter.store import LocalRef
 from tests.helpers import smoke_spec
+from tests.runtime.engines import needs_gpu
 
 PROMPT = list(range(10, 50))
 HEAD = "lm_head.weight"
 
 
-def request(prompt=PROMPT, tokens=6, temperature=1.0, stop=(), seed=0):
-    return GenerationRequest(prompt, tokens, temperature, frozenset(stop), seed)
+def request(prompt=PROMPT, tokens=6, temperature=1.0, stop=(), seed=0, **options):
+    return GenerationRequest(prompt, tokens, temperature, frozenset(stop), seed, **options)
 
 
 @pytest.fixture(params=plugins.INFERENCE_ENGINES.built_in)
@@ -156,6 +158,72 @@ def test_tokens_are_drawn_as_often_as_their_probabilities_say():
     counts = Counter(stream.tokens[-1] for stream in streams)
     assert [counts[token] / len(streams) for token in range(4)] == pytest.approx(probabilities.tolist(), abs=0.03)
     assert counts[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("narrowing", "expected"),
+    [
+        ({"top_k": 2}, [2, 3]),
+        ({"top_k": 99}, [0, 1, 2, 3]),
+        ({"top_p": 0.01}, [2]),
+        ({"top_p": 0.85}, [0, 2, 3]),
+        ({"top_k": 2, "top_p": 0.6}, [2]),  # Of the top two's probability, the first has 0.625.
+    ],
+    ids=str,
+)
+def test_narrowed_sampling_draws_from_its_candidates_and_renormalises(narrowing, expected):
+    probabilities = torch.tensor([0.15, 0.05, 0.5, 0.3])
+    streams = [Stream(request(seed=seed, **narrowing)) for seed in range(100)]
+    plain = Stream(request())
+    sample_next([plain, *streams], probabilities.log().expand(101, -1))
+    assert {stream.tokens[-1] for stream in streams} == set(expected)
+    assert (streams[0].candidates[0].tolist(), plain.candidates) == (expected, [])
+    shares = [float(probabilities[stream.tokens[-1]] / probabilities[expected].sum()) for stream in streams]
+    assert np.exp([stream.logprobs[0] for stream in streams]) == pytest.approx(shares, abs=1e-6)
+
+
+def test_a_candidate_set_is_never_cut_short():
+    stream = Stream(request(top_p=0.9005))
+    sample_next([stream], torch.zeros(1, 1000))
+    assert len(stream.candidates[0]) == 901
+
+
+async def test_routes_cover_a_cached_prefix_and_start_where_they_are_asked_to(engine, tiny_moe):
+    first, again = await engine.generate(request()), await engine.generate(request())
+    rest = await engine.generate(request(routes_from=30))
+    assert again.cached_tokens >= len(PROMPT) - 1
+    model, chosen = AutoModelForCausalLM.from_pretrained(tiny_moe), []
+    for router in find_routers(model).values():
+        router.register_forward_hook(lambda _router, _inputs, output: chosen.append(output[2].sort().values))
+    model(torch.tensor([PROMPT + first.tokens[:-1]]))
+    expected = torch.stack(chosen, dim=1).tolist()
+    assert [reply.routes.tolist() for reply in (first, again, rest)] == [expected, expected, expected[30:]]
+
+
+async def test_an_aborted_generation_has_its_routes_and_candidates(engine):
+    running = asyncio.create_task(engine.generate(request(tokens=400, top_k=5)))
+    await engine.generate(request(tokens=3, seed=1))
+    await engine.pause()
+    partial = await running
+    assert len(partial.routes) == len(PROMPT) + len(partial.tokens) - 1
+    assert all(token in ids for token, ids in zip(partial.tokens, partial.candidates, strict=True))
+
+
+async def test_nothing_is_recorded_with_the_replays_off(make_engine):
+    engine = make_engine({"trainer": {"routing_replay": "off", "candidate_replay": "off"}})
+    reply = await engine.generate(request(top_k=5))
+    assert (reply.routes, reply.candidates) == (None, None)
+
+
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_gpu)])
+async def test_a_pause_frees_the_cache_on_a_shared_device(make_engine, device):
+    engine = make_engine({"model.device": device})
+    before = await engine.generate(request())
+    held = torch.cuda.memory_allocated()
+    await engine.pause()
+    assert torch.cuda.memory_allocated() < held
+    await engine.resume(1)
+    assert (await engine.generate(request())).tokens == before.tokens
 
 
 def test_eviction_takes_the_oldest_branch_and_spares_what_is_in_use():

@@ -1,59 +1,29 @@
 """The contract that every trainer keeps, on the built-in one."""
 
-import asyncio
-
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from runtime import plugins
 from runtime.errors import InputError
-from runtime.inference.protocol import GenerationRequest
 from runtime.inference.torch.engine import TorchEngine
 from runtime.porter.rows import fetch_rows
-from runtime.porter.store import LocalRef, LocalStore
+from runtime.porter.store import LocalStore
 from runtime.spec.schema import ClipSpec
 from runtime.training.torch.packing import pack_trees
-from runtime.trajectory import Context, Reward, Segment, Sequence, SequenceSummary, StopReason
 from runtime.workers import Workers
-from tests.helpers import credits_of, make_sequence, smoke_spec
+from tests.helpers import smoke_spec
+from tests.runtime.engines import DEVICES, PROMPT, WIDE, batch, credits_for, dialogues, needs_gpu, same, weights_of
 
-PROMPT = list(range(10, 40))
-WIDE = ClipSpec(positive_low=0, negative_low=0, positive_high=1e9, negative_high=1e9)
+ROUTER, EXPERTS = "model.layers.1.mlp.gate.weight", "model.layers.1.mlp.experts.down_proj"
 WEIGHTS = pytest.mark.parametrize("lora", [{}, {"rank": 4, "targets": ["q_proj", "v_proj"]}, {"rank": 4}], ids=str)
-needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
 
 @pytest.fixture(params=plugins.TRAINERS.built_in)
 def make_trainer(request, tiny_moe):
     return lambda overrides=None: plugins.TRAINERS.load(request.param)(smoke_spec(overrides), tiny_moe, LocalStore())
-
-
-def batch(logprob=-6.0):
-    sequences = [make_sequence(1, PROMPT, [50, 51], logprob), make_sequence(0, PROMPT, [60, 61, 62], logprob)]
-    return credits_of(sequences)
-
-
-async def weights_of(trainer):
-    buckets = [await (await trainer.export_weights(names)).fetch() for names in await trainer.weight_buckets()]
-    return {name: array.copy() for bucket in buckets for name, array in bucket.items()}
-
-
-def same(these, those):
-    return these.keys() == those.keys() and all(np.array_equal(these[name], those[name]) for name in these)
-
-
-async def sampled_batch(engine):
-    replies = await asyncio.gather(
-        *(engine.generate(GenerationRequest(PROMPT, 5, 1, frozenset(), s)) for s in range(8))
-    )
-    summaries = []
-    for index, reply in enumerate(replies):
-        context = Context([Segment("user", "", PROMPT), Segment("assistant", "", reply.tokens, True, reply.logprobs)])
-        sequence = Sequence([context], StopReason.ANSWERED, Reward(index % 2))
-        summaries.append(SequenceSummary.of(sequence, LocalRef(sequence)))
-    return credits_of(summaries)
 
 
 async def test_an_update_favours_the_better_sequence(make_trainer):
@@ -93,7 +63,7 @@ async def test_the_engine_samples_from_the_trained_weights(make_trainer, tiny_mo
     trainer, engine = make_trainer(overrides), TorchEngine(smoke_spec(overrides), tiny_moe)
     before = await weights_of(trainer)
     for version in (1, 2, 3):
-        metrics = await trainer.train(await sampled_batch(engine), 3e-3, ClipSpec())
+        metrics = await trainer.train(credits_for(await dialogues(engine, 8, turns=1)), 3e-3, ClipSpec())
         assert metrics["train_infer_diff/new_infer/diff_abs_mean"] < tolerance
         await Workers(None, engine, trainer).publish_weights(version)
     assert not same(before, await weights_of(trainer))
@@ -128,12 +98,84 @@ async def test_state_goes_through_any_filesystem(make_trainer, tmp_path):
     assert same(await weights_of(trainer), await weights_of(restored))
 
 
-async def test_a_gradient_that_is_not_finite_changes_nothing(make_trainer):
+@pytest.mark.parametrize("optimizer", ["adamw", "muown"])
+@pytest.mark.parametrize("fault", ["loss", "gradient", "no tokens"])
+async def test_a_step_that_is_not_finite_changes_neither_weights_nor_optimizer(make_trainer, optimizer, fault):
+    trainer, spared = (make_trainer({"optimizer.kind": optimizer}) for _ in range(2))
+    for each in (trainer, spared):
+        await each.train(batch(), 1e-3, WIDE)
+    bad = {"loss": batch(float("nan")), "gradient": batch(), "no tokens": []}[fault]
+    with trainer.policy.model.model.norm.weight.register_hook(lambda g: g / 0 if fault == "gradient" else g):
+        assert (await trainer.train(bad, 1e-3, WIDE))["actor/update_skipped"] == 1
+    for each in (trainer, spared):
+        assert (await each.train(batch(-5.0), 1e-3, WIDE))["actor/update_skipped"] == 0
+    assert same(await weights_of(trainer), await weights_of(spared))
+
+
+@pytest.mark.parametrize("value", [torch.nan, -torch.inf])
+async def test_weights_that_are_not_finite_are_neither_published_nor_saved(make_trainer, tmp_path, value):
     trainer = make_trainer()
+    trainer.policy.model.lm_head.weight.data[3, 3] = value
+    with pytest.raises(FloatingPointError, match=r"lm_head\.weight"):
+        await weights_of(trainer)
+    with pytest.raises(FloatingPointError, match="not saved"):
+        await trainer.save(str(tmp_path / "step"))
+    assert not (tmp_path / "step").exists()
+
+
+@pytest.mark.parametrize(("chosen", "moves"), [({}, False), ({"router": "trained"}, True)])
+async def test_the_router_is_frozen_unless_it_is_asked_for(make_trainer, chosen, moves):
+    trainer = make_trainer({"trainer": chosen})
     before = await weights_of(trainer)
-    assert (await trainer.train(batch(float("nan")), 1e-3, WIDE))["actor/update_skipped"] == 1
-    assert same(before, await weights_of(trainer))
-    assert (await trainer.train(batch(), 1e-3, WIDE))["actor/update_skipped"] == 0
+    await trainer.train(batch(), 1e-3, WIDE)
+    moved = {name for name, weight in (await weights_of(trainer)).items() if not np.array_equal(weight, before[name])}
+    assert (ROUTER in moved, EXPERTS in moved) == (moves, True)
+
+
+@pytest.mark.parametrize("router", ["frozen", "base"])
+async def test_a_checkpoint_with_a_trained_router_loads_and_publishes_the_router_asked_for(
+    make_trainer, tmp_path, router
+):
+    trainer, restored = make_trainer({"trainer.router": "trained"}), make_trainer({"trainer.router": router})
+    base = await weights_of(trainer)
+    await trainer.train(batch(), 1e-3, WIDE)
+    await trainer.save(str(tmp_path))
+    assert f"{ROUTER}/exp_avg" in load_file(tmp_path / "optimizer" / "state.safetensors")
+    await restored.load(str(tmp_path))
+    trained, loaded = await weights_of(trainer), await weights_of(restored)
+    assert np.array_equal(loaded[ROUTER], (base if router == "base" else trained)[ROUTER])
+    assert np.array_equal(loaded[EXPERTS], trained[EXPERTS])
+    assert (await restored.train(batch(), 1e-3, WIDE))["actor/update_skipped"] == 0
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("lora", [{}, {"rank": 4}], ids=str)
+async def test_the_reports_recipe_moves_every_matrix_and_survives_a_checkpoint(make_trainer, tmp_path, lora, device):
+    settings = {"lora": lora, "optimizer": "mimo-v2.6", "model.expert_precision": "mxfp4", "model.device": device}
+    trainer, restored = make_trainer(settings), make_trainer(settings)
+    before = await weights_of(trainer)
+    await trainer.train(batch(), 3e-2, WIDE)
+    await trainer.save(str(tmp_path))
+    await restored.load(str(tmp_path))
+    for each in (trainer, restored):
+        await each.train(batch(-5.0), 3e-2, WIDE)
+    after = await weights_of(trainer)
+    assert device == "cuda" or same(after, await weights_of(restored))  # CUDA sums in no fixed order.
+    assert not [name for name in after if "proj" in name and np.array_equal(after[name], before[name])]
+    state = load_file(tmp_path / "optimizer" / "state.safetensors")
+    by_muown = {path.removesuffix("/gain") for path in state if path.endswith("/gain")}
+    assert by_muown == {path.rpartition("/")[0] for path in state if "proj" in path} != set()
+
+
+async def test_another_optimizer_can_take_over_a_checkpoint(make_trainer, tmp_path):
+    trainer, restored = make_trainer(), make_trainer({"optimizer.kind": "muown"})
+    await trainer.train(batch(), 1e-3, WIDE)
+    await trainer.save(str(tmp_path / "1"))
+    await restored.load(str(tmp_path / "1"))
+    await restored.train(batch(), 1e-3, WIDE)
+    await restored.save(str(tmp_path / "2"))
+    state = load_file(tmp_path / "2" / "optimizer" / "state.safetensors")
+    assert (state["lm_head.weight/step"], state[f"{EXPERTS}/step"]) == (2, 1)
 
 
 @pytest.mark.parametrize("target", ["no_such_layer", "embed_tokens"])
