@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from runtime import artifacts
 from runtime.credit.batch import Assignment, TokenRun, token_runs
 from runtime.credit.shaping import sequences_hit
-from runtime.seeds import derive_seed
+from runtime.mixer.payloads import has_payload, lot
 from runtime.spec.schema import RetentionSpec
 from runtime.telemetry.events import StoredSequence
 from runtime.trajectory import Ref, Sequence
@@ -46,6 +46,10 @@ RECORD = TypeAdapter(Record)
 class StepArchive:
     def __init__(self, root: str) -> None:
         self._root = root
+
+    @property
+    def replay_url(self) -> str:
+        return f"{self._root}/replay"
 
     def inputs_url(self, step: int) -> str:
         return f"{self._root}/{step:06d}/inputs.parquet"
@@ -83,9 +87,11 @@ def choose_for_keeping(assignment: Assignment, retention: RetentionSpec) -> Iter
     inputs, shaped, groups = assignment.inputs, assignment.shaped, assignment.groups
     bindings = [binding for binding in assignment.bindings if binding.mode != "off"]
     hits = {binding.name: sequences_hit(inputs, binding, shaped) for binding in bindings}
-    by_lot = sorted(range(len(groups)), key=lambda index: derive_seed("keep", groups[index].sample.seed))
+    whole = [index for index, group in enumerate(groups) if all(map(has_payload, group.sequences))]
+    by_lot = sorted(whole, key=lambda index: lot(groups[index]))
     drawn = np.isin(inputs.group, by_lot[: retention.groups_per_step])
-    flagged = np.flatnonzero(~drawn & (sum(hits.values(), ~inputs.valid) > 0))[: retention.flagged_per_step]
+    others = ~drawn & np.array(list(map(has_payload, assignment.sequences)))
+    flagged = np.flatnonzero(others & (sum(hits.values(), ~inputs.valid) > 0))[: retention.flagged_per_step]
     means = [shaped.mean_advantage(pieces) for pieces in (shaped.edited, shaped.final)]
     keys = {binding.name: binding.rule.key for binding in bindings if binding.rule}
     for row in sorted([*np.flatnonzero(drawn).tolist(), *flagged.tolist()]):

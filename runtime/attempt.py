@@ -123,8 +123,9 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
             actors.load(folder, lambda done, total: phase("Starting", "loading the model", done, total, "workers"))
         )
         stores = CheckpointStore(launch.checkpoints_url), StepArchive(launch.steps_url)
+        start_replay = str(launch.model_cache.with_name("replay"))
         try:
-            return await Driver(spec, tasks, workers, *stores, control, log).run(launch.from_step)
+            return await Driver(spec, tasks, workers, *stores, control, log, start_replay).run(launch.from_step)
         finally:
             with suppress(Exception):  # Its actor may be what failed, and that error is the one to report.
                 await asyncio.wait_for(workers.rollouts.close(), CLOSE_SECONDS)

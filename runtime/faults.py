@@ -1,4 +1,4 @@
-"""Rollouts that could not be graded: reports why, and pauses a run in which that goes on."""
+"""Rollouts that could not be graded and updates that were skipped: pauses a run in which either goes on."""
 
 from collections import Counter, defaultdict
 
@@ -15,6 +15,8 @@ class FaultWatch:
     def __init__(self, max_rate: float, log: EventLog) -> None:
         self._max_rate, self._log = max_rate, log
         self._bad_batches: Counter[str] = Counter()
+        # In a row, up to the last step.
+        self.skipped_updates = 0
 
     def report(self, groups: list[Group], step: int) -> dict[str, list[Reward]]:
         """Sends one event for each place in the code that failed. Returns each source's rewards."""
@@ -42,6 +44,15 @@ class FaultWatch:
                     f"Over {self._max_rate:.0%} of the rollouts of '{source}' could not be graded, in "
                     f"{BATCHES_IN_A_ROW} batches in a row. Most often: {causes.most_common(1)[0][0]}",
                 )
+
+    def check_update(self, is_skipped: bool) -> None:
+        self.skipped_updates = self.skipped_updates + 1 if is_skipped else 0
+        if self.skipped_updates >= BATCHES_IN_A_ROW:
+            raise Halt(
+                Outcome.PAUSED,
+                f"The gradient was not finite in {BATCHES_IN_A_ROW} steps in a row, so none changed the weights. "
+                "Fork an earlier checkpoint with a lower learning rate.",
+            )
 
 
 def _place(reward: Reward) -> str:

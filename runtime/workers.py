@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from runtime.archive import Account
-from runtime.inference.protocol import InferenceEngine
+from runtime.inference.protocol import Capacity, InferenceEngine
+from runtime.mixer.estimates import Load
+from runtime.spec.penalties import Binding
 from runtime.tasks.task import Task
 from runtime.telemetry.events import Waiting
 from runtime.training.protocol import Trainer
@@ -22,6 +24,20 @@ class Rollouts(Protocol):
 
     async def roll_out(self, sample: Sample) -> Group: ...
 
+    async def examine(self, group: Group, bindings: tuple[Binding, ...]) -> Group:
+        """The group under other bindings. Their rules that have not seen it yet are run."""
+
+    async def loads(self) -> dict[str, Load]:
+        """By source."""
+
+    async def overlook(self, seconds: float) -> None:
+        """Pushes back the deadlines of all rollouts in flight."""
+
+    async def save_group(self, url: str, group: Group) -> None: ...
+
+    async def load_group(self, url: str, sample: Sample) -> Group:
+        """On the harness that sampled it, and with no bindings. An InputError says why it cannot be used."""
+
     async def oldest_work(self) -> list[Waiting]:
         """The oldest rollout of each of the few groups that have been in flight longest."""
 
@@ -37,8 +53,15 @@ class Workers:
     engine: InferenceEngine
     trainer: Trainer
 
-    async def publish_weights(self, version: int) -> None:
+    async def engine_capacity(self) -> Capacity | None:
+        try:
+            return await self.engine.capacity()
+        except AttributeError:
+            return None  # A plugin may lack the method, which an actor shows only when it is called.
+
+    async def publish_weights(self, version: int, has_changed: bool = True) -> None:
+        """If the weights have not changed, only their version does."""
         await self.engine.pause()
-        for names in await self.trainer.weight_buckets():
+        for names in await self.trainer.weight_buckets() if has_changed else []:
             await self.engine.load_weights(await self.trainer.export_weights(names))
         await self.engine.resume(version)

@@ -20,18 +20,25 @@ from runtime.training.torch.trainer import TorchTrainer
 from runtime.workers import Workers
 from tests.helpers import read_events, smoke_spec
 
+# Unless a test asks otherwise, so that what it trains does not depend on timing.
+SYNCHRONOUS = {"sampling.staleness": 0}
+
 
 class Rig:
     """A run's folder, in which attempts can be made."""
 
-    def __init__(self, folder, model):
+    def __init__(self, folder, model, start_replay=None):
         folder.mkdir(exist_ok=True)
         self.folder, self.model, self.store = folder, model, CheckpointStore(str(folder / "checkpoints"))
         self.archive = StepArchive(str(folder / "steps"))
+        self.payloads, self._start_replay = LocalStore(), start_replay and str(start_replay)
 
     async def attempt(self, overrides, react=lambda event, control: None, tamper=lambda workers: None, from_step=None):
-        spec = smoke_spec({"sampling.prompts_per_step": 2, "evaluation.max_tasks": 4, **overrides})
-        control, payloads = Control(DesiredState(revision=1, state="running", controls=Controls.of(spec))), LocalStore()
+        spec = smoke_spec({"sampling.prompts_per_step": 2, "evaluation.max_tasks": 4, **SYNCHRONOUS, **overrides})
+        control, payloads = (
+            Control(DesiredState(revision=1, state="running", controls=Controls.of(spec))),
+            self.payloads,
+        )
         engine = TorchEngine(spec, self.model)
         workers = Workers(
             RolloutHost(spec, self.model, engine, payloads), engine, TorchTrainer(spec, self.model, payloads)
@@ -40,7 +47,9 @@ class Rig:
         log = EventLog(self.folder / "events.jsonl", _check_defined, lambda event: react(event, control))
         try:
             tasks = await load_sources(spec, {})
-            return await Driver(spec, tasks, workers, self.store, self.archive, control, log).run(from_step)
+            return await Driver(spec, tasks, workers, self.store, self.archive, control, log, self._start_replay).run(
+                from_step
+            )
         finally:
             await workers.rollouts.close()
             await engine.pause()

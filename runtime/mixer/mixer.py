@@ -1,179 +1,202 @@
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from math import ceil
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from runtime.credit.batch import judge_group
-from runtime.credit.verdicts import Verdict, pass_rate
-from runtime.mixer.stream import TaskStream
+from runtime.credit.verdicts import Verdict
+from runtime.inference.protocol import Capacity
+from runtime.mixer.admission import Admission
+from runtime.mixer.allocation import RoundRobin, apportion, oversampling, scheduling_weight
+from runtime.mixer.batch import Batch, SourceRound
+from runtime.mixer.estimates import Load
+from runtime.mixer.payloads import RejectedPayloads
+from runtime.mixer.source import Finished, Flight, Source
 from runtime.seeds import derive_seed
 from runtime.spec import RunSpec
 from runtime.spec.penalties import Binding
-from runtime.spec.sources import SourceSpec
 from runtime.tasks.task import Task
-from runtime.telemetry.events import SourceProgress
 from runtime.trajectory import Group, Sample
 
+__all__ = ["Batch", "SampleMixer", "SourceRound"]
 
-@dataclass
-class SourceRound:
-    """What one source did towards one batch."""
-
-    quota: int = 0
-    dispatched: int = 0
-    judged: list[Group] = field(default_factory=list)
-    taken: list[Group] = field(default_factory=list)
-    verdicts: Counter[Verdict] = field(default_factory=Counter)
-    pass_rates: list[float] = field(default_factory=list)
-    most_in_flight: int = 0
-    expired: int = 0
-
-    def explain(self) -> str:
-        verdicts = ", ".join(f"{count} {verdict}" for verdict, count in self.verdicts.most_common())
-        causes = Counter(s.reward.cause for group in self.judged for s in group.sequences if s.reward.cause)
-        cause = f" (most often: {causes.most_common(1)[0][0]})" if self.verdicts[Verdict.UNGRADED] and causes else ""
-        return f"gave {len(self.taken)} of {self.quota} groups from {len(self.judged)} sampled: {verdicts}{cause}"
-
-
-@dataclass(frozen=True)
-class Batch:
-    sources: dict[str, SourceRound]
-
-    @property
-    def groups(self) -> list[Group]:
-        return [group for source in self.sources.values() for group in source.taken]
-
-    @property
-    def judged(self) -> list[Group]:
-        return [group for source in self.sources.values() for group in source.judged]
-
-    @property
-    def shortfall(self) -> int:
-        return sum(source.quota - len(source.taken) for source in self.sources.values())
-
-    def explain_shortfall(self) -> str:
-        short = {name: source for name, source in self.sources.items() if len(source.taken) < source.quota}
-        return " ".join(f"Source '{name}' {source.explain()}." for name, source in short.items())
-
-
-@dataclass
-class _Source:
-    stream: TaskStream
-    spec: SourceSpec
-    bindings: tuple[Binding, ...] = ()
-    buffer: list[Group] = field(default_factory=list)
-    in_flight: int = 0
-    # The fraction of a group that rounding has withheld, so that a small source gets its share over several steps.
-    owed: float = 0.0
-    round: SourceRound = field(default_factory=SourceRound)
+# Estimates are made again each time that this share of the groups in flight has finished.
+REFRESH_SHARE = 1 / 8
 
 
 class SampleMixer:
-    """For each batch: `begin`, then `dispatch` and `receive` until nothing is in flight, then `take`.
+    """For each batch: `begin`, then `dispatch` and `receive` until it `is_ready`, then `take`.
 
-    Only as many groups are in flight as the batch still lacks. So none is left over, and the batch does not depend on
-    the order in which rollouts finish.
+    Both may go on between `take` and the next `begin`, while the trainer works. `clock` gives active seconds.
     """
 
-    def __init__(self, spec: RunSpec, tasks: Mapping[str, list[Task]]) -> None:
-        self._spec, self._version = spec, 0
-        self._sources = {
-            source.name: _Source(TaskStream(tasks[source.name], derive_seed(spec.seed, source.name)), source)
-            for source in spec.sources
-        }
-        self._settled = self._snapshot()
+    def __init__(
+        self,
+        spec: RunSpec,
+        tasks: Mapping[str, list[Task]],
+        clock: Callable[[], float] = time.monotonic,
+        capacity: Capacity | None = None,
+        judge: Callable[[Group], Verdict] = judge_group,
+    ) -> None:
+        self._spec, self._clock, self._judge = spec, clock, judge
+        self.sources = {source.name: Source(spec, source, tasks[source.name]) for source in spec.sources}
+        self.admission = Admission(spec.sampling, self.sources.values(), capacity)
+        self._turns, self._rejected_payloads = RoundRobin(), RejectedPayloads(spec)
+        self._bindings: list[Binding] = []
+        self._version = 0
+        # 1 between `take` and `begin`: what is sampled then has aged by an update before its batch begins.
+        self.lead = 0
+        self._is_starting = True
+        self._finished_since_refresh = 0
 
     @property
     def accepted(self) -> int:
-        return sum(min(len(source.buffer), source.round.quota) for source in self._sources.values())
+        return sum(min(len(source.accepted), source.round.quota) for source in self.sources.values())
 
-    def progress(self) -> dict[str, SourceProgress]:
-        return {
-            name: SourceProgress(
-                accepted=len(source.buffer),
-                target=source.round.quota,
-                judged=len(source.round.judged),
-                in_flight=source.in_flight,
-                pass_rate=fmean(source.round.pass_rates) if source.round.pass_rates else None,
-            )
-            for name, source in self._sources.items()
-        }
+    @property
+    def in_flight(self) -> int:
+        return sum(len(source.flights) for source in self.sources.values())
 
-    def begin(self, weights: Mapping[str, float], version: int, bindings: Sequence[Binding] = ()) -> None:
-        size, self._version = self._spec.sampling.prompts_per_step, version
-        for name, source in self._sources.items():
-            source.owed += size * weights[name] / sum(weights.values())
-            source.round = SourceRound()
-            source.bindings = tuple(b for b in bindings if b.mode != "off")
-            self._expire(source, version)
-        wanted = [source for name, source in self._sources.items() if weights[name] > 0]
-        for _ in range(size):
-            neediest = max(wanted, key=lambda source: source.owed)
-            neediest.owed -= 1
-            neediest.round.quota += 1
+    @property
+    def is_ready(self) -> bool:
+        return all(source.is_settled for source in self.sources.values())
+
+    @property
+    def observe_seconds(self) -> float:
+        """How often `observe` is worth calling: some fifty times in the life of a group."""
+        lives = [source.estimates.seconds for source in self.sources.values() if source.flights]
+        return min(max(fmean(lives or [0]) / 50, 1.0), 30.0)
+
+    def begin(self, weights: Mapping[str, float], version: int, bindings: Sequence[Binding] = ()) -> list[Sample]:
+        """Returns the Samples in flight that are now too stale. The caller cancels them."""
+        size, total = self._spec.sampling.prompts_per_step, sum(weights.values())
+        self._version, self.lead, self._bindings = version, 0, [b for b in bindings if b.mode != "off"]
+        shares = {name: size * weights[name] / total for name in self.sources}
+        quotas = apportion(size, shares, {name: source.owed for name, source in self.sources.items()})
+        overdue = []
+        for name, source in self.sources.items():
+            source.share, source.round.quota = shares[name], quotas[name]
+            source.expire(version)
+            overdue += source.give_up_overdue(version, self._clock())
+        self._refresh()
+        return overdue
 
     def dispatch(self) -> list[Sample]:
-        sampling, samples = self._spec.sampling, []
-        for name, source in self._sources.items():
-            lacking = source.round.quota - len(source.buffer) - source.in_flight
-            affordable = ceil(sampling.budget * source.round.quota) - source.round.dispatched
-            for _ in range(min(lacking, affordable)):
-                index, task = source.stream.draw()
-                seed = derive_seed(self._spec.seed, name, index)
-                harness = source.spec.arm_for(self._spec.seed, self._version, task.id)
-                samples.append(
-                    Sample(
-                        name,
-                        index,
-                        task,
-                        sampling.group_size,
-                        sampling.temperature,
-                        seed,
-                        harness,
-                        tuple(binding for binding in source.bindings if binding.covers(name, harness)),
-                    )
-                )
-                source.in_flight += 1
-                source.round.dispatched += 1
-            source.round.most_in_flight = max(source.round.most_in_flight, source.in_flight)
+        samples = []
+        weights = {name: weight for name, source in self.sources.items() if (weight := self._weight(source))}
+        # A source whose turn it is waits for room. If smaller groups could pass it, they always would.
+        while weights and self.admission.has_room_for(source := self.sources[name := self._turns.whose_turn(weights)]):
+            self._turns.take_turn(name, weights)
+            sample = self.sample_at(name, source.stream.draw()[0])
+            source.flights[sample.index] = Flight(sample, self._version, source.estimates.watch(self._clock()))
+            source.round.most_in_flight = max(source.round.most_in_flight, len(source.flights))
+            samples.append(sample)
+            if not source.wants_more(self.lead):
+                del weights[name]
+        self._is_starting = False
         return samples
 
     def receive(self, group: Group) -> None:
-        source = self._sources[group.sample.source]
-        source.in_flight -= 1
-        source.round.judged.append(group)
-        if (rate := pass_rate(group.rewards)) is not None:
-            source.round.pass_rates.append(rate)
-        verdict = judge_group(group)
-        source.round.verdicts[verdict] += 1
-        if verdict is Verdict.ACCEPTED:
-            source.buffer.append(group)
+        """The group has been examined under `bindings_for` its Sample."""
+        source = self.sources[group.sample.source]
+        seen = source.flights.pop(group.sample.index).observation
+        seen.ended, seen.accepted = self._clock(), self._file(source, group)
+        seen.tokens = fmean(sequence.input_tokens + sequence.output_tokens for sequence in group.sequences)
+        self._finished_since_refresh += 1
+        if self._finished_since_refresh >= REFRESH_SHARE * self.in_flight:
+            self._refresh()
+
+    def observe(self, loads: Mapping[str, Load]) -> None:
+        for name, source in self.sources.items():
+            source.estimates.observe(loads.get(name, Load()), len(source.flights) * self._spec.sampling.group_size)
+        self._refresh()
 
     def take(self, version: int) -> Batch:
-        for source in self._sources.values():
-            self._expire(source, version)
-            source.buffer.sort(key=lambda group: group.sample.index)
-            source.round.judged.sort(key=lambda group: group.sample.index)
-            source.round.taken, source.buffer = source.buffer[: source.round.quota], source.buffer[source.round.quota :]
-        self._settled = self._snapshot()
-        return Batch({name: source.round for name, source in self._sources.items()})
+        """Under a strict mix, a batch that would be short has no groups, and the accepted ones stay."""
+        sources = self.sources.values()
+        for source in sources:
+            source.expire(version)
+            source.estimates.settle()
+        is_refused = self._spec.sampling.mix == "strict" and any(len(s.accepted) < s.round.quota for s in sources)
+        for source in () if is_refused else sources:
+            source.owed = source.owed + source.share - source.round.quota
+        self.lead = 1
+        self._rejected_payloads.new_step()
+        return Batch({s.spec.name: s.close_round(0 if is_refused else s.round.quota, self.is_current) for s in sources})
+
+    def sample_at(self, name: str, index: int) -> Sample:
+        spec, sampling, source = self._spec, self._spec.sampling, self.sources[name]
+        task, seed = source.stream.at(index), derive_seed(spec.seed, name, index)
+        harness = source.spec.arm_for(spec.seed, self._version, task.id)
+        sample = Sample(name, index, task, sampling.group_size, sampling.temperature, seed, harness)
+        return replace(sample, bindings=self.bindings_for(sample))
+
+    def bindings_for(self, sample: Sample) -> tuple[Binding, ...]:
+        return tuple(binding for binding in self._bindings if binding.covers(sample.source, sample.harness))
+
+    def is_current(self, sample: Sample) -> bool:
+        return sample.bindings == self.bindings_for(sample)
+
+    def outdated(self) -> list[Group]:
+        """Those accepted under other bindings. Each must be examined and given to `reshape` before the next `take`."""
+        groups = (entry.group for source in self.sources.values() for entry in source.accepted.values())
+        return [group for group in groups if not self.is_current(group.sample)]
+
+    def reshape(self, group: Group) -> None:
+        source = self.sources[group.sample.source]
+        del source.accepted[group.sample.index]
+        self._file(source, group)
+
+    def replay(self, group: Group) -> None:
+        """Takes a group from an earlier attempt, in place of rolling its Sample out. It must be due and not stale."""
+        source = self.sources[group.sample.source]
+        source.stream.claim(group.sample.index)
+        source.round.replayed += 1
+        self._file(source, group)
 
     def state(self) -> dict[str, Any]:
-        """As of the last batch taken, so a resumed run samples again what was in flight or buffered."""
-        return self._settled
+        """A resumed run samples again all that has not left in a batch."""
+        return {
+            name: s.stream.state([*s.flights, *s.accepted, *s.rejected]) | {"owed": s.owed, **s.estimates.state()}
+            for name, s in self.sources.items()
+        }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        for name in self._sources.keys() & state.keys():
-            self._sources[name].stream.position = state[name]["position"]
-            self._sources[name].owed = state[name]["owed"]
-        self._settled = self._snapshot()
+        for name in self.sources.keys() & state.keys():
+            source = self.sources[name]
+            source.stream.restore(state[name])
+            source.estimates.restore(state[name])
+            source.owed = state[name]["owed"]
 
-    def _snapshot(self) -> dict[str, Any]:
-        return {name: {"position": s.stream.position, "owed": s.owed} for name, s in self._sources.items()}
+    def _file(self, source: Source, group: Group) -> bool:
+        if (verdict := self._judge(group)) is Verdict.ACCEPTED:
+            source.accepted[group.sample.index] = Finished.of(group, verdict)
+        else:
+            source.rejected[group.sample.index] = Finished.of(self._rejected_payloads.thin(group), verdict)
+        return verdict is Verdict.ACCEPTED
 
-    def _expire(self, source: _Source, version: int) -> None:
-        fresh = [group for group in source.buffer if group.staleness(version) <= self._spec.sampling.staleness]
-        source.round.expired += len(source.buffer) - len(fresh)
-        source.buffer = fresh
+    def _weight(self, source: Source) -> float:
+        estimates = source.estimates
+        if not source.wants_more(self.lead):
+            return 0.0
+        if self._is_starting:
+            # Each source starts with the concurrency that it will need once the run is steady.
+            return estimates.seconds * source.target / estimates.acceptance
+        alpha = self._spec.sampling.mixer.alpha
+        return scheduling_weight(source.target, len(source.accepted), estimates.acceptance, alpha)
+
+    def _refresh(self) -> None:
+        self._finished_since_refresh, options = 0, self._spec.sampling.mixer
+        for source in self.sources.values():
+            source.estimates.refresh(self._clock())
+        if ahead := [source for source in self.sources.values() if source.share and source.staleness]:
+            most = np.minimum(options.most_oversampling, [source.staleness for source in ahead])
+            demand, seconds = zip(
+                *((s.share / s.estimates.acceptance, s.estimates.seconds) for s in ahead), strict=True
+            )
+            ratios = oversampling(demand, seconds, options.oversampling, options.least_oversampling, most)
+            for source, ratio in zip(ahead, ratios.tolist(), strict=True):
+                source.oversampling = ratio

@@ -1,4 +1,6 @@
 import asyncio
+from collections import defaultdict
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from textwrap import shorten
@@ -6,13 +8,16 @@ from textwrap import shorten
 from runtime.archive import Account, write_trajectories
 from runtime.credit.verdicts import PASS_THRESHOLD
 from runtime.environments.custom import RewardFunctions
+from runtime.group_file import read_group, write_group
 from runtime.inference.protocol import InferenceEngine
+from runtime.mixer.estimates import Load
 from runtime.porter.store import PayloadStore
 from runtime.rollout.activity import Activity
 from runtime.rollout.loops import Loops
 from runtime.rollout.transcript import Rollout
 from runtime.seeds import derive_seed
 from runtime.spec import RunSpec
+from runtime.spec.penalties import Binding
 from runtime.tasks.task import Task
 from runtime.telemetry.events import Waiting
 from runtime.trajectory import Group, Ref, Sample, Sequence, SequenceSummary
@@ -48,9 +53,36 @@ class RolloutHost:
     async def roll_out(self, sample: Sample) -> Group:
         loop = self.loops.find(sample.source, sample.harness)
         seeds = [derive_seed(sample.seed, index) for index in range(sample.group_size)]
-        sequences = await asyncio.gather(*(loop.run(sample, seed) for seed in seeds))
-        summaries = [SequenceSummary.of(sequence, self._store.put(sequence)) for sequence in sequences]
-        return Group(sample, summaries, _excerpt(sequences[0]))
+        return await self._stored(sample, await asyncio.gather(*(loop.run(sample, seed) for seed in seeds)))
+
+    async def examine(self, group: Group, bindings: tuple[Binding, ...]) -> Group:
+        sample, first = replace(group.sample, bindings=bindings), group.sequences[0]
+        missing = [b.rule for b in bindings if b.rule and b.rule.key not in {*first.hits, *first.rule_errors}]
+        if not missing:
+            return replace(group, sample=sample)
+
+        async def with_findings(sequence: Sequence) -> Sequence:
+            findings = await self.loops.detector.examine(missing, sequence, sample.task, sample.source)
+            return replace(sequence, findings=sequence.findings | findings)
+
+        # Stored anew, so that the trajectory viewer can show where the new rules hit.
+        return await self._stored(sample, await asyncio.gather(*map(with_findings, await _fetch(group))))
+
+    async def loads(self) -> dict[str, Load]:
+        loads = defaultdict[str, Load](Load)
+        for activity in self.loops.in_flight:
+            loads[activity.sample.source] += Load(1, activity.awaits == "model", activity.context_tokens)
+        return dict(loads)
+
+    async def overlook(self, seconds: float) -> None:
+        self.loops.overlook(seconds)
+
+    async def save_group(self, url: str, group: Group) -> None:
+        await asyncio.to_thread(write_group, url, group.sample, await _fetch(group))
+
+    async def load_group(self, url: str, sample: Sample) -> Group:
+        stored = await asyncio.to_thread(read_group, url, sample.task)
+        return await self._stored(replace(sample, harness=stored.harness, bindings=()), stored.sequences)
 
     async def oldest_work(self) -> list[Waiting]:
         groups = dict[int, Activity]()
@@ -63,6 +95,15 @@ class RolloutHost:
 
     async def close(self) -> None:
         await self.loops.close()
+
+    async def _stored(self, sample: Sample, sequences: list[Sequence]) -> Group:
+        # On a thread: a full store blocks its writer, and that must not stall the other tenants.
+        summaries = await asyncio.to_thread(lambda: [SequenceSummary.of(s, self._store.put(s)) for s in sequences])
+        return Group(sample, summaries, _excerpt(sequences[0]))
+
+
+async def _fetch(group: Group) -> list[Sequence]:
+    return await asyncio.gather(*(summary.payload.fetch() for summary in group.sequences))
 
 
 def _excerpt(sequence: Sequence) -> str:

@@ -1,6 +1,7 @@
 """The Harness Pool: fixed pools of hosts, one pool for each harness codebase, with many tenants on each host."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,9 @@ from typing import TypeVar
 from runtime import trajectory
 from runtime.archive import Account
 from runtime.errors import InputError, suggest
+from runtime.mixer.estimates import Load
 from runtime.spec import RunSpec
+from runtime.spec.penalties import Binding
 from runtime.tasks.task import Task
 from runtime.telemetry.events import Waiting
 from runtime.trajectory import Group, Ref, Sample
@@ -63,6 +66,28 @@ class HarnessPool:
     async def roll_out(self, sample: Sample) -> Group:
         with self._place(sample) as host:
             return await host.roll_out(sample)
+
+    async def examine(self, group: Group, bindings: tuple[Binding, ...]) -> Group:
+        with self._place(group.sample) as host:
+            return await host.examine(group, bindings)
+
+    async def loads(self) -> dict[str, Load]:
+        totals = defaultdict[str, Load](Load)
+        for loads in await self._on_all(lambda host: host.loads()):
+            for source, load in loads.items():
+                totals[source] += load
+        return dict(totals)
+
+    async def overlook(self, seconds: float) -> None:
+        await self._on_all(lambda host: host.overlook(seconds))
+
+    async def save_group(self, url: str, group: Group) -> None:
+        with self._place(group.sample) as host:
+            await host.save_group(url, group)
+
+    async def load_group(self, url: str, sample: Sample) -> Group:
+        with self._place(sample) as host:
+            return await host.load_group(url, sample)
 
     async def oldest_work(self) -> list[Waiting]:
         reports = await self._on_all(lambda host: host.oldest_work())

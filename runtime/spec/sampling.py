@@ -1,10 +1,35 @@
 """The settings of how batches are gathered and scheduled."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from runtime.spec.base import Section
+
+
+class MixerSpec(Section):
+    """The Sample Mixer: how much is in flight, and of which source. See docs/scheduling.md."""
+
+    oversampling: float = Field(1.0, ge=0, le=1000)
+    """How many batches beyond the next one are under way, on average. Slow sources get more, and quick ones less."""
+    least_oversampling: float = Field(0.1, ge=0)
+    """The least for one source."""
+    most_oversampling: float = Field(3.0, ge=0)
+    """The most for one source. Its staleness limit also caps it."""
+    alpha: float = Field(0.5, ge=0, le=1)
+    """At 0, a free place goes to the sources that the batch still lacks. At 1, it goes by the mix alone."""
+    kv_margin: float = Field(1.2, ge=0, title="KV margin")
+    """A group starts only when this many times its expected tokens fit the engine's cache. 0 turns the check off."""
+    max_in_flight: int | None = Field(None, ge=1)
+    """The most rollouts at once, such as the sandboxes that the machines can hold. One group is always allowed."""
+    training_speed: float | None = Field(None, gt=0)
+    """The tokens a second that you expect of the trainer. Only `rollhouse plan` uses it."""
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.least_oversampling > self.most_oversampling:
+            raise ValueError("'least_oversampling' is above 'most_oversampling'. Lower it.")
+        return self
 
 
 class SamplingSpec(Section):
@@ -26,14 +51,19 @@ class SamplingSpec(Section):
     """The most tokens in one dialogue."""
     budget: float = Field(4.0, ge=1)
     """A source may sample this many times its share of a batch. After that, the step trains on a short batch."""
+    mix: Literal["flexible", "strict"] = "flexible"
+    """With `strict`, a source that spends its budget pauses the run, so that no batch is ever short."""
     max_empty_budgets: int = Field(3, ge=1)
     """The run pauses after this many budgets in a row that gave nothing to train on."""
     max_invalid_rate: float = Field(0.5, ge=0, le=1)
     """The run pauses when more of a source's rollouts than this cannot be graded, in three batches in a row."""
-    staleness: int = Field(0, ge=0, le=0)
-    """How many updates old a group may be when it is trained on. Only 0, synchronous training, is built."""
+    set_aside_after: int | None = Field(3, ge=1)
+    """A task is drawn no more once this many of its groups in a row had a rollout that timed out."""
+    staleness: int = Field(4, ge=0, le=1000)
+    """How many updates old a group's oldest token may be when it is trained on. 0 is synchronous training."""
     placement: Literal["shared", "separate"] = "shared"
     """`shared`: the two engines take turns on their devices. `separate`: sampling goes on while the trainer works."""
+    mixer: MixerSpec = MixerSpec()
 
 
 class ClipSpec(Section):
@@ -47,6 +77,12 @@ class ClipSpec(Section):
     """Lower bound for tokens with a negative advantage."""
     negative_high: float = Field(5.0, ge=1)
     """Upper bound for tokens with a negative advantage."""
+    target_entropy: float | None = Field(None, gt=0)
+    """In nats. Set it, and a controller moves the bounds from the four above to keep `actor/entropy_loss` near it."""
+    entropy_band: float = Field(0.1, ge=0, lt=1)
+    """The controller holds still while entropy is within this share of the target."""
+    controller_rate: float = Field(0.1, gt=0, le=1)
+    """The share of its range that the controller moves in one step."""
 
 
 class PoolSpec(Section):
@@ -59,7 +95,19 @@ class PoolSpec(Section):
 
 
 class ScheduleSpec(Section):
-    """How one source is scheduled."""
+    """How one source is scheduled, and what you expect of it. A run starts from the expectations and then measures."""
 
-    staleness: int | None = Field(None, ge=0)
+    staleness: int | None = Field(None, ge=0, le=1000)
     """For this source, in place of `sampling.staleness`."""
+    replay: Literal["off", "recovery", "always"] = "off"
+    """For a slow source: reuses finished groups in the first batch after a restart, or `always`, at the start too."""
+    acceptance: float | None = Field(None, gt=0, le=1, title="Expected acceptance")
+    """The share of its groups that the dynamic sampler keeps."""
+    seconds: float | None = Field(None, gt=0, le=1e9, title="Expected seconds")
+    """The mean time of one rollout, tools and grading included."""
+    tokens: float | None = Field(None, ge=1, le=1e9, title="Expected tokens")
+    """The mean length of one rollout: input and output, over all its Contexts."""
+    environment_share: float | None = Field(None, ge=0, lt=1, title="Expected share in the environment")
+    """The share of a rollout's time in which it does not need the model."""
+    spread: float | None = Field(None, ge=0, le=3, title="Expected spread")
+    """The standard deviation of the logarithm of a rollout's time and length. Only `rollhouse plan` uses it."""

@@ -11,6 +11,7 @@ from runtime.errors import InputError
 from runtime.evaluation import wilson_interval
 from runtime.harness.calculator import Calculator
 from runtime.mixer import reports
+from runtime.spec.sampling import ClipSpec
 from runtime.telemetry.catalogue import USUAL_PINS
 from runtime.telemetry.events import Metrics, Outcome, Phase, Sampler
 from tests.helpers import smoke_spec
@@ -106,11 +107,35 @@ async def test_a_short_batch_is_trained_on_and_reported(rig, caplog):
 
 async def test_gradients_that_stay_non_finite_pause_the_run_with_its_weights_intact(rig):
     def poison(workers):
+        workers.engine.load_weights = None  # Nothing is published.
         workers.trainer.policy.model.lm_head.weight.register_hook(lambda gradient: gradient * torch.nan)
 
-    ending = await rig.attempt({}, tamper=poison)
+    ending = await rig.attempt({"checkpoint.every": 1}, tamper=poison)
+    assert rig.store.steps() == [3]
     assert (ending.outcome, rig.series("actor/grad_norm")) == (Outcome.PAUSED, [(1, "NaN"), (2, "NaN"), (3, "NaN")])
     torch.testing.assert_close(rig.weights(3), load_file(rig.model / "model.safetensors"), rtol=0, atol=0)
+
+
+async def test_weights_that_took_a_non_finite_gradient_are_neither_published_nor_saved(rig):
+    def careless_trainer(workers):
+        async def train(*args):
+            return {"actor/update_skipped": 0.0, "actor/grad_norm": float("inf")}
+
+        workers.trainer.train, workers.engine.load_weights = train, None
+
+    with pytest.raises(RuntimeError, match="non-finite gradient"):
+        await rig.attempt({"evaluation.every": None}, tamper=careless_trainer)
+    assert rig.store.steps() == []
+
+
+@pytest.mark.slow
+async def test_the_clip_controller_outlives_a_restart_and_gives_way_to_an_operator(rig):
+    overrides = {"evaluation.every": None, "clip": {"target_entropy": 50, "controller_rate": 0.5}}
+    await rig.attempt(overrides | {"steps": 1})
+    by_hand = ClipSpec(positive_high=3, target_entropy=50)
+    await rig.attempt(overrides | {"steps": 3}, at_phase("Sampling", 2, lambda control: want(control, clip=by_hand)))
+    assert [bound for _, bound in rig.series("actor/clip_pos_high")] == pytest.approx([5, 5**1.5**0.5, 3])
+    assert rig.series("actor/clip_pressure") == [(1, 0), (2, 0.5), (3, 0)]
 
 
 async def test_a_crash_while_saving_leaves_the_checkpoint_before(rig):

@@ -15,12 +15,15 @@ sources:
         - {role: assistant, content: "42"}
       tools: [calc]
       max_turns: 2
+    schedule:
+      tokens: 150
 sampling:
   prompts_per_step: 4
   group_size: 8
   max_new_tokens: 24
   max_context: 512
   budget: 3
+  staleness: 0
 optimizer:
   lr: 2e-5
 evaluation:

@@ -25,5 +25,10 @@ DEFINITIONS = (
     Definition("train/verdicts/masked_sequences", "Sequences masked", "count", "total", "Valid rollouts of the batch that had no token left in the loss."),
     Definition("train/verdicts/all_masked", "Samples rejected as masked", "count", "total", "Groups with no token left in the loss."),
     Definition("train/verdicts/dropped_zero_adv", "Samples left with no advantage", "count", "total", "Groups whose rewards differed, but whose advantages strategies made all zero."),
+    Definition("actor/clip_pos_low", "Clip bound: positive, lower", "number", "setting", "As used in this step."),
+    Definition("actor/clip_pos_high", "Clip bound: positive, upper", "number", "setting", "As used in this step."),
+    Definition("actor/clip_neg_low", "Clip bound: negative, lower", "number", "setting", "As used in this step."),
+    Definition("actor/clip_neg_high", "Clip bound: negative, upper", "number", "setting", "As used in this step."),
+    Definition("actor/clip_pressure", "Clip controller", "number", "gauge", "From -1 to 1. Above 0 the bounds have been moved to raise entropy. At either end the controller can do no more."),
 )
 # fmt: on

@@ -1,0 +1,103 @@
+"""Carries out what the mixer decides. It owns the rollouts in flight, which outlive the step that started them."""
+
+import asyncio
+from time import monotonic
+
+from runtime.mixer.mixer import Batch, SampleMixer
+from runtime.mixer.reports import reporting
+from runtime.pauses import wait_for_event
+from runtime.replay import Replay
+from runtime.telemetry.desired import Controls
+from runtime.telemetry.log import EventLog
+from runtime.telemetry.reporting import PROGRESS_SECONDS, PhaseReporter
+from runtime.trajectory import Group, Sample
+from runtime.workers import Rollouts
+
+
+class Collector:
+    def __init__(
+        self, mixer: SampleMixer, rollouts: Rollouts, replay: Replay, phase: PhaseReporter, log: EventLog
+    ) -> None:
+        self._mixer, self._rollouts, self._replay, self._phase, self._log = mixer, rollouts, replay, phase, log
+        # By the Sample's seed, which no other has.
+        self._in_flight: dict[int, asyncio.Task[None]] = {}
+        self._sampling_ahead: asyncio.Task[None] | None = None
+        self._news = asyncio.Event()
+        self._failure: BaseException | None = None
+        self._observed = monotonic()
+
+    async def gather(self, controls: Controls, version: int) -> Batch:
+        """Every group in the batch has been examined and judged under `controls`, whenever it was sampled."""
+        mixer = self._mixer
+        for sample in mixer.begin(controls.source_weights, version, controls.penalties):
+            if overdue := self._in_flight.get(sample.seed):
+                overdue.cancel()
+        for group in await asyncio.gather(*map(self._examine, mixer.outdated())):
+            mixer.reshape(group)
+        await self._replay.fill(mixer, version)
+        wanted = sum(source.round.quota for source in mixer.sources.values())
+        async with reporting(mixer, self._rollouts.oldest_work, version + 1, self._log):
+            self._phase("Sampling", f"step {version + 1}", 0, wanted, "groups")
+            self._dispatch()
+            while not mixer.is_ready:
+                await self._wait()
+                self._dispatch()
+                self._phase("Sampling", f"step {version + 1}", mixer.accepted, wanted, "groups")
+        return mixer.take(version)
+
+    def sample_ahead(self) -> None:
+        """Keeps the engine fed with work for later batches, until `hold`."""
+
+        async def feed() -> None:
+            while True:
+                self._dispatch()
+                await self._wait()
+
+        self._sampling_ahead = asyncio.create_task(feed())
+        self._sampling_ahead.add_done_callback(self._note_ending)
+
+    def hold(self) -> None:
+        """Starts nothing more. What is in flight goes on."""
+        if self._sampling_ahead:
+            self._sampling_ahead.cancel()
+
+    async def drop_all(self) -> None:
+        """The mixer still has them as in flight, so a checkpoint marks them to be sent again."""
+        self.hold()
+        if tasks := list(self._in_flight.values()):
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    def _dispatch(self) -> None:
+        if self._failure:
+            raise self._failure
+        for sample in self._mixer.dispatch():
+            self._start(sample)
+
+    def _start(self, sample: Sample) -> None:
+        task = self._in_flight[sample.seed] = asyncio.create_task(self._roll_out(sample))
+        task.add_done_callback(lambda _: self._in_flight.pop(sample.seed))
+        task.add_done_callback(self._note_ending)
+
+    async def _roll_out(self, sample: Sample) -> None:
+        group = await self._rollouts.roll_out(sample)
+        await self._replay.offer(group)
+        self._mixer.receive(await self._examine(group))
+
+    async def _examine(self, group: Group) -> Group:
+        while not self._mixer.is_current(group.sample):  # The bindings may change again meanwhile.
+            group = await self._rollouts.examine(group, self._mixer.bindings_for(group.sample))
+        return group
+
+    def _note_ending(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            self._failure = task.exception() or self._failure
+        self._news.set()
+
+    async def _wait(self) -> None:
+        await wait_for_event(self._news, PROGRESS_SECONDS)
+        self._news.clear()
+        if monotonic() - self._observed >= self._mixer.observe_seconds:
+            self._observed = monotonic()
+            self._mixer.observe(await self._rollouts.loads())
