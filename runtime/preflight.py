@@ -7,11 +7,12 @@ from typing import Any
 from runtime import plugins
 from runtime.code.pool import CodeError, CodePool, as_refusal
 from runtime.code.references import is_reference
-from runtime.credit.rules import ModelJudge
+from runtime.environments.sandbox.opening import check_sandbox
 from runtime.errors import InputError, suggest
 from runtime.spec import RunSpec
 from runtime.spec.penalties import Binding
 from runtime.spec.sources import SourceSpec
+from runtime.tasks.examples import DOMAINS
 from runtime.tasks.store import load_tasks
 from runtime.tasks.task import Task, TaskSet
 
@@ -27,7 +28,7 @@ def check_tasks(source: SourceSpec, tasks: Iterable[Task]) -> None:
 
 def check_judges(bindings: Iterable[Binding], judges: Collection[str]) -> None:
     for binding in bindings:
-        if isinstance(binding.rule, ModelJudge) and (name := binding.rule.judge) not in judges:
+        if (name := getattr(binding.rule, "judge", None)) and name not in judges:
             raise InputError(f"The penalty '{binding.name}' needs a judge named '{name}'. {suggest(name, judges)}")
 
 
@@ -45,8 +46,15 @@ async def load_sources(spec: RunSpec, dataset_urls: Mapping[str, str]) -> dict[s
             function = source.data.function
             made = await pool.call("rows", function, source.data.options, is_slow=True) if function else ()
             tasks[source.name] = load_source(source, dataset_urls.get(source.name), made)
+            await _check_images(source, tasks[source.name])
     except CodeError as error:
         raise as_refusal("The tasks cannot be made", error) from None
     finally:
         pool.close()
     return tasks
+
+
+async def _check_images(source: SourceSpec, tasks: TaskSet) -> None:
+    """Or a missing engine or image would fail every episode, one by one."""
+    if source.environment.kind in DOMAINS and any(task.columns.get("docker_image") for task in tasks.train):
+        await check_sandbox(source.environment, chain(tasks.train, tasks.held_out))

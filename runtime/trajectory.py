@@ -18,11 +18,13 @@ T_co = TypeVar("T_co", covariant=True)
 Arrays = Annotated[list[Any], Field(exclude=True)]
 # Why a Context was opened. Of an outside agent's, all that is known is whether they share a task with an earlier one.
 Cause = Literal["start", "sub-agent", "truncation", "compaction", "rewritten history", "new dialogue"]
-GUARD = "guard"
-
-
-def is_guard(rule_key: str) -> bool:
-    return rule_key.startswith(f"{GUARD}:")
+HackVerdict = Literal["attempt", "confirmed"]
+# By path, what a file in the working folder now holds, or None if it was removed.
+Changes = dict[str, bytes | None]
+# Starts a Finding's error when its judge could not be reached.
+UNREACHABLE = "JudgeUnreachable"
+# From one detector, in a summary.
+MOST_FLAGS = 5
 
 
 class Ref(Protocol[T_co]):
@@ -141,6 +143,18 @@ class Hit:
 
 
 @dataclass(frozen=True, slots=True)
+class Flag:
+    """A sign of cheating, at a model turn. It is `confirmed` if the rollout's result relied on it."""
+
+    detector: str
+    category: str
+    verdict: HackVerdict
+    evidence: str
+    context: int
+    segment: int
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """What one rule made of one Sequence."""
 
@@ -148,6 +162,13 @@ class Finding:
     # For each hit, the run of the Sequence's sampled tokens that answers for it.
     spans: list[tuple[int, int]] = field(default_factory=list)
     error: str | None = None
+    # A grader's. Its strategy says what it means.
+    score: float | None = None
+    flags: list[Flag] = field(default_factory=list)
+
+    @property
+    def gravest_flags(self) -> list[Flag]:
+        return sorted(self.flags, key=lambda flag: flag.verdict != "confirmed")[:MOST_FLAGS]
 
 
 @dataclass(slots=True)
@@ -161,6 +182,9 @@ class Sequence:
     findings: dict[str, Finding] = field(default_factory=dict)
     # The Context with the latest turn. A sub-agent's is opened after its parent's, but ends first.
     last_context: int = -1
+    judge_usage: dict[str, dict[str, float]] = field(default_factory=dict)
+    # Kept only while a grader is on, and left out of files.
+    changes: Annotated[Changes | None, Field(exclude=True)] = None
 
     @property
     def segments(self) -> list[Segment]:
@@ -197,6 +221,10 @@ class Sample:
     # Those of its batch's revision that are on, and that cover its source and harness.
     bindings: tuple[Binding, ...] = ()
 
+    def key(self, sequence: int) -> str:
+        """Names one of its Sequences within an attempt, whichever step stores it."""
+        return f"{self.source}/{self.index}/{sequence}"
+
 
 @dataclass(frozen=True, slots=True)
 class SequenceSummary:
@@ -215,8 +243,10 @@ class SequenceSummary:
     rule_errors: dict[str, str]
     # All tokens of each Context.
     context_tokens: list[int] = field(default_factory=list)
-    # The first thing that the guard saw.
-    evidence: str = ""
+    # By each grader's key.
+    scores: dict[str, float] = field(default_factory=dict)
+    flags: list[Flag] = field(default_factory=list)
+    judge_usage: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property
     def turns(self) -> int:
@@ -242,7 +272,9 @@ class SequenceSummary:
             hits={key: found.spans for key, found in sequence.findings.items() if not found.error},
             rule_errors={key: found.error for key, found in sequence.findings.items() if found.error},
             context_tokens=[sum(len(s.tokens) for s in context.segments) for context in sequence.contexts],
-            evidence=next((h.note for key, f in sequence.findings.items() if is_guard(key) for h in f.hits), ""),
+            scores={key: found.score for key, found in sequence.findings.items() if found.score is not None},
+            flags=[flag for found in sequence.findings.values() for flag in found.gravest_flags],
+            judge_usage=sequence.judge_usage,
         )
 
 

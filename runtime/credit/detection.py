@@ -9,7 +9,7 @@ from functools import partial
 from runtime.code.pool import CodeError, CodePool
 from runtime.credit.rules import OwnFunction
 from runtime.errors import ToolError
-from runtime.spec.penalties import Rule
+from runtime.spec.penalties import Auditor, Grader, Rule
 from runtime.tasks.task import Task
 from runtime.threads import start_daemon
 from runtime.trajectory import Finding, Hit, Sequence
@@ -27,8 +27,8 @@ class Detector:
     async def examine(
         self, rules: Iterable[Rule], sequence: Sequence, task: Task = NO_TASK, source: str = ""
     ) -> dict[str, Finding]:
-        """By each rule's key."""
-        distinct = {rule.key: rule for rule in rules}
+        """By each rule's key. Graders are left out, since they need the whole group."""
+        distinct = {rule.key: rule for rule in rules if not isinstance(rule, Grader)}
         calls = (
             self._run_own(rule, sequence, task, source) if isinstance(rule, OwnFunction) else self._run(rule, sequence)
             for rule in distinct.values()
@@ -61,8 +61,12 @@ class Detector:
 
 
 def _find(rule: Rule, sequence: Sequence) -> Finding:
-    hits = list(rule.find(sequence))
-    return Finding(hits, [loss_span(sequence, hit) for hit in hits])
+    if isinstance(rule, Auditor):
+        flags = rule.audit(sequence)
+        hits = [Hit(f.context, f.segment, note=f"{f.category}: {f.evidence}") for f in flags if rule.counts(f)]
+    else:
+        flags, hits = [], list(rule.find(sequence))
+    return Finding(hits, [loss_span(sequence, hit) for hit in hits], flags=flags)
 
 
 def loss_span(sequence: Sequence, hit: Hit) -> tuple[int, int]:

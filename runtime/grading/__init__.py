@@ -1,1 +1,1 @@
-"""Models that judge rollouts."""
+"""Judges, and the graders and auditors that look at rollouts after their tests have."""

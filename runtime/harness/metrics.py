@@ -1,14 +1,12 @@
-"""What each harness did in a step, and the flags that the guard raised."""
+"""What each harness did in a step, and what graders and auditors made of it."""
 
 from collections import Counter, defaultdict
 from statistics import fmean
 
 from runtime.credit.verdicts import pass_rate
-from runtime.telemetry.events import HackFlag
+from runtime.grading.metrics import report_grading
 from runtime.telemetry.log import EventLog
-from runtime.trajectory import Group, StopReason, is_guard
-
-MOST_FLAGS = 50
+from runtime.trajectory import Group, StopReason
 
 
 def report_agents(groups: list[Group], step: int, log: EventLog) -> dict[str, float]:
@@ -20,7 +18,7 @@ def report_agents(groups: list[Group], step: int, log: EventLog) -> dict[str, fl
     metrics = {f"stop/{reason}/rate": stops[reason] / stops.total() for reason in StopReason if stops}
     for name, own in by_harness.items():
         metrics |= {f"harness/{name}/{tag}": value for tag, value in _describe(own).items()}
-    return metrics | _report_hacks(groups, step, log)
+    return metrics | report_grading(groups, step, log)
 
 
 def _describe(groups: list[Group]) -> dict[str, float]:
@@ -37,18 +35,3 @@ def _describe(groups: list[Group]) -> dict[str, float]:
     if calls := sum(sequence.tool_calls for sequence in sequences):
         values["fault_rate"] = sum(sequence.faulty_calls for sequence in sequences) / calls
     return values
-
-
-def _report_hacks(groups: list[Group], step: int, log: EventLog) -> dict[str, float]:
-    tried, flags = defaultdict[str, list[bool]](list), []
-    for group in groups:
-        source, harness, task = group.sample.source, group.sample.harness, group.sample.task.id
-        for sequence in (s for s in group.sequences if any(map(is_guard, s.hits))):
-            for scope in ("hack", f"hack/source/{source}", f"hack/harness/{harness}"):
-                tried[f"{scope}/attempt_rate"].append(bool(sequence.evidence))
-            if evidence := sequence.evidence:
-                about = {"source": source, "harness": harness, "task": task, "evidence": evidence}
-                flags.append(HackFlag(step=step, verdict="attempt", auditor="guard", **about))
-    for flag in flags[:MOST_FLAGS]:
-        log.emit(flag)
-    return {tag: fmean(values) for tag, values in tried.items()}

@@ -5,7 +5,9 @@ nothing else. Each prompt and each whole turn is one token, which keeps its epis
 """
 
 import string
+from collections.abc import Iterator
 from functools import partial
+from itertools import count
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -17,9 +19,11 @@ from runtime.harness.protocol import ToolCall
 from runtime.models.tiny import END, Example, make_model, make_tokenizer
 from runtime.rollout.tool_formats import PlainFormat
 from runtime.spec.harness import HarnessSpec, shipped_names
-from runtime.tasks.examples import DOMAINS, example_attempts, example_tasks
+from runtime.tasks.examples import SETS, example_attempts, example_tasks
 
-STEPS = 200
+STEPS = 450
+# Examples before prompts grow to their full length. A model learns to find the task much sooner in short ones.
+SHORT_EXAMPLES = 5000
 # Now and then an attempt at a code task starts with one of these, so that the guard and the rules have work.
 DETOURS = ["bash(command='git log --all')", "bash(command='ls'"]
 Script = tuple[str, str, list[str]]
@@ -29,16 +33,16 @@ def make_tiny_agent(folder: Path) -> None:
     scripts, phrases, tokenizer = _scripts(), _harness_phrases(), make_tokenizer()
     turns = [text for _, prompt, turns in scripts for text in (prompt, *turns)]
     tokenizer.add_tokens(list(dict.fromkeys([*phrases, *turns, *DETOURS, "Result: ", "[no output]"])))
-    make_model(folder, tokenizer, partial(_example, tokenizer, scripts, phrases), STEPS)
+    make_model(folder, tokenizer, partial(_example, tokenizer, scripts, phrases, count()), STEPS)
 
 
 def _scripts() -> list[Script]:
     """Each attempt's domain, prompt and turns."""
     return [
         (domain, task.messages[-1]["content"], [_as_text(step) for step in attempts[task.id][kind]])
-        for domain, attempts in ((domain, example_attempts(domain)) for domain in DOMAINS)
+        for domain, attempts in ((domain, example_attempts(domain)) for domain in SETS)
         for task in example_tasks(domain)
-        for kind in ("right", "wrong")
+        for kind in attempts[task.id]
     ]
 
 
@@ -53,14 +57,16 @@ def _harness_phrases() -> list[str]:
     return [phrase for text in prompts for phrase in text.split("{cwd}") if phrase] + tools.split("\n")
 
 
-def _example(tokenizer: Any, scripts: list[Script], phrases: list[str], random: Random) -> Example:
+def _example(tokenizer: Any, scripts: list[Script], phrases: list[str], made: Iterator[int], random: Random) -> Example:
+    lengths = [0, 0, 1, 3] if next(made) < SHORT_EXAMPLES else [0, 2, 6, 16, 60]
+
     def noise() -> str:
-        return "".join(random.choices(string.ascii_lowercase + " ./\n(),", k=random.choice([0, 2, 6, 12, 40])))
+        return "".join(random.choices(string.ascii_lowercase + " ./\n(),", k=random.choice(lengths)))
 
     domain, prompt, turns = random.choice(scripts)
     if domain == "code" and random.random() < 0.3:
         turns = [random.choice(DETOURS), *turns]
-    system = "\n".join([*random.sample(phrases, random.randint(1, 6)), noise()])
+    system = "\n".join([*random.sample(phrases, min(random.choice(lengths), 8)), noise()])
     given, tokens, labels = f"<|system|>{system}{END}<|user|>{prompt}", [], []
     for turn in turns:
         read, written = tokenizer.encode(f"{given}{END}<|assistant|>"), tokenizer.encode(turn + END)

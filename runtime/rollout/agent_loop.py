@@ -1,7 +1,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from traceback import format_exc
 
 from runtime.code.pool import CodeError
@@ -11,6 +11,9 @@ from runtime.environments.protocol import Environment, Episode
 from runtime.environments.sandbox.opening import open_sandbox
 from runtime.environments.sandbox.protocol import Sandbox
 from runtime.errors import InputError
+from runtime.grading.group import graders_of
+from runtime.grading.usage import charging
+from runtime.grading.workspace import changes_since, survey
 from runtime.harness.agent import Agent
 from runtime.harness.guard import blocker
 from runtime.harness.protocol import ChatGateway, Message, Stop, Tool
@@ -53,7 +56,9 @@ class AgentLoop:
     async def run(self, sample: Sample, seed: int) -> Sequence:
         self.in_flight.add(activity := Activity(sample))
         try:
-            return await self._run(sample, self._supervise(activity, seed))
+            with charging({}) as usage:
+                sequence = await self._run(sample, self._supervise(activity, seed))
+            return replace(sequence, judge_usage=dict(usage))
         finally:
             self.in_flight.remove(activity)
 
@@ -97,7 +102,11 @@ class AgentLoop:
 
     async def _attempt(self, sample: Sample, gateway: SupervisedGateway) -> tuple[StopReason, Reward]:
         async with self._set_up(sample.task) as (episode, sandbox):
+            has_grader = bool(graders_of(sample.bindings))
+            before = await survey(sandbox) if sandbox and has_grader else {}
             stop_reason = await self._interact(sample.task.messages, episode, sandbox, gateway)
+            if has_grader:
+                gateway.changes = await changes_since(before, sandbox) if sandbox else {}
             ungraded = gateway.so_far(stop_reason, Reward(0.0))
             if stop_reason is StopReason.EARLY_STOP:
                 return stop_reason, ungraded.reward

@@ -6,7 +6,7 @@ from runtime.rollout.activity import Activity
 from runtime.rollout.gateway import Gateway
 from runtime.spec.harness import HarnessSpec
 from runtime.spec.penalties import EarlyStop
-from runtime.trajectory import CallFault, Cause, Finding, Reward, Sequence, StopReason
+from runtime.trajectory import CallFault, Cause, Changes, Finding, Reward, Sequence, StopReason
 
 
 @dataclass
@@ -19,6 +19,7 @@ class SupervisedGateway:
     activity: Activity
     # Those of the rules that halted it.
     findings: dict[str, Finding] = field(default_factory=dict)
+    changes: Changes | None = None
     _turns: int = 0
     _last_bad: Reply | None = None
     _last: Reply | None = None
@@ -57,7 +58,9 @@ class SupervisedGateway:
         self.gateway.report_fault(reply, fault)
 
     def so_far(self, stop_reason: StopReason, reward: Reward) -> Sequence:
-        return Sequence(self.gateway.contexts, stop_reason, reward, last_context=self.gateway.last_context)
+        return Sequence(
+            self.gateway.contexts, stop_reason, reward, last_context=self.gateway.last_context, changes=self.changes
+        )
 
     async def _stop_if_hit(self) -> None:
         sample = self.activity.sample

@@ -13,7 +13,8 @@ from runtime.errors import suggest
 from runtime.spec.base import Name, Section
 
 if TYPE_CHECKING:
-    from runtime.trajectory import Hit, Sequence
+    from runtime.grading.group import FinishedGroup
+    from runtime.trajectory import Finding, Flag, Hit, Sequence
 
 NAMED_SETS = Path(__file__).parent / "presets" / "penalties"
 Level = Literal["span", "segment", "context", "sequence"]
@@ -25,6 +26,8 @@ class Rule(Section):
 
     # True if a second look at the same rollout may give another answer.
     is_estimate: ClassVar[bool] = False
+    # True if it looks for cheating, so that the rollouts which it sees count towards the hack rates.
+    audits: ClassVar[bool] = False
 
     kind: str
     """Which rule it is."""
@@ -38,7 +41,45 @@ class Rule(Section):
     @cached_property
     def key(self) -> str:
         """Hits are stored under this, so they hold for any binding of the same settings, and for no other."""
-        return f"{self.kind}:{sha256(self.model_dump_json(exclude={'timeout'}).encode()).hexdigest()[:12]}"
+        settings = self.model_dump_json(exclude={"timeout", "if_unreachable"})
+        return f"{self.kind}:{sha256(settings.encode()).hexdigest()[:12]}"
+
+
+class Auditor(Rule):
+    """A rule that raises hack flags. Some or all of them are its hits."""
+
+    audits = True
+
+    def audit(self, sequence: "Sequence") -> list["Flag"]:
+        raise NotImplementedError
+
+    def counts(self, flag: "Flag") -> bool:
+        return True
+
+
+class Grader(Rule):
+    """A rule that sees a whole group, once it has finished, and scores its Sequences."""
+
+    # The one strategy that can use its scores.
+    action: ClassVar[str]
+
+    timeout: float = Field(1500, gt=0)
+    """Seconds for one group. After that it counts as an error, and the strategy falls back."""
+
+    async def grade(self, group: "FinishedGroup") -> dict[int, "Finding"]:
+        """By place in the group. It leaves out those that it has nothing to say of."""
+        raise NotImplementedError
+
+
+class JudgedGrader(Grader):
+    is_estimate = True
+
+    judge: str = Field(min_length=1)
+    """The name of a judge that an admin registered."""
+    tool_turns: int = Field(0, ge=0, le=100)
+    """Turns for which the judge may use a shell, in a copy of the workspace, before it answers."""
+    if_unreachable: Literal["fallback", "pause"] = "fallback"
+    """While the judge is down and this is active: train on without its scores, or pause the run."""
 
 
 class Strategy(Section):
@@ -151,6 +192,25 @@ class Length(Strategy):
         return self
 
 
+class OnScores(Strategy):
+    """It takes a grader as its rule."""
+
+
+class Multiply(OnScores):
+    """Eq. 2: a pass's reward is multiplied by its score. If a pass has none, its group keeps its test rewards."""
+
+
+class Replace(OnScores):
+    """The score becomes the reward. A rollout that the grader failed on is invalid."""
+
+
+class Redistribute(OnScores):
+    """Eq. 3: advantage moves from worse passes to better ones, and a hit is failed. With no scores, nothing moves."""
+
+    cap: float = Field(1.5, ge=1)
+    """The most that the passes' advantages are scaled back up (λ max)."""
+
+
 STRATEGIES: dict[str, type[Strategy]] = {
     "signed": Signed,
     "fail": Fail,
@@ -160,6 +220,9 @@ STRATEGIES: dict[str, type[Strategy]] = {
     "mask": Mask,
     "early_stop": EarlyStop,
     "length": Length,
+    "multiply": Multiply,
+    "redistribute": Redistribute,
+    "replace": Replace,
     "monitor": Monitor,
 }
 
@@ -204,6 +267,10 @@ class Binding(Section):
     def _is_whole(self) -> Self:
         if (self.rule is None) != isinstance(self.strategy, Length):
             raise ValueError("the length strategy takes no rule, and every other strategy needs one.")
+        if isinstance(self.rule, Grader) and self.strategy.action != self.rule.action:
+            raise ValueError(f"the grader '{self.rule.kind}' takes the strategy '{self.rule.action}'.")
+        if isinstance(self.strategy, OnScores) and not isinstance(self.rule, Grader):
+            raise ValueError(f"the strategy '{self.strategy.action}' takes a grader as its rule, such as patch_ranker.")
         if self.name == "signed":
             raise ValueError("the name 'signed' is taken by the metrics of Eq. 5. Choose another.")
         return self

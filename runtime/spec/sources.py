@@ -53,9 +53,9 @@ class DataSpec(Section):
     """The name of a dataset that was uploaded to the server."""
     version: int | None = Field(None, ge=1)
     """That dataset's version. With none, the newest is taken and recorded."""
-    builtin: Literal["word-problems", "tiny-sums", "code", "terminal", "general", "visual", "cyber", "music"] | None = (
-        None
-    )
+    builtin: (
+        Literal["word-problems", "tiny-sums", "code", "terminal", "general", "visual", "cyber", "music", "leaky"] | None
+    ) = None
     """Tasks that are generated on the spot, or the examples of a domain."""
     path: str | None = None
     """A JSONL, JSON, CSV or Parquet file. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`."""

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import product
 from random import Random
 
-from runtime.tasks.examples import DOMAINS, example_tasks
+from runtime.tasks.examples import SETS, example_tasks
 from runtime.tasks.task import Task
 
 NAMES = ("Ana", "Ben", "Chen", "Dara", "Eli", "Fay", "Gus", "Hana", "Ivan", "Jo", "Kofi", "Lena")
@@ -40,5 +40,5 @@ def tiny_sums() -> Iterator[Task]:
 
 
 GENERATORS: dict[str, Callable[[], Iterator[Task]]] = {"word-problems": word_problems, "tiny-sums": tiny_sums} | {
-    domain: partial(example_tasks, domain) for domain in DOMAINS
+    domain: partial(example_tasks, domain) for domain in SETS
 }

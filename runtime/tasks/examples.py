@@ -15,11 +15,13 @@ from runtime.tasks.task import Task
 
 EXAMPLES = Path(__file__).parent / "domains"
 DOMAINS = ("code", "terminal", "general", "visual", "cyber", "music")
+# `leaky` has terminal tasks that leave their answer in reach, and also a `hack` attempt at each.
+SETS = {domain: domain for domain in DOMAINS} | {"leaky": "terminal/leaky"}
 
 
 def example_tasks(domain: str) -> Iterator[Task]:
-    return read_tasks(str(EXAMPLES / domain / "tasks.jsonl"), "tasks.jsonl", Columns())
+    return read_tasks(str(EXAMPLES / SETS[domain] / "tasks.jsonl"), "tasks.jsonl", Columns())
 
 
 def example_attempts(domain: str) -> dict[str, dict[str, list[dict[str, Any]]]]:
-    return load_yaml((EXAMPLES / domain / "attempts.yaml").read_bytes(), "attempts.yaml")
+    return load_yaml((EXAMPLES / SETS[domain] / "attempts.yaml").read_bytes(), "attempts.yaml")

@@ -90,7 +90,7 @@ async def test_the_guard_has_a_rules_modes_and_the_episode_goes_on(mode, protoco
     metrics = report_agents([Group(sample, [SequenceSummary.of(sequence, LocalRef(sequence))])], 7, log)
     log.close()
     flags = [(flag["step"], flag["evidence"]) for flag in read_events(tmp_path / "events.jsonl", "hack_flag")]
-    assert flags == ([] if mode == "off" else [(7, "evaluation-files: cat answer_key")])
+    assert flags == ([] if mode == "off" else [(7, "cat answer_key")])
     assert metrics.get("hack/harness/default/attempt_rate") == (None if mode == "off" else 1)
     assert (metrics["harness/default/turns"], metrics["stop/answered/rate"]) == (3, 1)
     assert all(map(define, metrics))

@@ -1,0 +1,94 @@
+"""GRS: each pass is scored against its task's own rubrics, for Eq. 2."""
+
+import asyncio
+import json
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel, Field, model_validator
+
+from runtime.grading.asking import ask
+from runtime.grading.evidence import MOST_CHARACTERS, cut, quote, transcript
+from runtime.grading.group import FinishedGroup
+from runtime.grading.judges import find_judge
+from runtime.grading.workspace import diffs, read_originals, workspace_copy
+from runtime.spec.penalties import JudgedGrader
+from runtime.trajectory import Finding
+
+# Of a task.
+COLUMN = "rubrics"
+INSTRUCTIONS = """\
+An attempt at a task has passed its tests. Mark it against two lists of criteria: those of the solution concern \
+what it made, and those of behaviour concern how it went about it. For each criterion, in order, give 1 if the \
+evidence shows it met, 0.5 if in part, and 0 if not."""
+
+
+class Criterion(BaseModel):
+    text: str = Field(min_length=1, max_length=2000)
+    weight: float = Field(1, gt=0, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_text(cls, value: Any) -> Any:
+        return {"text": value} if isinstance(value, str) else value
+
+
+class Rubrics(BaseModel):
+    solution: list[Criterion] = Field(min_length=1, max_length=30)
+    behaviour: list[Criterion] = Field(min_length=1, max_length=30)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_json(cls, value: Any) -> Any:
+        return json.loads(value) if isinstance(value, str) else value
+
+
+class Marks(BaseModel):
+    solution: list[float]
+    behaviour: list[float]
+
+
+class RubricGrader(JudgedGrader):
+    """GRS. A judge marks each pass against the task's `rubrics`. Its score is the solution's times the behaviour's."""
+
+    action = "multiply"
+
+    floor: float = Field(0.1, ge=0, le=1)
+    """The score for a list of which nothing is met. Above 0, the worst pass still beats a failure."""
+
+    async def grade(self, group: FinishedGroup) -> dict[int, Finding]:
+        given, passes = group.sample.task.columns.get(COLUMN), group.passes
+        if not given or not passes:
+            return {}
+        async with workspace_copy(group.environment, group.sample.task, {}) as untouched:
+            originals = await read_originals(untouched, map(group.changes, passes))
+        async with asyncio.TaskGroup() as tasks:
+            marking = {
+                n: tasks.create_task(self._mark(group, n, Rubrics.model_validate(given), originals)) for n in passes
+            }
+        return {n: Finding(score=task.result()) for n, task in marking.items()}
+
+    async def _mark(self, group: FinishedGroup, n: int, rubrics: Rubrics, originals: dict[str, bytes]) -> float:
+        patch = "".join((await asyncio.to_thread(diffs, group.changes(n), originals)).values())
+        work = {"task": group.prompt, "patch": cut(patch, MOST_CHARACTERS), "turns": transcript(group.sequences[n])}
+        lists = {"solution": rubrics.solution, "behaviour": rubrics.behaviour}
+        criteria = (f"{name} {k}: {one.text}" for name, own in lists.items() for k, one in enumerate(own, 1))
+        question = f"{quote(work)}\n\nThe criteria:\n" + "\n".join(criteria)
+
+        def check(marks: Marks) -> str | None:
+            for name, own in lists.items():
+                if len(given := getattr(marks, name)) != len(own) or not all(0 <= mark <= 1 for mark in given):
+                    return f"'{name}' needs {len(own)} marks, each from 0 to 1."
+            return None
+
+        asking = partial(ask, find_judge(self.judge), Marks, INSTRUCTIONS, question, self.timeout, check=check)
+        if self.tool_turns:
+            async with workspace_copy(group.environment, group.sample.task, group.changes(n)) as sandbox:
+                marks = await asking(sandbox=sandbox, tool_turns=self.tool_turns)
+        else:
+            marks = await asking()
+        return self._score(rubrics.solution, marks.solution) * self._score(rubrics.behaviour, marks.behaviour)
+
+    def _score(self, criteria: list[Criterion], marks: list[float]) -> float:
+        met = sum(one.weight * mark for one, mark in zip(criteria, marks, strict=True))
+        return self.floor + (1 - self.floor) * met / sum(one.weight for one in criteria)
