@@ -2,6 +2,7 @@
 
 import io
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -44,6 +45,5 @@ def _distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _commonest(picture: Image.Image) -> tuple[int, ...]:
-    colours = picture.getcolors(picture.width * picture.height)
-    assert colours
-    return tuple(np.ravel(max(colours)[1]).tolist())
+    colours: Any = picture.getcolors(picture.width * picture.height)
+    return max(colours)[1]
