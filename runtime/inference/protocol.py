@@ -30,6 +30,9 @@ class GenerationRequest:
     top_p: float = 1.0
     # The caller has the routes of the positions before this one already.
     routes_from: int = 0
+    # Those routes, in runs. An engine that computes their positions again, as after a weight update, uses the same
+    # experts if it can, because the trainer will.
+    routes: tuple[NDArray[Any], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

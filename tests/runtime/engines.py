@@ -70,11 +70,11 @@ def same(these, those):
     return these.keys() == those.keys() and all(np.array_equal(these[name], those[name]) for name in these)
 
 
-async def take_turn(engine, context, seed, tokens=4, temperature=1.0, **narrowing):
+async def take_turn(engine, context, seed, tokens=4, temperature=1.0, **options):
     """Extends the Context as the gateway does."""
-    known = sum(map(len, context.routes))
+    known = {"routes_from": sum(map(len, context.routes)), "routes": tuple(context.routes)}
     reply = await engine.generate(
-        GenerationRequest(context.tokens, tokens, temperature, frozenset(), seed, routes_from=known, **narrowing)
+        GenerationRequest(context.tokens, tokens, temperature, frozenset(), seed, **known | options)
     )
     turn = Segment("assistant", "", reply.tokens, True, reply.logprobs, [VersionSpan(reply.version, tokens)])
     turn.candidates += reply.candidates or []

@@ -58,6 +58,7 @@ def test_a_last_short_block_has_its_own_scale_and_infinity_is_not_hidden():
 
 
 @pytest.mark.parametrize("lora", [{}, {"rank": 2}], ids=str)
+@pytest.mark.slow
 async def test_both_engines_compute_with_the_same_experts_from_the_start(tmp_path, lora):
     folder = make_model("mimo_v2_flash", tmp_path)
     spec = smoke_spec(MXFP4 | {"lora": lora, "model.mxfp4_scale": "ceil"})

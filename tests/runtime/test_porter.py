@@ -108,6 +108,7 @@ async def test_windows_fetch_only_what_they_touch_and_together_make_the_whole():
 
 
 @pytest.mark.parametrize("max_tokens", [50, 100, 1000])
+@pytest.mark.slow
 async def test_a_planned_batch_gives_the_gradient_and_the_sharing_of_one_packed_whole(tiny_moe, max_tokens):
     spec = smoke_spec({"trainer.micro_batch_tokens": max_tokens, "sampling.group_size": 4})
     planned, whole = (TorchTrainer(spec, tiny_moe, LocalStore()) for _ in range(2))

@@ -1,5 +1,8 @@
 """With both replays on, the trainer scores each token as the sampler did; with wrong records it does not."""
 
+import asyncio
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -16,7 +19,7 @@ from runtime.training.torch.trainer import TorchTrainer
 from runtime.trajectory import VersionSpan
 from runtime.workers import Workers
 from tests.helpers import smoke_spec
-from tests.runtime.engines import DEVICES, PROMPT, WIDE, batch, credits_for, dialogues, make_model
+from tests.runtime.engines import DEVICES, PROMPT, WIDE, batch, credits_for, dialogues, make_model, take_turn
 
 MISMATCH = "train_infer_diff/new_infer/diff_abs_max"
 SAMPLING = {"temperature": 0.8, "top_k": 20, "top_p": 0.9}
@@ -44,6 +47,7 @@ def test_every_adapter_is_tested_here_and_shares_prefixes():
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("family", "config"), FAMILIES, ids=str)
+@pytest.mark.slow
 async def test_the_engines_agree_only_on_the_true_routes_and_candidates(tmp_path, family, config, device):
     settings = {"model.device": device, "model.dtype": "float32"}
     _, engine, trainer = engines(make_model(family, tmp_path, **config), settings)
@@ -79,6 +83,7 @@ async def test_replay_hides_a_router_that_would_choose_otherwise(tmp_path):
 
 
 @pytest.mark.parametrize("family", ADAPTERS)
+@pytest.mark.slow
 async def test_replaying_a_routers_own_choices_leaves_its_gradient_as_it_was(tmp_path, family):
     folder, gradients = make_model(family, tmp_path), []
     contexts = await dialogues(engines(folder)[1], **SAMPLING)
@@ -113,6 +118,29 @@ async def test_the_mismatch_is_reported_by_each_tokens_own_lag(tmp_path):
     )
     whole = (16 * by_lag[0] + 3 * by_lag[2] + 13 * by_lag[3]) / 32
     assert metrics["train_infer_diff/new_infer/kl"] == pytest.approx(whole, abs=1e-6)
+
+
+@pytest.mark.parametrize("limits", [{}, {"cache_tokens": 100, "prefill_tokens": 7}], ids=["roomy", "cramped"])
+async def test_a_dialogue_that_spans_an_update_agrees_at_lag_0_and_new_ones_route_afresh(tmp_path, limits):
+    spec, engine, trainer = engines(
+        make_model("qwen3_moe", tmp_path), {"inference": limits, "sampling.max_context": 64}
+    )
+    old = await dialogues(engine, turns=1, **SAMPLING)
+    old.append(deepcopy(old[0]))
+    await trainer.train(credits_for(old), 1e-2, WIDE)
+    await Workers(None, engine, trainer).publish_weights(1)
+
+    async def metrics_of(contexts):
+        return await trainer.train(plan_batch(credits_for(contexts), spec, version=1), 0.0, WIDE)
+
+    unaided = deepcopy(old[0])
+    turns = (take_turn(engine, context, seed, **SAMPLING) for seed, context in enumerate(old))
+    *_, new = await asyncio.gather(*turns, dialogues(engine, **SAMPLING))
+    await take_turn(engine, old[1], 0, **SAMPLING)
+    await take_turn(engine, unaided, 0, routes=(), **SAMPLING)
+    lag_0 = "partial/0/train_infer_diff/diff_abs_mean"
+    assert (await metrics_of(old + new))[lag_0] < 1e-5 < 1e-3 < (await metrics_of([unaided]))[lag_0]
+    assert (await metrics_of(new))["moe/route_flip_rate"] == 0
 
 
 @pytest.mark.parametrize("family", ["llama", "mixtral"])

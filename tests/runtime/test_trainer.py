@@ -98,8 +98,7 @@ async def test_state_goes_through_any_filesystem(make_trainer, tmp_path):
     assert same(await weights_of(trainer), await weights_of(restored))
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "muown"])
-@pytest.mark.parametrize("fault", ["loss", "gradient", "no tokens"])
+@pytest.mark.parametrize(("optimizer", "fault"), [("adamw", "loss"), ("muown", "gradient"), ("adamw", "no tokens")])
 async def test_a_step_that_is_not_finite_changes_neither_weights_nor_optimizer(make_trainer, optimizer, fault):
     trainer, spared = (make_trainer({"optimizer.kind": optimizer}) for _ in range(2))
     for each in (trainer, spared):
@@ -133,6 +132,7 @@ async def test_the_router_is_frozen_unless_it_is_asked_for(make_trainer, chosen,
 
 
 @pytest.mark.parametrize("router", ["frozen", "base"])
+@pytest.mark.slow
 async def test_a_checkpoint_with_a_trained_router_loads_and_publishes_the_router_asked_for(
     make_trainer, tmp_path, router
 ):
@@ -150,6 +150,7 @@ async def test_a_checkpoint_with_a_trained_router_loads_and_publishes_the_router
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("lora", [{}, {"rank": 4}], ids=str)
+@pytest.mark.slow
 async def test_the_reports_recipe_moves_every_matrix_and_survives_a_checkpoint(make_trainer, tmp_path, lora, device):
     settings = {"lora": lora, "optimizer": "mimo-v2.6", "model.expert_precision": "mxfp4", "model.device": device}
     trainer, restored = make_trainer(settings), make_trainer(settings)

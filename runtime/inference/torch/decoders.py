@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from runtime.inference.torch.pools import KeyValuePool, RoutePool
-from runtime.inference.torch.prefix_cache import ROOT, PrefixCache
+from runtime.inference.torch.prefix_cache import ROOT, Label, PrefixCache
 from runtime.inference.torch.stream import Stream
 from runtime.models.masks import attention_masks
 from runtime.models.replay import RouterReplay
@@ -63,8 +63,8 @@ class _Chunk:
     path: list[int]
     # Those that want the logits after the chunk's last token.
     streams: list[Stream]
-    # Its one token is in the cache already, and is computed again only for its logits.
-    is_repeat: bool
+    # The experts that its first tokens must use.
+    routes: NDArray[Any]
 
 
 class PrefixDecoder:
@@ -102,22 +102,39 @@ class PrefixDecoder:
     def _follow_cache(self, stream: Stream) -> None:
         # The last token is always computed, because its logits are not kept.
         while len(stream.slots) < len(stream.tokens) - 1:
-            slot = self._tree.child(stream.slots, stream.tokens[len(stream.slots)])
+            slot = self._next_slot(stream)
             if slot is None:
                 return
             stream.slots.append(slot)
             stream.cached_tokens += 1
 
+    def _next_slot(self, stream: Stream) -> int | None:
+        """Where its next token is cached, with the experts that it must use if it has any."""
+        position = len(stream.slots)
+        slot = self._tree.child(stream.slots, stream.tokens[position])
+        if self._routes is None or position >= len(stream.routes):
+            return slot
+        if slot is not None and np.array_equal(self._routes.read(slot), stream.routes[position]):
+            return slot
+        return self._tree.child(stream.slots, self._next_label(stream))
+
+    def _next_label(self, stream: Stream) -> Label:
+        """Dictated experts get a branch of their own, so that no new dialogue inherits an old policy's routes."""
+        position = len(stream.slots)
+        if self._routes is None or position >= len(stream.routes):
+            return stream.tokens[position]
+        return stream.tokens[position], stream.routes[position].tobytes()
+
     def _plan(self, streams: list[Stream]) -> list[_Chunk]:
         chunks: dict[int, _Chunk] = {}  # By the first slot that each computes.
         budget = self._prefill_tokens
         for stream in streams:
-            unread = stream.tokens[len(stream.slots) :]
-            known = self._tree.child(stream.slots, unread[0])
+            unread, routes = stream.tokens[len(stream.slots) :], stream.routes[len(stream.slots) :]
+            known = self._next_slot(stream)
             if known in chunks:
                 # Another stream computes this token now. Share its row, or wait a round and find it cached.
                 twin = chunks[known]
-                if twin.tokens == unread:
+                if twin.tokens == unread and (not len(routes) or np.array_equal(twin.routes, routes)):
                     stream.slots.extend(twin.path[len(stream.slots) :])
                     stream.cached_tokens += 0 if stream.logprobs else len(unread)
                     twin.streams.append(stream)
@@ -127,10 +144,12 @@ class PrefixDecoder:
                 budget -= len(unread)
             if not unread:
                 continue
-            for token in unread:
-                stream.slots.append(known or self._tree.add(stream.slots, token))
+            if known and self._routes:
+                routes = self._routes.read([known])  # Computed again only for its logits: others have built on it.
+            for _ in unread:
+                stream.slots.append(known or self._tree.add(stream.slots, self._next_label(stream)))
             waiting = [stream] if len(stream.slots) == len(stream.tokens) else []
-            chunks[stream.slots[-len(unread)]] = _Chunk(unread, stream.slots, waiting, known is not None)
+            chunks[stream.slots[-len(unread)]] = _Chunk(unread, stream.slots, waiting, routes[: len(unread)])
         return list(chunks.values())
 
     @staticmethod
@@ -159,8 +178,8 @@ class PrefixDecoder:
         key_positions = torch.arange(reach, device=device)[None]
         visible = key_positions[:, None, :] <= positions[:, :, None]
         masks = attention_masks(self._model.config, visible, positions, key_positions, self._model.dtype)
-        repeats = np.array([[chunk.is_repeat] * width for chunk in chunks])
-        with self._routes.recording(queries[2], repeats, device) if self._routes else nullcontext():
+        dictated = [chunk.routes for chunk in chunks]
+        with self._routes.recording(queries[2], dictated, device) if self._routes else nullcontext():
             output = self._model(
                 input_ids=tokens, position_ids=positions, attention_mask=masks, cache=self._pool, logits_to_keep=1
             )

@@ -58,7 +58,7 @@ class TorchEngine:
 
     async def pause(self) -> None:
         self._paused = True
-        if self._serving:
+        while self._paused and self._serving and not self._serving.done():
             await asyncio.shield(self._serving)  # A caller that gives up must not cut a forward pass short.
         if not self._paused:
             return  # Another caller has resumed it meanwhile.

@@ -46,16 +46,17 @@ class RoutePool:
         self._replay = replay
         self._routes = np.zeros((slots, *replay.shape), dtype=replay.dtype)
 
-    def read(self, slots: list[int]) -> NDArray[Any]:
+    def read(self, slots: int | list[int]) -> NDArray[Any]:
         return self._routes[slots]
 
     @contextmanager
-    def recording(self, slots: NDArray[np.int64], repeats: NDArray[np.bool_], device: torch.device) -> Iterator[None]:
-        """Round a forward pass. A repeated token keeps its experts: other streams have built on them."""
-        slots, repeats, forced = slots.ravel(), repeats.ravel(), None
-        if repeats.any():
-            known = self._routes[slots].astype(np.int64)
-            forced = torch.from_numpy(np.where(repeats[:, None, None], known, FREE)).to(device)
-        with self._replay.routing(forced) as chosen:
+    def recording(self, slots: NDArray[np.int64], dictated: list[NDArray[Any]], device: torch.device) -> Iterator[None]:
+        """Round a forward pass over `slots` [rows, queries]. `dictated` has, by row, its first tokens' routes."""
+        forced = np.full((*slots.shape, *self._replay.shape), FREE)
+        for row, routes in enumerate(dictated):
+            if len(routes):
+                forced[row, np.flatnonzero(slots[row] != ROOT)[: len(routes)]] = routes
+        forced = forced.reshape(-1, *self._replay.shape)
+        with self._replay.routing(torch.from_numpy(forced).to(device) if any(map(len, dictated)) else None) as own:
             yield
-        self._routes[slots[~repeats]] = torch.stack(chosen, dim=1).cpu().numpy()[~repeats]
+        self._routes[slots.ravel()] = np.where(forced == FREE, torch.stack(own, dim=1).cpu().numpy(), forced)

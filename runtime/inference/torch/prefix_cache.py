@@ -2,6 +2,8 @@ import numpy as np
 
 # Slot 0 is the tree's root. Its keys and values are scratch space for padding.
 ROOT = 0
+# A token; or, if its experts were dictated to the router, a token and those experts.
+Label = int | tuple[int, bytes]
 
 
 class PrefixCache:
@@ -12,17 +14,17 @@ class PrefixCache:
         self.clear()
 
     def clear(self) -> None:
-        self._children: dict[tuple[int, int], int] = {}
-        self._edges: dict[int, tuple[int, int]] = {}
+        self._children: dict[tuple[int, Label], int] = {}
+        self._edges: dict[int, tuple[int, Label]] = {}
         # Low slots go first, so that the pool's far end is never paged in unless it is needed.
         self._free = list(range(self.capacity, ROOT, -1))
         self._last_used = np.zeros(self.capacity + 1, dtype=np.int64)
         self._clock = 0
 
-    def child(self, path: list[int], token: int) -> int | None:
+    def child(self, path: list[int], token: Label) -> int | None:
         return self._children.get((path[-1] if path else ROOT, token))
 
-    def add(self, path: list[int], token: int) -> int:
+    def add(self, path: list[int], token: Label) -> int:
         slot, edge = self._free.pop(), (path[-1] if path else ROOT, token)
         self._children[edge], self._edges[slot] = slot, edge
         return slot

@@ -24,10 +24,13 @@ class Stream:
     # Where the decoder keeps what it has computed: slots in the shared cache, or the model's own cache object.
     slots: list[int] = field(default_factory=list)
     own_cache: Any = None
+    # The experts that its first positions must use.
+    routes: NDArray[Any] = field(init=False)
 
     def __post_init__(self) -> None:
         self.tokens = list(self.request.prompt)
         self.random = Random(self.request.seed)
+        self.routes = np.concatenate(self.request.routes or [np.zeros(0)])[: len(self.tokens) - 1]
 
     @property
     def most_tokens(self) -> int:
