@@ -57,6 +57,7 @@ api = [
     path("runs/<int:pk>/bundle/", sharing.BundleView.as_view()),
     path("runs/<int:pk>/html/", ExportView.as_view()),
     path("code/", workbench.CodeView.as_view()),
+    path("plans/", workbench.PlansView.as_view()),
     path("trials/", workbench.TrialsView.as_view()),
     path("bundles/", sharing.BundlesView.as_view()),
     path("runs/<int:pk>/penalties/", penalties.PenaltiesView.as_view()),

@@ -15,6 +15,7 @@ from runtime.spec.fields import Setting, sections_of, settings_of
 # Give a callback this as its last state, and `entries` reads every generated input on the page.
 SETTINGS = State({"setting": ALL}, "value")
 ON = "On"
+OUTLINE_CHARACTERS = 40
 TITLES = {
     "lora": "LoRA",
     "clip": "Clip bounds",
@@ -62,14 +63,14 @@ def fold(
     card: bool = False,
     code: Sequence[Choice] = (),
 ) -> Component:
-    """A section with those inside it. It starts open if any of its settings is given."""
-    key = prefix.split(".")[-2]
+    """A section with those inside it. Folded, it shows the settings that are given."""
+    key, about = prefix.split(".")[-2], (section.__doc__ or "").strip().partition(". ")[0].rstrip(".").replace("`", "")
     return ui.fold(
         TITLES.get(key, key.replace("_", " ").capitalize()),
         ui.fields(*inputs(section, prefix, values, code=code)),
         *inner_folds(section, prefix, values, code),
-        note=(section.__doc__ or "").strip().partition(". ")[0].rstrip(".").replace("`", ""),
-        is_open=is_open or bool(values),
+        note=[html.Span(about, className="about"), html.Code(_outline(values), className="given")],
+        is_open=is_open,
         card=card,
     )
 
@@ -120,6 +121,16 @@ def input_for(path: str, setting: Setting, value: Any) -> Component:
             control = dcc.Input(text, id=id, type="text", placeholder="none" if setting.nullable else "")
     wide = setting.kind in ("long text", "blocks") or (setting.key in ("name", "pattern") and setting.required)
     return ui.field(setting.title, control, setting.help, wide, labels=stringify_id(id))
+
+
+def _outline(values: Mapping[str, Any]) -> str:
+    def short(value: Any) -> str:
+        if isinstance(value, dict):
+            return f"({_outline(value)})"
+        text = " ".join(map(str, value)) if isinstance(value, list) else "none" if value is None else str(value)
+        return text if len(text) <= OUTLINE_CHARACTERS else "…"
+
+    return ", ".join(f"{key} {short(value)}" for key, value in values.items())
 
 
 def _parse(setting: Setting, entry: Any, path: str) -> Any:

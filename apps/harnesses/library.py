@@ -10,10 +10,10 @@ from datetime import datetime
 from functools import cache
 from typing import Any, Self
 
-from apps.harnesses.expansion import expand_overrides, expand_spec
+from apps.harnesses.expansion import expand_spec
 from apps.harnesses.models import HarnessVersion
 from runtime.errors import InputError, suggest
-from runtime.spec import apply_overrides, dump_yaml, load_yaml
+from runtime.spec import dump_yaml, load_yaml
 from runtime.spec.base import NAME_PATTERN, validate
 from runtime.spec.harness import HarnessSpec, shipped_harness, shipped_names
 
@@ -110,12 +110,9 @@ def settings_named(reference: str) -> dict[str, Any]:
     return deepcopy(find_harness(reference).values)
 
 
-def expanded(spec: Any, overrides: Mapping[str, Any] | None = None) -> Any:
-    """The spec with its overrides, and with a whole copy of each harness that it names."""
-    spec = expand_spec(spec, settings_named)
-    if overrides is None:
-        return spec
-    return expand_spec(apply_overrides(spec, expand_overrides(overrides, settings_named)), settings_named)
+def expanded(spec: Any) -> Any:
+    """With a whole copy of each harness that it names."""
+    return expand_spec(spec, settings_named)
 
 
 @cache

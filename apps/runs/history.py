@@ -9,6 +9,12 @@ VERBS = {"running": "Resumed", "paused": "Paused", "stopped": "Stopped"}
 Key = tuple[str, ...]
 
 
+def controls_of(revision: Revision) -> dict[str, Any]:
+    """With the defaults of settings that are newer than the revision, which would otherwise look like changes."""
+    controls = revision.desired.controls
+    return controls.model_dump(mode="json") if controls else {}
+
+
 def flatten(controls: dict[str, Any] | None) -> dict[Key, Any]:
     flat: dict[Key, Any] = {}
     for name, value in (controls or {}).items():
@@ -32,8 +38,8 @@ def unflatten(flat: dict[Key, Any]) -> dict[str, Any]:
 
 
 def differences(before: Revision, after: Revision) -> dict[Key, tuple[Any, Any]]:
-    """Each changed setting's old and new value. None stands for a penalty that is not there."""
-    old, new = flatten(before.controls), flatten(after.controls)
+    """Each changed setting's old and new value. None also stands for a penalty that is not there."""
+    old, new = flatten(controls_of(before)), flatten(controls_of(after))
     return {key: (old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}
 
 
@@ -60,7 +66,7 @@ def name_changes(before: Revision, after: Revision) -> str:
 
 def _describe_one(key: Key, old: Any, new: Any) -> str:
     if key[0] != "penalties":
-        return f"{'.'.join(key)}: {old:g} → {new:g}"
+        return f"{'.'.join(key)}: " + " → ".join("none" if value is None else f"{value:g}" for value in (old, new))
     if old is None or new is None:
         return f"{key[1]}: {'removed' if new is None else 'added as ' + new['mode']}"
     others = [name for name in new if name != "mode" and new[name] != old.get(name)]

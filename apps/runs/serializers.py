@@ -3,9 +3,8 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from apps.harnesses.library import expanded
 from apps.runs.models import Attempt, Checkpoint, DatasetUse, Health, Job, LogLine, Notice, Revision, Run
-from runtime.spec import load_preset
+from runtime.spec import apply_overrides, load_preset
 
 
 @extend_schema_field({"$ref": "#/components/schemas/RunSpec"})
@@ -70,7 +69,7 @@ class NewRunSerializer(serializers.Serializer[Any]):
             raise serializers.ValidationError("Send exactly one of 'spec', 'preset' and 'external': true.")
         if not attrs["external"]:
             spec = attrs["spec"] if "spec" in attrs else load_preset(attrs["preset"])
-            attrs["spec"] = expanded(spec, attrs["overrides"])
+            attrs["spec"] = apply_overrides(spec, attrs["overrides"])
         return attrs
 
 

@@ -17,12 +17,17 @@ from apps.runs.models import Job, Run
 from apps.runs.serializers import JobSerializer, OverridesField, SpecField
 from apps.runs.services.code import list_projects
 from apps.workbench import services
+from apps.workbench.planning import plan_run
+from runtime.mixer.plan import Plan
 
 STARTED = {201: JobSerializer}
 
 
-class TrialSerializer(serializers.Serializer[Any]):
+class SpecSerializer(serializers.Serializer[Any]):
     spec = SpecField()
+
+
+class TrialSerializer(SpecSerializer):
     options = serializers.DictField(default=dict, help_text="`tasks` and `rollouts`.")
 
 
@@ -73,6 +78,13 @@ class TrialsView(APIView):
     def post(self, request: Request) -> Response:
         """Runs a few rollouts of a spec, with no training."""
         return _started(services.start_trial(caller(request), **checked(TrialSerializer, request.data)))
+
+
+class PlansView(APIView):
+    @extend_schema(request=SpecSerializer, responses=Plan)
+    def post(self, request: Request) -> Response:
+        """Predicts a spec's step time, occupancy, staleness and cost, by simulation. It starts nothing."""
+        return Response(plan_run(caller(request), checked(SpecSerializer, request.data)["spec"]).model_dump())
 
 
 class RunJobsViewSet(viewsets.GenericViewSet[Run]):

@@ -11,8 +11,6 @@ from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
 from apps.background import enqueue
 from apps.errors import Conflict
-from apps.harnesses.expansion import expand_overrides
-from apps.harnesses.library import settings_named
 from apps.metrics.services.series import read_series, tag_names
 from apps.runs import history
 from apps.runs.models import Job, Run
@@ -48,7 +46,7 @@ def start_evaluation(
     """Under today's rules, whichever step it is, so that hit rates can be compared. Step 0 is the base model."""
     require(actor, Role.OPERATOR)
     today = _spec_now(run)
-    changes = expand_overrides(overrides or {}, settings_named)
+    changes = dict(overrides or {})
     if "arms" in changes:
         changes = {"harness": {}} | changes  # They take the place of all of the source's own, as a harness does.
     resolved = resolve_spec(for_one_source(today, source, changes))

@@ -1,7 +1,8 @@
 from pathlib import PurePath
 from typing import Any
+from uuid import uuid4
 
-from dash import ALL, Output, State, dcc, html, no_update
+from dash import ALL, Input, Output, State, callback, dcc, html, no_update
 from dash.development.base_component import Component
 
 from apps.accounts.models import Role
@@ -10,11 +11,12 @@ from apps.datasets.models import Dataset
 from apps.harnesses.library import expanded
 from apps.runs.models import Run
 from apps.runs.services.creation import fork_run, spec_at, start_run
+from apps.workbench.planning import plan_run
 from apps.workbench.services import start_trial
 from frontend import components as ui
 from frontend import forms, harness_picker, spec_form
 from frontend.callbacks import clicked, current_user, navigation, on_click, on_file
-from frontend.pages import jobs
+from frontend.pages import jobs, plan
 from runtime.errors import InputError
 from runtime.spec import apply_overrides, dump_yaml, load_preset, load_yaml, parse_spec, preset_names
 
@@ -39,10 +41,12 @@ def layout(query: dict[str, str]) -> Component:
             ),
             note="Paste a spec file, or copy this form out as one",
         ),
+        html.Div(ui.card(plan.TITLE, ui.loading("Simulating")), id="plan"),
         html.Div(id="trial"),
         html.Div(
             [
                 html.Div(id="form-problem"),
+                ui.button("Plan", "plan-run"),
                 ui.button("Try a few rollouts", "try-run"),
                 ui.button("Start run", "start-run", "primary"),
             ],
@@ -122,6 +126,23 @@ def try_out(_: list[Any]) -> tuple[Any, Any]:
     except InputError as error:
         return no_update, ui.banner(str(error), "error")
     return html.Div([ui.widget("scroll-here"), jobs.watch([job])], key=str(job.pk)), None
+
+
+@callback(Output("plan", "children"), Input("spec-form", "children"), forms.SETTINGS)
+def plan_new_form(*_: Any) -> Component:
+    return _plan()
+
+
+@on_click("plan-run", Output("plan", "children", allow_duplicate=True), forms.SETTINGS)
+def plan_again(_: list[Any]) -> Component:
+    return html.Div([ui.widget("scroll-here"), _plan()], key=uuid4().hex)
+
+
+def _plan() -> Component:
+    try:
+        return plan.draw(plan_run(current_user(), spec_form.read(forms.entries())))
+    except InputError as error:
+        return ui.card(plan.TITLE, html.P(f"None can be made yet. {error}", className="muted verbatim"))
 
 
 @on_click({"source-edit": ALL}, Output("spec-form", "children", allow_duplicate=True), forms.SETTINGS)

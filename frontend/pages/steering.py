@@ -6,6 +6,7 @@ from dash import Output, State, dcc, html, no_update, stringify_id
 from dash.development.base_component import Component
 
 from apps.errors import Conflict
+from apps.runs.history import controls_of
 from apps.runs.models import Revision, Run
 from apps.runs.services.steering import change_controls
 from frontend import components as ui
@@ -53,6 +54,7 @@ def form(run: Run, problem: Component | None = None) -> Component:
 def steer(reason: str, seen: int, run_id: int, _: list[Any]) -> tuple[Any, Any]:
     run, changes = Run.objects.get(pk=run_id), dict[str, Any]()
     for path, value in forms.entries().items():
+        value = value.strip() or None  # Which turns off a setting that may be none, and is refused for the rest.
         block, _dot, key = path.partition(".")
         changes[block] = {**changes.get(block, {}), key: value} if key else value
     # A revision that changed only other things, such as a pause or a penalty, is no conflict with this form.
@@ -68,4 +70,4 @@ def steer(reason: str, seen: int, run_id: int, _: list[Any]) -> tuple[Any, Any]:
 
 
 def _steerable(revision: Revision) -> dict[str, Any]:
-    return {key: value for key, value in (revision.controls or {}).items() if key != "penalties"}
+    return {key: value for key, value in controls_of(revision).items() if key != "penalties"}

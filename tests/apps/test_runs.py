@@ -7,6 +7,7 @@ from asgiref.sync import async_to_sync
 from django.utils import timezone
 
 from apps.ingest.services import ingest_events
+from apps.runs import history
 from apps.runs.models import Attempt, Run
 from apps.runs.services.attempts import claim_next_run, close_attempt
 from runtime import artifacts
@@ -207,3 +208,15 @@ def test_a_download_is_a_zip_of_the_model_alone(api, attempt):
     assert {name: archive.read(name) for name in archive.namelist()} == {"a-run-step-3/file": b"model 3"}
     assert int(response["Content-Length"]) == len(content)
     assert api.get(f"/api/v1/runs/{attempt.run_id}/checkpoints/4/download/").status_code == 404
+
+
+def test_the_history_copes_with_settings_that_are_none_or_newer_than_a_revision(api, run):
+    first = run.revision
+    first.controls["clip"] = {
+        key: value for key, value in first.controls["clip"].items() if key.endswith(("low", "high"))
+    }
+    first.save()
+    api.post(f"/api/v1/runs/{run.pk}/revisions/", {"changes": {"clip": {"target_entropy": 0.5}}})
+    api.post(f"/api/v1/runs/{run.pk}/revisions/2/revert/")
+    changes = [history.describe(*pair) for pair in history.in_pairs(run)[1:]]
+    assert changes == ["clip.target_entropy: none → 0.5", "clip.target_entropy: 0.5 → none"]

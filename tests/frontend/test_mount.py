@@ -7,6 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
 from apps.datasets.services import create_dataset, import_dataset
+from apps.harnesses.services import save_harness
 from apps.runs.services.creation import create_external_run, start_run
 from runtime.spec import apply_overrides
 
@@ -82,6 +83,9 @@ def test_a_viewer_is_shown_no_controls(run, make_user, browser):
     viewer = browser(make_user("viewer"))
     assert "run-action" not in open_page(viewer, f"/runs/{run.pk}")
     assert "needs the operator role" in open_page(viewer, "/runs/new")
+    save_harness(run.owner, "mine", {"max_turns": 77})
+    page = open_page(viewer, "/harnesses/mine")
+    assert ("max_turns: 77" in page, "save-harness" in page, "try-harness" in page) == (True, False, False)
 
 
 def test_every_page_is_drawn(run, operator, browser):
@@ -108,6 +112,10 @@ def test_every_page_is_drawn(run, operator, browser):
         f"/runs/{run.pk}/penalties": "tool_call_error",
         f"/runs/{run.pk}/trajectories": "after the first step",
         f"/runs/{run.pk}/steps/1/groups/0": "Not kept",
+        "/harnesses": "None yet",
+        "/harnesses/_new?from=calculator": "calculator-copy",
+        "/harnesses/shell": "Try on one task",
+        "/harnesses/nothing": "no harness named",
         "/rules": "None registered",
         "/rules/new": "RE2",
         "/datasets": "t.csv",

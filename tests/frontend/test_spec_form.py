@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from dash import html
 
@@ -5,11 +7,12 @@ from apps.harnesses.library import expanded
 from apps.harnesses.services import save_harness
 from frontend import forms, spec_form
 from runtime.errors import InputError
-from runtime.spec import load_preset, parse_spec, preset_names
+from runtime.spec import load_preset, load_yaml, parse_spec, preset_names
 from runtime.spec.base import Section
 from tests.helpers import smoke_spec
 
 pytestmark = pytest.mark.django_db
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def entries_of(values):
@@ -20,6 +23,12 @@ def entries_of(values):
 @pytest.mark.parametrize("preset", preset_names())
 def test_an_untouched_form_gives_its_preset(preset):
     assert parse_spec(spec_form.read(entries_of(load_preset(preset)))) == parse_spec(load_preset(preset))
+
+
+@pytest.mark.parametrize("file", ["five-domains.yaml", "published.yaml"])
+def test_an_example_survives_the_form(file):
+    spec = parse_spec(load_yaml((EXAMPLES / file).read_bytes(), file))
+    assert parse_spec(spec_form.read(entries_of(spec.model_dump(mode="json", exclude_defaults=True)))) == spec
 
 
 def test_every_kind_of_setting_survives_the_form():

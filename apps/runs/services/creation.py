@@ -7,7 +7,6 @@ from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
 from apps.background import enqueue
 from apps.errors import Conflict
-from apps.harnesses.library import expanded
 from apps.names import clean_name
 from apps.runs.models import Checkpoint, DatasetUse, Revision, Run, Status
 from apps.runs.news import announce
@@ -43,7 +42,7 @@ def fork_run(
     """A new run that goes on from a checkpoint, with `spec` or else with what the checkpoint was trained under."""
     require(actor, Role.OPERATOR)
     checkpoint = find_checkpoint(parent, step)
-    resolved = resolve_spec(expanded(spec or spec_at(parent, checkpoint.step), overrides or {}))
+    resolved = resolve_spec(apply_overrides(spec or spec_at(parent, checkpoint.step), overrides or {}))
     resolved.spec.check_can_continue(parse_spec(parent.spec))
     if resolved.spec.steps <= checkpoint.step:
         raise InputError(f"The fork starts at step {checkpoint.step}. Raise 'steps' above that in its overrides.")

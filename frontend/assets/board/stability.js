@@ -19,6 +19,7 @@ const bounds = (title, side, beyond) => ({
 
 // Each is a tag or a family.
 const chartsOf = (run) => [
+  "partial/avg_staleness",
   byLag(run, "Tokens by staleness", "frac", "The share of loss tokens that were sampled this many updates ago."),
   byLag(run, "Engine mismatch by staleness", "train_infer_diff/kl", "The sampler's log-probability less the trainer's. At lag 0, staleness has no part in it."),
   "moe/route_flip_rate",

@@ -1,0 +1,30 @@
+"""Predicts a run while the user waits: in the web process, one at a time. The simulation bounds its own work."""
+
+from threading import Lock
+from typing import Any
+
+from apps.accounts.models import Role, User
+from apps.accounts.services import require
+from apps.errors import Conflict
+from apps.harnesses.library import expanded
+from runtime.errors import InputError
+from runtime.mixer.plan import Plan, plan
+from runtime.spec import parse_spec
+
+MOST_SOURCES = 100
+WAIT_SECONDS = 20
+_one_at_a_time = Lock()
+
+
+def plan_run(actor: User, values: Any) -> Plan:
+    """It reads no file and no model, so the spec need not be one that this server could run."""
+    require(actor, Role.OPERATOR)
+    spec = parse_spec(expanded(values))
+    if len(spec.sources) > MOST_SOURCES:
+        raise InputError(f"The server plans at most {MOST_SOURCES} sources. Use `rollhouse plan` for more.")
+    if not _one_at_a_time.acquire(timeout=WAIT_SECONDS):
+        raise Conflict("The server is busy with other plans. Try again in a moment.")
+    try:
+        return plan(spec)
+    finally:
+        _one_at_a_time.release()
