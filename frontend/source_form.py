@@ -53,7 +53,8 @@ def render(index: int, values: Mapping[str, Any], offer: Offer, is_alone: bool, 
     ]
     title = f"Source {index + 1}" + ("" if is_alone else f": {values.get('name', 'main')}")
     return html.Div(
-        ui.fold(title, *body, note="" if is_alone else _summary(values), is_open=is_open), className="source"
+        ui.fold(title, *body, note="" if is_alone else html.Span(_summary(values), className="given"), is_open=is_open),
+        className="source",
     )
 
 

@@ -77,3 +77,8 @@ document.addEventListener("click", (event) => {
   const options = event.target.closest("[data-action]")?.dataset;
   if (options && (!options.confirm || confirm(options.confirm))) ACTIONS[options.action](options, event.target);
 });
+
+// A list's choices are drawn outside its fold, so entering a field counts as editing it.
+document.addEventListener("focusin", ({ target }) => {
+  for (let fold = target.closest?.(".field")?.closest(".fold"); fold; fold = fold.parentElement.closest(".fold")) fold.dataset.edited = "";
+});

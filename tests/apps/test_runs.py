@@ -7,7 +7,7 @@ from asgiref.sync import async_to_sync
 from django.utils import timezone
 
 from apps.ingest.services import ingest_events
-from apps.runs import history
+from apps.runs.history import describe, in_pairs
 from apps.runs.models import Attempt, Run
 from apps.runs.services.attempts import claim_next_run, close_attempt
 from runtime import artifacts
@@ -218,5 +218,5 @@ def test_the_history_copes_with_settings_that_are_none_or_newer_than_a_revision(
     first.save()
     api.post(f"/api/v1/runs/{run.pk}/revisions/", {"changes": {"clip": {"target_entropy": 0.5}}})
     api.post(f"/api/v1/runs/{run.pk}/revisions/2/revert/")
-    changes = [history.describe(*pair) for pair in history.in_pairs(run)[1:]]
+    changes = [describe(*pair) for pair in in_pairs(run)[1:]]
     assert changes == ["clip.target_entropy: none → 0.5", "clip.target_entropy: 0.5 → none"]
