@@ -3,7 +3,7 @@
 # It needs about 14 GB of memory. The run's page shows the experts' loads.
 #
 #   rollhouse runs start examples/granite-moe.yaml
-steps: 8
+steps: 6
 model:
   name: ibm-granite/granite-3.1-1b-a400m-instruct
 sources:
@@ -25,7 +25,7 @@ lora:
   rank: 16
   targets: [q_proj, k_proj, v_proj, o_proj]
 optimizer:
-  lr: 1e-4
+  lr: 1e-5  # At 1e-4 it has learnt these sums by step 5, and the run pauses for want of failures.
 evaluation:
   every: null
 inference:
