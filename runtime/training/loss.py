@@ -1,6 +1,6 @@
 """Eq. 1 of the MiMo-V2.6 report: a policy gradient with importance weights and a four-bound mask."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import torch
@@ -50,6 +50,7 @@ class LossMeter:
         self._largest_mismatch = 0.0
         self._sums: defaultdict[str, float] = defaultdict(float)
         self._counts: defaultdict[str, int] = defaultdict(int)
+        self._tokens_by_lag: Counter[int] = Counter()
 
     def add(
         self, result: PolicyLoss, log_ratio: torch.Tensor, entropy: torch.Tensor, lags: torch.Tensor | None = None
@@ -65,6 +66,7 @@ class LossMeter:
             self.average(f"actor/pg_tis_clipfrac_{bound}", removed)
         for lag in [] if lags is None else lags[lags != UNKNOWN_LAG].unique().tolist():
             bucket = lags == lag
+            self._tokens_by_lag[lag] += len(log_ratio[bucket])
             self.average(f"partial/{lag}/train_infer_diff/kl", -log_ratio[bucket])
             self.average(f"partial/{lag}/train_infer_diff/diff_abs_mean", log_ratio[bucket].abs())
             self.average(f"partial/{lag}/entropy_loss", entropy[bucket])
@@ -76,4 +78,6 @@ class LossMeter:
 
     def metrics(self) -> dict[str, float]:
         means = {tag: total / self._counts[tag] for tag, total in self._sums.items()}
+        for lag, tokens in self._tokens_by_lag.items():
+            means[f"partial/{lag}/frac"] = tokens / self._tokens_by_lag.total()
         return means | {"actor/pg_loss": self._loss, "train_infer_diff/new_infer/diff_abs_max": self._largest_mismatch}

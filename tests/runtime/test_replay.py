@@ -116,7 +116,8 @@ async def test_the_mismatch_is_reported_by_each_tokens_own_lag(tmp_path):
     assert (
         metrics["partial/0/train_infer_diff/diff_abs_mean"] < 1e-4 < metrics["partial/3/train_infer_diff/diff_abs_mean"]
     )
-    whole = (16 * by_lag[0] + 3 * by_lag[2] + 13 * by_lag[3]) / 32
+    assert [32 * metrics[f"partial/{lag}/frac"] for lag in (0, 2, 3)] == [16, 3, 13]
+    whole = sum(metrics[f"partial/{lag}/frac"] * mismatch for lag, mismatch in by_lag.items())
     assert metrics["train_infer_diff/new_infer/kl"] == pytest.approx(whole, abs=1e-6)
 
 
