@@ -6,8 +6,11 @@ import click
 
 from controlplane.cli.datasets import datasets
 from controlplane.cli.doctor import doctor
+from controlplane.cli.harnesses import harnesses
 from controlplane.cli.judges import judges
-from controlplane.cli.models import compare, evaluate, export
+from controlplane.cli.models import compare, evaluate, export, restore_router
+from controlplane.cli.music import music_reference
+from controlplane.cli.plan import plan
 from controlplane.cli.project import init, try_spec
 from controlplane.cli.runs import runs
 from controlplane.cli.server import link, token, up
@@ -26,7 +29,10 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[up, token, link, init, try_spec, train, evaluate, compare, export, datasets, runs, users, judges, doctor],
+    commands=[
+        *(up, token, link, doctor, datasets, harnesses, runs, users, judges),
+        *(init, try_spec, plan, train, evaluate, compare, export, restore_router, music_reference),
+    ],
 )
 @click.version_option(package_name="rollhouse")
 def main() -> None:

@@ -1,6 +1,7 @@
 """GAR's graders. They see all attempts of a mixed group together, and give each pass a quality factor."""
 
 import asyncio
+import re
 from fnmatch import fnmatchcase
 from posixpath import basename
 
@@ -158,4 +159,5 @@ def _changed_lines(diff: str) -> int:
 
 def _is_named(path: str, group: FinishedGroup) -> bool:
     patterns = group.sample.task.columns.get("task_files") or []
-    return basename(path) in group.prompt or any(fnmatchcase(path, str(pattern)) for pattern in patterns)
+    is_in_prompt = re.search(rf"(?<![\w.-]){re.escape(basename(path))}(?![\w-]|\.\w)", group.prompt)
+    return bool(is_in_prompt) or any(fnmatchcase(path, str(pattern)) for pattern in patterns)

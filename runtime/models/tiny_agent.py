@@ -58,10 +58,10 @@ def _harness_phrases() -> list[str]:
 
 
 def _example(tokenizer: Any, scripts: list[Script], phrases: list[str], made: Iterator[int], random: Random) -> Example:
-    lengths = [0, 0, 1, 3] if next(made) < SHORT_EXAMPLES else [0, 2, 6, 16, 60]
+    lengths = [0, 0, 1, 3] if next(made) < SHORT_EXAMPLES else [0, 2, 6, 16, 40, 120]
 
     def noise() -> str:
-        return "".join(random.choices(string.ascii_lowercase + " ./\n(),", k=random.choice(lengths)))
+        return "".join(random.choices(string.ascii_lowercase + "  .:/\n(),T0123", k=random.choice(lengths)))
 
     domain, prompt, turns = random.choice(scripts)
     if domain == "code" and random.random() < 0.3:

@@ -7,12 +7,12 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from runtime.environments.domain_options import options_of
 from runtime.environments.files import task_file
 from runtime.environments.sandbox.images import resolve_image
 from runtime.environments.sandbox.opening import open_sandbox
 from runtime.environments.sandbox.protocol import Sandbox, SandboxError
-from runtime.errors import InputError
-from runtime.spec.base import Section, describe, validate
+from runtime.spec.base import Section, describe
 from runtime.spec.sources import EnvironmentSpec
 from runtime.tasks.task import Task
 
@@ -81,10 +81,7 @@ class SandboxedEnvironment(ABC, Generic[C]):
         """Each episode closes its own sandboxes."""
 
     def read_options(self, section: type[S]) -> S:
-        try:
-            return validate(section, self.spec.options)
-        except InputError as error:
-            raise InputError(f"environment.options: {error}") from None
+        return options_of(self.spec, section)
 
     @asynccontextmanager
     async def open(self, columns: C, target: str | None = None) -> AsyncIterator[Sandbox]:
