@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from urllib.parse import quote
 
@@ -47,4 +48,7 @@ def show(reference: str) -> None:
     with Api().stream("GET", f"harnesses/{quote(reference, safe='@')}/yaml/") as response:
         text = response.read().decode()
     # A pipe gets it exactly, tabs and all.
-    (echo_text if click.get_text_stream("stdout").isatty() else click.echo)(text.removesuffix("\n"))
+    if sys.stdout.isatty():
+        echo_text(text.removesuffix("\n"))
+    else:
+        click.echo(text, nl=False)

@@ -71,7 +71,7 @@ def try_out(tasks: str | None, model: str, reference: str | None, _: list[Any]) 
     try:
         harness = settings_named(reference) if reference else _drafted(entries)
         limits = validate(SamplingSpec, forms.read(SamplingSpec, "limit.", entries))
-        changes = {"harness": harness, "model": model.strip()}
+        changes: dict[str, Any] = {"harness": harness, "model": model.strip()}
         changes |= {f"sampling.{key}": getattr(limits, key) for key in LIMITS}
         changes["inference.cache_tokens"] = 2 * limits.max_context
         job = start_trial(current_user(), for_one_source(*_start_from(tasks), changes), {"tasks": 1, "rollouts": 1})

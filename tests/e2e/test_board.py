@@ -83,6 +83,8 @@ def test_a_live_run_is_shared_watched_and_revoked(stack, page, open_page, tmp_pa
     expect(cost).not_to_have_text(cost.inner_text())
     expect(panel(public, "Benchmarks")).to_contain_text("tasks × 2")
     expect(panel(public, "Sampler").get_by_role("cell", name="source-A")).to_be_visible()
+    expect(panel(public, "By harness").locator("[data-tag^='stop/'] output")).to_contain_text("answered")
+    expect(panel(public, "Scheduling and stability")).to_contain_text("lag 0")
     expect(panel(public, "Batch composition").get_by_role("cell", name="source-A")).to_be_visible()
     public.get_by_label("Step of the heat map").scroll_into_view_if_needed()
     expect(public.get_by_role("img", name="2 layers by 8 experts")).to_be_visible()

@@ -5,6 +5,8 @@ import { Chart, swatch } from "./chart.js";
 import * as format from "./format.js";
 
 export const MOST_LINES = 8;
+// Two more than a table offers, so that every stop reason has one.
+const COLOURS = [...Array.from({ length: MOST_LINES }, (_, index) => `series-${index}`), "text", "bad"];
 const NATURAL = new Intl.Collator("en", { numeric: true });
 
 export const inOrder = (names) => [...new Set(names)].sort(NATURAL.compare);
@@ -21,7 +23,8 @@ class FamilyChart extends Chart {
 
   linesIn(replies) {
     const [run, found] = replies.find(([run]) => run === this.gallery.runs.chosen) ?? [];
-    return this.members.filter(({ tag }) => found?.series[tag]?.steps.length).map((member) => ({ ...member, run, curve: found.series[member.tag], tails: found.abandoned[member.tag] }));
+    const isDrawn = (curve) => curve?.steps.length && !(this.definition.hidesZeros && curve.statistics.max === 0);
+    return this.members.filter(({ tag }) => isDrawn(found?.series[tag])).map((member) => ({ ...member, run, curve: found.series[member.tag], tails: found.abandoned[member.tag] }));
   }
 
   entry(line, index) {
@@ -40,8 +43,8 @@ class FamilyChart extends Chart {
  */
 export function family(run, { template, lines, names, ...shown }) {
   const tags = template ? tagsOf(run, template) : new Map(lines.map(([tag, name]) => [name, tag]));
-  const wanted = names ?? (template ? inOrder(tags.keys()) : [...tags.keys()]).slice(0, MOST_LINES);
-  const members = wanted.map((name, index) => ({ name, tag: tags.get(name), colour: `series-${index}` })).filter(({ tag }) => run.tags.has(tag));
+  const wanted = names ?? (template ? inOrder(tags.keys()) : [...tags.keys()]).slice(0, COLOURS.length);
+  const members = wanted.map((name, index) => ({ name, tag: tags.get(name), colour: COLOURS[index] })).filter(({ tag }) => run.tags.has(tag));
   return members.length ? { ...run.tags.get(members[0].tag), of: null, tag: template, ...shown, members } : null;
 }
 

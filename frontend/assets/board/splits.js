@@ -31,7 +31,7 @@ const SPLITS = {
     ["Trained", "train/harness/<harness>/training/rollouts"],
   ],
 };
-const STOPS = { title: "Why rollouts ended", template: "stop/<reason>/rate" };
+const STOPS = { title: "Why rollouts ended", template: "stop/<reason>/rate", hidesZeros: true };
 
 const namesOf = (run, by) => inOrder(SPLITS[by].flatMap(([, template]) => [...tagsOf(run, template).keys()]));
 
