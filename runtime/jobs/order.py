@@ -69,6 +69,43 @@ class PlaygroundOptions(Section):
     kind: Literal["playground"] = "playground"
 
 
+class StudyOptions(Section):
+    """What the jobs that study a dataset share."""
+
+    max_tasks: int = Field(10_000, ge=1, le=1_000_000, title="Most tasks")
+    """The same ones are taken each time, from both splits."""
+    at_once: int = Field(4, ge=1, le=256, title="Tasks at once")
+    """Each holds two sandboxes, or two for each of its rollouts."""
+    tool_turns: int = Field(12, ge=0, le=100, title="Judge's turns")
+    """For which it may use a shell, in the task's sandbox, before it answers."""
+    timeout: float = Field(900, gt=0, title="Judge's timeout")
+    """Seconds for one of its answers."""
+
+
+class AuditOptions(StudyOptions):
+    kind: Literal["audit"] = "audit"
+    reruns: int = Field(8, ge=0, le=100)
+    """Of the tests, before the reference solution and again after it. 0 leaves the tests unchecked."""
+    mutants: int = Field(8, ge=0, le=100)
+    """The most damaged copies of each reference patch to try. Sound tests fail them all."""
+    rollouts: int = Field(4, ge=0, le=16)
+    """Of each task, for its pass rate and for the judge to review. 0 needs no model."""
+    judge: str | None = None
+    """A registered judge, which hunts for leaks and reviews the rollouts."""
+
+
+class RubricOptions(StudyOptions):
+    kind: Literal["rubrics"] = "rubrics"
+    judge: str = Field(min_length=1)
+    """The registered judge that writes them."""
+    rollouts: int = Field(8, ge=2, le=16)
+    """Of each task, for its pass rate and for the judge to study."""
+    min_pass_rate: float = Field(0.75, ge=0, le=1, title="Least pass rate")
+    """Tasks that pass less often get no rubrics, and are left to GAR."""
+    rewrite: bool = False
+    """Also take tasks that have rubrics, and replace those."""
+
+
 class Question(Section):
     """One request to a playground."""
 
@@ -77,7 +114,9 @@ class Question(Section):
     temperature: float = Field(1.0, ge=0, le=10)
 
 
-Options = TrialOptions | EvaluationOptions | RegradeOptions | ExportOptions | PlaygroundOptions
+Options = (
+    TrialOptions | EvaluationOptions | RegradeOptions | ExportOptions | PlaygroundOptions | AuditOptions | RubricOptions
+)
 
 
 class Order(BaseModel):

@@ -6,11 +6,10 @@ from itertools import islice
 from typing import Any
 
 from runtime.archive import StepArchive
-from runtime.code.pool import CodePool
 from runtime.credit.verdicts import PASS_THRESHOLD
-from runtime.environments.loading import load_environment
 from runtime.errors import InputError
 from runtime.jobs.bench import Bench
+from runtime.jobs.environment import open_environment
 from runtime.jobs.order import RegradeOptions, StoredRollout
 from runtime.trajectory import StopReason
 
@@ -24,7 +23,7 @@ async def regrade(bench: Bench, options: RegradeOptions) -> dict[str, Any]:
     (source,), archive = bench.spec.sources, StepArchive(options.steps_url)
     found = (await bench.tasks())[source.name]
     tasks = {task.id: task for task in found.train}
-    pool, counts, disagreements = CodePool(bench.spec.code, source.environment.reward), Counter[str](), list[Any]()
+    counts, disagreements = Counter[str](), list[Any]()
 
     async def regrade_one(stored: StoredRollout) -> None:
         try:
@@ -42,20 +41,13 @@ async def regrade(bench: Bench, options: RegradeOptions) -> dict[str, Any]:
             about = stored.model_dump(include={"id", "step", "group", "task"}) | {"text": rollout.text[-300:]}
             disagreements.append(about | {"change": change, "old": old.value, "new": new.value, "cause": new.cause})
 
-    try:
-        await pool.start()
-        environment = await load_environment(source.environment, pool)
+    async with open_environment(source.environment, bench.spec.code) as environment:
         if getattr(environment, "needs_sandbox", False):
             raise InputError("This environment grades what is left in a sandbox, and that is not stored.")
         remaining = iter(options.rollouts)
         while some := list(islice(remaining, AT_ONCE)):
             bench.report("Grading", counts.total(), len(options.rollouts))
             await asyncio.gather(*map(regrade_one, some))
-        environment.close()
-        if close := getattr(environment, "aclose", None):
-            await close()
-    finally:
-        pool.close()
     disagreements.sort(key=lambda entry: (entry["change"] == "another score", -entry["step"], entry["id"]))
     bench.folder.write_lines("disagreements", disagreements)
     return {"counts": dict(counts), "disagreements": disagreements[:MOST_LISTED]}

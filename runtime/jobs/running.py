@@ -16,6 +16,8 @@ WORK = {
     "regrade": "runtime.jobs.regrade:regrade",
     "export": "runtime.jobs.export:export",
     "playground": "runtime.jobs.playground:serve",
+    "audit": "runtime.jobs.audit:audit",
+    "rubrics": "runtime.jobs.rubrics:write_rubrics",
 }
 
 

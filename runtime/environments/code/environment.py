@@ -78,13 +78,19 @@ class CodeEpisode:
     tools: tuple[Tool, ...] = ()
 
     async def grade(self, rollout: Rollout) -> Reward:
-        """In a new sandbox, so that nothing but the model's changes to the sources can bear on the result."""
+        return (await self.run_tests())[0]
+
+    async def run_tests(self, prelude: str = "") -> tuple[Reward, str]:
+        """The reward, and what the tests printed. `prelude` goes before their command.
+
+        They run in a new sandbox, so that nothing but the model's changes to the sources can bear on the result.
+        """
         try:
             await self.sandbox.end_processes()
             async with self.environment.open(self.task) as testbed:
-                return await self._test(testbed, await self._install_tests(testbed))
+                return await self._test(testbed, await self._install_tests(testbed), prelude)
         except SandboxError as error:
-            return Reward.invalid(str(error))
+            return Reward.invalid(str(error)), ""
 
     async def _install_tests(self, testbed: Sandbox) -> Protection:
         paths, options = scripts_of(self.task.test_command, self.task.cwd), self.environment.options
@@ -94,12 +100,13 @@ class CodeEpisode:
             paths += [line.split("\t", 2)[-1] for line in listed.split("\0") if line]
         return Protection(paths, [*TESTS, *HOOKS, *options.protected], options.editable)
 
-    async def _test(self, testbed: Sandbox, protection: Protection) -> Reward:
+    async def _test(self, testbed: Sandbox, protection: Protection, prelude: str) -> tuple[Reward, str]:
         try:
             after = await self.sandbox.survey(".", skip=LEFT_BEHIND)
             await carry(self.sandbox, testbed, *await asyncio.to_thread(plan, self.before, after, protection))
         except OSError:
             # The model removed the repository, or made it unreadable. That is a failure, not a lost rollout.
-            return Reward(0.0)
-        done = await testbed.run(self.task.test_command, seconds=self.task.verifier_timeout_sec)
-        return Reward(float(done.exit_code == 0 and self.task.test_output in done.stdout + done.stderr))
+            return Reward(0.0), ""
+        done = await testbed.run(prelude + self.task.test_command, seconds=self.task.verifier_timeout_sec)
+        output = done.stdout + done.stderr + ("\n[out of time]" if done.exit_code is None else "")
+        return Reward(float(done.exit_code == 0 and self.task.test_output in output)), output

@@ -1,0 +1,2 @@
+def of(values):
+    return sum(values) / len(values)

@@ -1,0 +1,2 @@
+def of(values):
+    return sorted(values)[len(values) // 2]

@@ -1,0 +1,2 @@
+def count(items, size):
+    return items // size

@@ -1,0 +1,2 @@
+def of(key, count):
+    return 0

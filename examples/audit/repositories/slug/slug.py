@@ -1,0 +1,5 @@
+import re
+
+
+def make(title):
+    return re.sub(r"\W", "-", title.lower())

@@ -1,0 +1,2 @@
+def take(held, amount):
+    return held

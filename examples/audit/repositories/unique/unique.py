@@ -1,0 +1,2 @@
+def items(values):
+    return list(values)

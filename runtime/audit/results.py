@@ -1,0 +1,38 @@
+"""Each test's own result, read from what a test runner printed."""
+
+import json
+import re
+from contextlib import suppress
+
+from runtime.tasks.task import Task
+
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
+PASSES = {"PASSED", "XFAIL", "PASS", "ok"}
+RUNNERS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"^(?P<result>PASSED|XFAIL|FAILED|ERROR) (?P<name>\S+::.+?)(?: - .*)?$",  # pytest -rA
+        r"^(?P<name>\S+::.+?) (?P<result>PASSED|XFAIL|FAILED|ERROR)\b",  # pytest -v
+        r"^(?P<name>\w+ \([\w.]+\)) \.\.\. (?P<result>ok|FAIL|ERROR)$",  # unittest -v
+        r"^ *--- (?P<result>PASS|FAIL): (?P<name>\S+)",  # go test -v
+        r"^test (?P<name>\S+) \.\.\. (?P<result>ok|FAILED)$",  # cargo test
+        r"^ *(?P<result>ok|not ok) \d+ (?:- )?(?P<name>[^#\n]*[^#\s])",  # TAP
+    )
+]
+
+
+def read_results(output: str) -> dict[str, bool]:
+    """By name, whether it passed. Empty if the runner does not list its tests."""
+    plain, results = COLOUR.sub("", output), dict[str, bool]()
+    for found in (found for runner in RUNNERS for found in runner.finditer(plain)):
+        results[found["name"]] = results.get(found["name"], True) and found["result"] in PASSES
+    return results
+
+
+def listed_tests(task: Task, column: str) -> list[str]:
+    """As SWE-bench has them: a list of names, or that as JSON."""
+    given = task.columns.get(column) or task.columns.get(column.lower())
+    if isinstance(given, str):
+        with suppress(ValueError):
+            given = json.loads(given)
+    return [str(name) for name in given] if isinstance(given, list) else []
