@@ -5,6 +5,7 @@ from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from runtime import artifacts, plugins
@@ -49,12 +50,11 @@ class Bench:
         model = self.spec.model
         if hub.is_folder(model):
             return Path(model.name)
-        if model.name != hub.TINY_MOE:
+        if model.name not in hub.BUILT_IN:
             return hub.download_model(model, partial(self.report, "Downloading the model"))
-        if not (folder := self.order.model_cache / hub.TINY_MOE_FOLDER).exists():
-            from runtime.models.tiny import make_tiny_moe
-
-            make_tiny_moe(folder)
+        name, maker = hub.BUILT_IN[model.name]
+        if not (folder := self.order.model_cache / name).exists():
+            resolve_name(maker)(folder)
         return folder
 
     @asynccontextmanager

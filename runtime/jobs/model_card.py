@@ -22,7 +22,7 @@ def model_card(spec: RunSpec, step: int, options: ExportOptions) -> str:
     base = spec.model.name if is_on_hub else PurePosixPath(spec.model.name).name
     metadata: dict[str, Any] = {"library_name": "peft" if is_adapter else "transformers"}
     metadata |= {"pipeline_tag": "text-generation", "tags": ["rollhouse", "reinforcement-learning"]}
-    metadata |= {"base_model": base} if is_on_hub and base != hub.TINY_MOE else {}
+    metadata |= {"base_model": base} if is_on_hub and base not in hub.BUILT_IN else {}
     at = f" at `{spec.model.revision[:12]}`" if spec.model.revision else ""
     parts = [
         f"---\n{dump_yaml(metadata)}---",

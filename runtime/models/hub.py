@@ -15,6 +15,11 @@ from runtime.spec.schema import ModelSpec
 
 TINY_MOE = "builtin:tiny-moe"
 TINY_MOE_FOLDER = "tiny-moe-1"
+# Models that are made on the spot: each one's folder in the cache, and what makes it.
+BUILT_IN = {
+    TINY_MOE: (TINY_MOE_FOLDER, "runtime.models.tiny:make_tiny_moe"),
+    "builtin:tiny-agent": ("tiny-agent-1", "runtime.models.tiny_agent:make_tiny_agent"),
+}
 # No pickles and no Python: loading either would run a stranger's code.
 WANTED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
 
@@ -26,8 +31,8 @@ def is_folder(model: ModelSpec) -> bool:
 def pin_model(model: ModelSpec) -> ModelSpec:
     """Checks that the model exists, fetching only its config, and records which commit it is."""
     if model.name.startswith("builtin:"):
-        if model.name != TINY_MOE:
-            raise InputError(f"There is no model named '{model.name}'. {suggest(model.name, [TINY_MOE])}")
+        if model.name not in BUILT_IN:
+            raise InputError(f"There is no model named '{model.name}'. {suggest(model.name, BUILT_IN)}")
         return model
     if is_folder(model):
         _check_config(Path(model.name) / "config.json", model.name)

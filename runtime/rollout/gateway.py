@@ -73,7 +73,7 @@ class Gateway:
             added = await _off_loop(self._tokenise, dialogue, messages)
             self._unanswered = self._unanswered or [Context(added)]
             prompt = dialogue.tokens + [token for segment in added for token in segment.tokens]
-            turn, routes, finish = await self._generate(prompt, sum(map(len, dialogue.context.routes)), max_tokens)
+            turn, routes, finish = await self._generate(prompt, dialogue.context.routes, max_tokens)
             reply = await _off_loop(self._read, turn, tools, finish, len(prompt))
         finally:
             dialogue.busy = False
@@ -99,7 +99,9 @@ class Gateway:
             return self._format.begin(messages, dialogue.tools)
         return self._format.extend(dialogue.tokens[-1], messages[len(dialogue.messages) :])
 
-    async def _generate(self, prompt: list[int], routed: int, limit: int | None) -> tuple[Segment, list[Any], Finish]:
+    async def _generate(
+        self, prompt: list[int], routed: list[Any], limit: int | None
+    ) -> tuple[Segment, list[Any], Finish]:
         limits = self._limits
         room = min(limits.max_new_tokens, limit or limits.max_new_tokens, limits.max_context - len(prompt))
         if room < 1:
@@ -115,7 +117,8 @@ class Gateway:
                 seed=derive_seed(self._seed, self._requests),
                 top_k=limits.top_k,
                 top_p=limits.top_p,
-                routes_from=routed + sum(map(len, routes)),
+                routes_from=sum(map(len, routed + routes)),
+                routes=(*routed, *routes),
             )
             try:
                 generation = await self._engine.generate(request)

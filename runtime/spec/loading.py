@@ -95,6 +95,8 @@ def apply_overrides(values: Any, overrides: Mapping[str, Any]) -> Any:
     values = deepcopy(values)
     if isinstance(values.get("model"), str):
         values["model"] = {"name": values["model"]}
+    if isinstance(values.get("optimizer"), str):
+        values["optimizer"] = {"recipe": values["optimizer"]}
     for path, value in overrides.items():
         *parents, last = path.split(".")
         block = values

@@ -9,7 +9,7 @@ from transformers.pytorch_utils import Conv1D
 
 from runtime.errors import InputError
 from runtime.models.experts import MasterWeights, expert_weights, load_for_computing
-from runtime.models.hub import TINY_MOE
+from runtime.models.hub import BUILT_IN
 from runtime.models.loading import Placement, load_model
 from runtime.models.routers import router_weights
 from runtime.spec import RunSpec
@@ -94,7 +94,7 @@ class LoraPolicy:
             raise InputError(f"lora.targets does not fit this model: {error}") from None
         # A downloaded adapter should name its base as the user did, not by a path in this machine's cache.
         config = self.model.peft_config["default"]
-        config.base_model_name_or_path = str(folder) if spec.model.name == TINY_MOE else spec.model.name
+        config.base_model_name_or_path = str(folder) if spec.model.name in BUILT_IN else spec.model.name
         config.revision = spec.model.revision
         self._layers = {
             f"{name}.weight": layer
