@@ -23,9 +23,6 @@ from runtime.trajectory import Group, Sample
 
 __all__ = ["Batch", "SampleMixer", "SourceRound"]
 
-# Estimates are made again each time that this share of the groups in flight has finished.
-REFRESH_SHARE = 1 / 8
-
 
 class SampleMixer:
     """For each batch: `begin`, then `dispatch` and `receive` until it `is_ready`, then `take`.
@@ -63,6 +60,11 @@ class SampleMixer:
     @property
     def is_ready(self) -> bool:
         return all(source.is_settled for source in self.sources.values())
+
+    @property
+    def groups_between_estimates(self) -> float:
+        """In a large run, one more finished group changes too little to estimate again."""
+        return max(self.in_flight / 16, self._spec.sampling.prompts_per_step / 64)
 
     @property
     def observe_seconds(self) -> float:
@@ -106,7 +108,7 @@ class SampleMixer:
         seen.ended, seen.accepted = self._clock(), self._file(source, group)
         seen.tokens = fmean(sequence.input_tokens + sequence.output_tokens for sequence in group.sequences)
         self._finished_since_refresh += 1
-        if self._finished_since_refresh >= REFRESH_SHARE * self.in_flight:
+        if self._finished_since_refresh >= self.groups_between_estimates:
             self._refresh()
 
     def observe(self, loads: Mapping[str, Load]) -> None:

@@ -14,7 +14,7 @@ from runtime.spec.sources import SourceSpec
 
 STEPS = 12
 # The bound on its work: some seconds of CPU.
-MOST_GROUPS = 15_000
+MOST_GROUPS = 20_000
 # A larger group counts as several of this size.
 GROUP_SIZE = 64
 MOST_STEPS = 500
@@ -58,7 +58,7 @@ class Plan(BaseModel):
 
 
 def plan(spec: RunSpec, steps: int = STEPS, most_groups: int = MOST_GROUPS) -> Plan:
-    """Simulates up to `steps` steps, with a restart two thirds of the way, and stops early after `most_groups`."""
+    """Simulates up to `steps` steps, with a restart two thirds of the way, and stops at the work of `most_groups`."""
     speed = spec.sampling.mixer.training_speed or TRAINING_SPEED
     most_groups = most_groups * GROUP_SIZE // max(spec.sampling.group_size, GROUP_SIZE)
     simulation = Simulation(spec, {s.name: workload_of(spec, s) for s in spec.sources}, speed, most_groups)
@@ -69,7 +69,7 @@ def plan(spec: RunSpec, steps: int = STEPS, most_groups: int = MOST_GROUPS) -> P
                 simulation.restart()
             done.append(simulation.step())
     if not done:
-        raise InputError(f"One step takes over {most_groups:,} groups, too many to simulate. Plan a smaller batch.")
+        raise InputError("One step has more rollouts than a plan allows: too many to simulate. Plan a smaller batch.")
     return _summarise(spec, simulation, done)
 
 

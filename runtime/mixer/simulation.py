@@ -20,8 +20,6 @@ from runtime.trajectory import Group, Reward, Sample, SequenceSummary, StopReaso
 TASKS = [Task(str(number), []) for number in range(1000)]
 # The share of its final length that a rollout starts with. It grows evenly from there.
 PROMPT_SHARE = 0.1
-# The hosts are looked at each time that this share of the groups in flight has finished.
-LOOK_SHARE = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Step:
 
 
 class OutOfWork(Exception):
-    """The simulation has made as many rollouts as it was allowed."""
+    """The simulation has done as much work as it was allowed."""
 
 
 class Simulation:
@@ -141,17 +139,20 @@ class Simulation:
             ending, name, index = heappop(self._endings)
             if index in self._in_flight[name]:
                 self.now, unseen = ending, unseen + 1
-                if unseen >= LOOK_SHARE * self.mixer.in_flight:
+                if unseen >= self.mixer.groups_between_estimates:
                     unseen = 0
                     yield self._look()
                 self.mixer.receive(self.finish(self._in_flight[name].pop(index)))
         self.now = until or self.now
         yield self._look()
 
-    def _roll_out(self, sample: Sample) -> None:
-        self._groups_left -= 1
+    def _spend(self, groups: int) -> None:
+        self._groups_left -= groups
         if self._groups_left < 0:
             raise OutOfWork
+
+    def _roll_out(self, sample: Sample) -> None:
+        self._spend(1)
         workload, random = self._workloads[sample.source], self._random
         # Half of the variance is the task's, and half the rollout's own.
         deviations = (random.normal() + random.normal(size=sample.group_size)) / sqrt(2)
@@ -162,6 +163,7 @@ class Simulation:
 
     def _look(self) -> Look:
         """At the middle of the time since the last, since a group's own end is a moment of unusually low load."""
+        self._spend(len(self._workloads))  # A look at one source is about as much work as a group.
         seconds, self._looked = self.now - self._looked, self.now
         loads = {name: self._load(name, self.now - seconds / 2) for name, some in self._in_flight.items() if some}
         self.mixer.observe(loads)

@@ -31,7 +31,7 @@ def test_staleness_buys_time_on_a_long_tail_and_separate_devices_buy_more():
 
 
 def test_its_work_is_bounded():
-    assert 1 < plan(smoke_spec(), steps=50, most_groups=60).steps < 12
+    assert 1 < plan(smoke_spec(), steps=50, most_groups=120).steps < 12
     for overrides in ({"sampling.prompts_per_step": 10**9}, {"sampling.group_size": 10**9}):
         with pytest.raises(InputError, match="too many to simulate"):
             plan(smoke_spec(overrides))
