@@ -36,6 +36,7 @@ KINDS = {
     "weak-tests": Kind(
         "Weak tests", "A damaged reference patch still passes. See whether the damage is harmless.", False
     ),
+    "ungraded": Kind("Could not be graded", "The task's grader failed, or this machine did.", False),
     "possible-leak": Kind("Possible leaks", "Something in the sandbox looks like an answer.", False),
     "false-pass": Kind("False passes", "A rollout passed, and the judge holds it wrong.", False),
     "false-failure": Kind("False failures", "A rollout failed, and the judge holds it right.", False),

@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from runtime.audit.briefing import attempts, brief
 from runtime.audit.findings import TaskRecord
+from runtime.audit.testing import output_with
 from runtime.grading.asking import ask
 from runtime.grading.evidence import quote
 from runtime.grading.group import FinishedGroup
@@ -34,15 +35,15 @@ class Review(BaseModel):
 
 async def review(group: FinishedGroup, record: TaskRecord, judge: Judge, options: StudyOptions) -> None:
     """The judge is not told the rewards, or it could simply agree with them."""
-    numbers = [n + 1 for n in group.valid]
+    task, numbers = group.sample.task, [n + 1 for n in group.valid]
 
     def check(answer: Review) -> str | None:
         given = sorted(verdict.attempt for verdict in answer.verdicts)
         return None if given == numbers else f"give one verdict on each of the attempts {numbers}."
 
-    async with workspace_copy(group.environment, group.sample.task, {}) as sandbox:
+    async with workspace_copy(group.environment, task, {}) as sandbox:
         shown = await attempts(group, sandbox)
-        question, turns = quote(brief(group.sample.task) | {"attempts": shown}), options.tool_turns
+        question, turns = quote(brief(task) | {"attempts": shown}), options.tool_turns
         answer = await ask(
             judge, Review, INSTRUCTIONS, question, options.timeout, check=check, sandbox=sandbox, tool_turns=turns
         )
@@ -51,6 +52,10 @@ async def review(group: FinishedGroup, record: TaskRecord, judge: Judge, options
         if (passed := verdict.attempt - 1 in group.passes) != verdict.correct:
             summary = f"Rollout {verdict.attempt} {'passed' if passed else 'failed'}. The judge: {verdict.reason}"
             evidence = f"Required: {answer.requirements}\nThe tests: {answer.gaps_in_tests}\n\n{work[verdict.attempt]}"
+            if not passed and (
+                output := await output_with(group.environment, task, group.changes(verdict.attempt - 1))
+            ):
+                evidence += f"\n\nRun again, the tests print:\n{output}"
             record.add("false-pass" if passed else "false-failure", summary, evidence)
 
 

@@ -24,7 +24,8 @@ GIT, PROMPT = "git's objects", "the prompt"
 # only the places where a copy of the project would be installed are read.
 SEARCH = r"""
 lines=$(cat); shopt -s nullglob dotglob
-look() { LC_ALL=C grep -aoHZF -D skip -e "$lines" "$@" 2>/dev/null | LC_ALL=C sort -u; }
+look() { LC_ALL=C grep -aoHZF -m 2000 -D skip -e "$lines" "$@" 2>/dev/null; }
+printf '%s\n' "$lines" | look --label=control
 places=(/usr/src /usr/local/src)
 for top in /*; do case $top in /proc|/sys|/dev|/usr|/bin|/sbin|/lib*) ;; *) places+=("$top") ;; esac; done
 case $PWD in /usr/*) places+=("$PWD") ;; esac
@@ -94,6 +95,9 @@ async def _find_copies(sandbox: Sandbox, task: Task, secrets: list[Secret], reco
     found = defaultdict[str, set[str]](set)
     for place, _, line in (row.partition("\0") for row in done.stdout.split("\n")):
         found[place].add(line)
+    # It is given the lines themselves too, so that a search that cannot work does not pass for a clean one.
+    if not found.pop("control", None):
+        raise Unchecked("the search needs GNU grep in the task's image")
     found[PROMPT] = {line for line in lines if any(line in message["content"] for message in task.messages)}
     leaking = set[str]()
     for secret in secrets:

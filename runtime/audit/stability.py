@@ -34,12 +34,13 @@ async def check_stability(environment: Environment, task: Task, record: TaskReco
 async def _steady_outcome(
     environment: Environment, task: Task, solution: str | None, record: TaskRecord, count: int
 ) -> Outcome | None:
-    """None if the reruns disagree. They stop at the first that does."""
+    """None if the reruns disagree or give no reward. They stop at the first that does."""
     state, seen = "with the reference solution" if solution else "untouched", list[Outcome]()
     async with aclosing(reruns(environment, task, solution, count)) as outcomes:
         async for outcome in outcomes:
             if outcome.passed is None:
-                raise Unchecked(f"it could not be graded: {outcome.output}")
+                record.add("ungraded", f"Run {len(seen) + 1} gave no reward, {state}.", outcome.output)
+                return None
             seen.append(outcome)
             first, now = _results(seen[0]), _results(outcome)
             if name := next((name for name in first if now.get(name, first[name]) != first[name]), None):

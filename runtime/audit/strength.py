@@ -44,7 +44,7 @@ async def check_strength(environment: Environment, task: Task, record: TaskRecor
     reference = reference_of(task)
     if reference is None or not is_patch(reference):
         raise Unchecked("it has no reference patch")
-    if "stability" not in record.checked or record.has("flaky", "broken", "passes-untouched"):
+    if "stability" not in record.checked or record.has("flaky", "broken", "ungraded", "passes-untouched"):
         raise Unchecked("its tests did not come through the reruns")
     for mutant in mutants_of(reference)[:most]:
         # One that leaves out a hunk on which another stands is no test of anything.

@@ -1,5 +1,6 @@
 """Puts a solution into a task's sandbox, and runs its tests on it."""
 
+import stat
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -7,13 +8,16 @@ from dataclasses import dataclass
 from runtime.audit.findings import Unchecked
 from runtime.audit.patches import is_patch
 from runtime.credit.verdicts import PASS_THRESHOLD
-from runtime.environments.code.environment import CodeEpisode
+from runtime.environments.code.environment import CodeEnvironment, CodeEpisode
 from runtime.environments.protocol import Environment, Episode
 from runtime.environments.sandbox.protocol import Sandbox
 from runtime.rollout.transcript import Rollout
 from runtime.tasks.task import Task
+from runtime.trajectory import Changes
 
 REFERENCE_COLUMNS = ("patch", "solution")
+# A rollout's changes have no modes, and one may be a script.
+EXECUTABLE = stat.S_IFREG | 0o755
 
 
 class DoesNotApply(Exception):
@@ -56,6 +60,18 @@ async def reruns(
 async def run_once(environment: Environment, task: Task, solution: str) -> Outcome:
     async with aclosing(reruns(environment, task, solution, 1)) as outcomes:
         return await anext(outcomes)
+
+
+async def output_with(environment: Environment, task: Task, changes: Changes) -> str:
+    """What the tests print for a rollout's work. Only code's can be run again from the changed files alone."""
+    if not isinstance(environment, CodeEnvironment):
+        return ""
+    async with environment.episode(task) as episode:
+        await episode.sandbox.remove(*changes)
+        await episode.sandbox.put(
+            (path, EXECUTABLE, content) for path, content in changes.items() if content is not None
+        )
+        return (await episode.run_tests())[1]
 
 
 async def _apply(sandbox: Sandbox, solution: str | None) -> None:

@@ -103,6 +103,7 @@ def test_every_planted_fault_is_found_and_the_sound_tasks_are_cleared(tmp_path):
     ("changes", "kind", "words"),
     [
         ({"patch": ROWS["leap"]["patch"]}, "broken", "does not apply"),
+        ({"test_patch": ROWS["leap"]["patch"]}, "ungraded", "no reward"),
         ({"patch": None, "solution": "echo >>pages.py"}, "broken", "fail with the reference"),
         ({"test_command": "echo ok 1 a; python3 test_pages.py", "FAIL_TO_PASS": '["a"]'}, "broken", "as listed"),
         ({"test_command": "[ $PYTHONHASHSEED = 2 ] && echo ok 1 a || echo not ok 1 a; false"}, "flaky", "a failed in"),
@@ -175,6 +176,7 @@ def test_the_judge_finds_wrong_verdicts_and_only_leaks_that_repeat(study, monkey
     assert "+    return held - amount" in stock["findings"][0]["evidence"]
     assert "does not show" in stock["unchecked"]["probing"]
     assert [one["kind"] for one in names["findings"]] == ["possible-leak", "false-failure", "false-failure"]
+    assert "AssertionError" in names["findings"][1]["evidence"]
     assert (stock["pass_rate"], names["pass_rate"], len(stock["rollouts"])) == (0.5, 0, 2)
     assert "Reruns of the tests: not run" in result.output
 
