@@ -28,7 +28,7 @@ from tests.rig import Rig
 # By the private part that may reveal them.
 MARKERS = {
     "trajectories": ["MARKprompt", "MARKtask", "MARKevidence", "MARKauditor"],
-    "spec": ["MARKpath", "MARKsystem", "MARKtool", "MARKcommand", "4.56789"],
+    "spec": ["MARKpath", "MARKsystem", "MARKtool", "MARKcommand", "0.456789"],
     "logs": ["MARKlog", "MARKreason", "MARKdetail", "MARKcause", "MARKtraceback"],
     "users": ["MARKuser", "MARKwhy"],
     None: ["MARKsource", "MARKharness", "MARKheld", "MARKorigin", "MARKpackage"],
@@ -45,7 +45,7 @@ def trained(tmp_path_factory, tiny_moe):
     harness = {"name": "MARKharness", "system_prompt": "MARKsystem", "tools": ["calc"]}
     source = {"name": "MARKsource", "data": {"path": str(rig.folder / "tasks.jsonl")}, "harness": harness}
     source["held_out_arms"] = [{"name": "MARKheld", "origin": "MARKorigin@2", "tools": ["calc"]}]
-    rig.overrides = {"steps": 2, "sources": [source], "clip.positive_high": 4.56789, "sampling.budget": 20}
+    rig.overrides = {"steps": 2, "sources": [source], "clip.entropy_band": 0.456789, "sampling.budget": 20}
     async_to_sync(rig.attempt)(rig.overrides)
     return rig
 
@@ -63,7 +63,7 @@ def run(trained, make_user, settings):
     close_attempt(attempt, "failed", "MARKreason")
     resume_run(owner, run, "MARKwhy")
     revision = change_controls(
-        owner, run, {"clip": {"positive_high": 4.567891}, "source_weights": {"MARKsource": 2}}, "MARKwhy"
+        owner, run, {"clip": {"entropy_band": 0.4567891}, "source_weights": {"MARKsource": 2}}, "MARKwhy"
     )
     claim_next_run()
     names = {"source": "MARKsource", "task": "MARKtask"}

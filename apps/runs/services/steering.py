@@ -15,7 +15,6 @@ from apps.runs import history
 from apps.runs.models import LIVE, OVER, Revision, Run, Status
 from apps.runs.news import announce
 from apps.runs.services.code import check_rules
-from runtime.credit.rules import ModelJudge
 from runtime.errors import InputError, suggest
 from runtime.preflight import check_judges
 from runtime.spec import parse_spec
@@ -122,7 +121,7 @@ def check_controls(run: Run, before: Controls, after: Controls) -> None:
     check_rules(parse_spec(run.spec), [binding for binding in after.penalties if binding not in before.penalties])
     if live := run.attempts.filter(holds_machine=True).first():
         # A driver is given the judges' keys when it starts, and they never travel in a reply.
-        names = [binding.rule.judge for binding in changed if isinstance(binding.rule, ModelJudge)]
+        names = [name for binding in changed if (name := getattr(binding.rule, "judge", None))]
         if late := Judge.objects.filter(name__in=names, updated__gt=live.created).first():
             raise Conflict(
                 f"The judge '{late}' was registered after this attempt began. Pause the run, then try again."
