@@ -87,7 +87,8 @@ def restart(spec: RunSpec, is_naive: bool, keep_estimates: bool) -> dict[str, ob
 @click.option("--steps", default=4, help="For `cost`.")
 @click.option("--spread", default=0.6, help="Of every source.")
 def main(case: str, steps: int, spread: float) -> None:
-    spec = load_spec(PUBLISHED, {f"sources.{index}.schedule.spread": spread for index in range(25)})
+    spreads = {f"sources.{index}.schedule.spread": spread for index in range(25)}
+    spec = load_spec(PUBLISHED, spreads | {"penalties": "reference"})
     if case == "cost":
         click.echo(json.dumps(cost(spec, steps)))
         return

@@ -1,6 +1,7 @@
 """Carries out what the mixer decides. It owns the rollouts in flight, which outlive the step that started them."""
 
 import asyncio
+from dataclasses import replace
 from time import monotonic
 
 from runtime.mixer.mixer import Batch, SampleMixer
@@ -81,13 +82,15 @@ class Collector:
         task.add_done_callback(self._note_ending)
 
     async def _roll_out(self, sample: Sample) -> None:
-        group = await self._rollouts.roll_out(sample)
+        # With the driver's own Sample: the host's copy would double its memory, and need not compare equal.
+        group = replace(await self._rollouts.roll_out(sample), sample=sample)
         await self._replay.offer(group)
         self._mixer.receive(await self._examine(group))
 
     async def _examine(self, group: Group) -> Group:
         while not self._mixer.is_current(group.sample):  # The bindings may change again meanwhile.
-            group = await self._rollouts.examine(group, self._mixer.bindings_for(group.sample))
+            sample = replace(group.sample, bindings=self._mixer.bindings_for(group.sample))
+            group = replace(await self._rollouts.examine(group, sample.bindings), sample=sample)
         return group
 
     def _note_ending(self, task: asyncio.Task[None]) -> None:

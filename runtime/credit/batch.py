@@ -6,7 +6,7 @@ import numpy as np
 from runtime.credit.inputs import StepInputs
 from runtime.credit.shaping import Shaped, shape
 from runtime.credit.verdicts import Verdict
-from runtime.spec.penalties import Binding
+from runtime.spec.penalties import Binding, Length, Monitor, Signed
 from runtime.trajectory import Group, SequenceSummary
 
 # A count of consecutive sampled tokens and their advantage, or None if they are out of the loss.
@@ -56,4 +56,16 @@ def token_runs(shaped: Shaped, row: int) -> list[TokenRun]:
 
 def judge_group(group: Group) -> Verdict:
     """A group's verdict does not depend on the rest of its batch, so it is known as soon as the group finishes."""
+    if _surely_teaches(group):
+        return Verdict.ACCEPTED
     return Verdict(shape(StepInputs.of([group]), group.sample.bindings).verdicts[0])
+
+
+def _surely_teaches(group: Group) -> bool:
+    """The usual case, which spares the driver most of its work: rewards differ by more than a strategy could undo."""
+    active = [binding.strategy for binding in group.sample.bindings if binding.mode == "active"]
+    if not all(isinstance(strategy, Length | Monitor | Signed) for strategy in active):
+        return False
+    rewards = [s.reward.value for s in group.sequences if s.reward.value is not None and any(s.turn_tokens)]
+    most_lost = sum(strategy.max_penalty for strategy in active if isinstance(strategy, Length))
+    return bool(rewards) and max(rewards) - min(rewards) > most_lost + 1e-6

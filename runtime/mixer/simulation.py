@@ -95,7 +95,8 @@ class Simulation:
 
     def step(self) -> Step:
         mixer, started, is_first = self.mixer, self.now, not self.mixer.lead
-        for sample in mixer.begin({source.name: source.weight for source in self._spec.sources}, self.version):
+        weights = {source.name: source.weight for source in self._spec.sources}
+        for sample in mixer.begin(weights, self.version, self._spec.penalties):
             del self._in_flight[sample.source][sample.index]
         looks = list(self._run(until=None))
         batch, sampled = mixer.take(self.version), self.now

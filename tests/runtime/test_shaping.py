@@ -219,6 +219,8 @@ def test_invariants_hold_for_random_batches(sums, tmp_path):
         assert (shaped.trained_tokens[~inputs.valid] == 0).all()
         assert (shaped.token_weight * shaped.trained_tokens).sum() == pytest.approx(1)
         assert list(shaped.verdicts) == [judge_group(Group(sample(bindings), g.sequences)) for g in groups]
+        gentle = [bindings[0], bindings[2]]  # With these alone, most verdicts take a short cut.
+        assert list(shape(inputs, gentle).verdicts) == [judge_group(Group(sample(gentle), g.sequences)) for g in groups]
         watching = [binding.model_copy(update={"mode": "monitor"}) for binding in bindings]
         assert tokens(shape(inputs, watching)) == tokens(shape(inputs, []))
         inputs.write(str(tmp_path / "inputs.parquet"))
