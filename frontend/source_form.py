@@ -44,7 +44,7 @@ def render(index: int, values: Mapping[str, Any], offer: Offer, is_alone: bool, 
         ui.fields(*basics, *pickers),
         html.Div(harness, className="own-harness"),
         *(
-            forms.fold(inner, f"{prefix}{key}.", values.get(key, {}), code=offer.code)
+            forms.fold(inner, f"{prefix}{key}.", values.get(key, {}), is_alone and key in values, code=offer.code)
             for key, inner in sections_of(SourceSpec).items()
             if key not in ("data", "harness")
         ),
