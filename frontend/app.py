@@ -27,11 +27,13 @@ from frontend.pages import (
     jobs,
     new_run,
     penalties,
+    rubrics,
     rules,
     run,
     run_settings,
     runs,
     share,
+    study_form,
     trajectories,
 )
 from runtime.errors import InputError
@@ -62,6 +64,9 @@ ROUTES: dict[str, Callable[..., Component]] = {
     r"/datasets": datasets.layout,
     r"/datasets/import/(\d{1,18})": dataset_import.layout,
     r"/datasets/(\d{1,18})": dataset.layout,
+    r"/datasets/(\d{1,18})/audit": study_form.audit_layout,
+    r"/datasets/(\d{1,18})/rubrics": rubrics.layout,
+    r"/datasets/(\d{1,18})/rubrics/new": study_form.rubrics_layout,
 }
 INDEX = """<!DOCTYPE html>
 <html lang="en">

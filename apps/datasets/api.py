@@ -1,6 +1,8 @@
 import json
+from itertools import islice
 from typing import Any
 
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, status, viewsets
 from rest_framework.decorators import action
@@ -9,9 +11,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.authentication import caller
-from apps.datasets import services
+from apps.datasets import editing, services
 from apps.datasets.models import Dataset, Upload
 from apps.rest import checked
+from runtime.grading.rubrics import COLUMN
 from runtime.spec.sources import DEFAULT_HELD_OUT, Columns
 from runtime.tasks.task import Task
 
@@ -45,7 +48,7 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
 
     class Meta:
         model = Dataset
-        fields = "__all__"
+        exclude = ["edits"]
 
 
 class UploadSerializer(serializers.ModelSerializer[Upload]):
@@ -72,6 +75,15 @@ class TaskListSerializer(serializers.Serializer[Any]):
 class TaskQuerySerializer(serializers.Serializer[Any]):
     split = serializers.ChoiceField(["train", "held_out"], default="train")
     limit = serializers.IntegerField(min_value=1, max_value=1000, default=20)
+
+
+class RubricQuerySerializer(serializers.Serializer[Any]):
+    offset = serializers.IntegerField(min_value=0, max_value=2**31, default=0)
+    limit = serializers.IntegerField(min_value=1, max_value=1000, default=100)
+
+
+class RubricEditsSerializer(serializers.Serializer[Any]):
+    rubrics = serializers.DictField(help_text="By task, its `solution` and `behaviour` criteria, or null for none.")
 
 
 def _task_list(tasks: list[Task]) -> Response:
@@ -103,6 +115,23 @@ class DatasetViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet[Dat
     def tasks(self, request: Request, pk: int) -> Response:
         """The first tasks of a split."""
         return _task_list(services.first_tasks(self.get_object(), **checked(TaskQuerySerializer, request.query_params)))
+
+    @extend_schema(parameters=[RubricQuerySerializer], responses=OpenApiTypes.OBJECT)
+    @action(detail=True)
+    def rubrics(self, request: Request, pk: int) -> Response:
+        """The tasks that have rubrics, each as `id` and `rubrics`."""
+        query = checked(RubricQuerySerializer, request.query_params)
+        limit, end = query["limit"], query["offset"] + query["limit"]
+        tasks = list(islice(editing.with_rubrics(self.get_object()), query["offset"], end + 1))
+        later = request.build_absolute_uri(f"?offset={end}&limit={limit}") if tasks[limit:] else None
+        return Response({"results": [{"id": t.id, COLUMN: t.columns[COLUMN]} for t in tasks[:limit]], "next": later})
+
+    @extend_schema(request=RubricEditsSerializer, responses={201: DatasetSerializer})
+    @rubrics.mapping.patch
+    def edit_rubrics(self, request: Request, pk: int) -> Response:
+        """Starts the next version, with these tasks' rubrics replaced. Read it until it is `ready`."""
+        made = editing.edit_rubrics(caller(request), self.get_object(), **checked(RubricEditsSerializer, request.data))
+        return Response(DatasetSerializer(made).data, status.HTTP_201_CREATED)
 
 
 class UploadViewSet(viewsets.GenericViewSet[Upload]):

@@ -45,6 +45,12 @@ class Dataset(models.Model):
     held_out = models.FloatField()
     train_tasks = models.PositiveIntegerField(default=0)
     held_out_tasks = models.PositiveIntegerField(default=0)
+    parent = models.ForeignKey(
+        "self", models.PROTECT, null=True, related_name="children", help_text="The version that it is an edit of."
+    )
+    note = models.TextField(blank=True, help_text="What that edit was.")
+    # Until they are made. JSON as text, since jsonb refuses some characters that a task may hold.
+    edits = models.TextField(blank=True)
     created = models.DateTimeField(auto_now_add=True)
 
     class Meta:

@@ -13,6 +13,7 @@ from django.utils import timezone
 from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
 from apps.background import enqueue, exclusively, take_turn
+from apps.datasets.editing import write_edited
 from apps.datasets.models import Dataset, Upload
 from apps.errors import Conflict
 from apps.names import clean_name
@@ -68,15 +69,13 @@ def import_dataset(dataset_id: int) -> None:
         if not held or dataset is None:
             return
         try:
-            _write_tasks(dataset)
+            (_edit if dataset.parent_id else _import)(dataset)
         except InputError as error:
             _fail(dataset, str(error))
         except Exception as error:
             # Left as importing, it would be tried again for ever.
             logger.exception("Importing dataset %d failed.", dataset_id)
             _fail(dataset, f"The import failed on the server: {type(error).__name__}: {error}")
-        else:
-            _publish(dataset)
 
 
 def first_tasks(dataset: Dataset, split: str, limit: int) -> list[Task]:
@@ -140,7 +139,7 @@ def _read_columns(upload: Upload) -> None:
     upload.save()
 
 
-def _write_tasks(dataset: Dataset) -> None:
+def _import(dataset: Dataset) -> None:
     upload = dataset.upload
     if not upload.columns:
         _read_columns(upload)
@@ -148,6 +147,15 @@ def _write_tasks(dataset: Dataset) -> None:
     dataset.columns = columns.model_dump()
     read = partial(read_tasks, upload.url, upload.file_name, columns)
     dataset.train_tasks, dataset.held_out_tasks = write_dataset(dataset.url, read, dataset.held_out)
+    _publish(dataset)
+
+
+@transaction.atomic
+def _edit(dataset: Dataset) -> None:
+    # One at a time, so that each builds on the last.
+    take_turn(f"versions of {dataset.name}")
+    write_edited(dataset)
+    _publish(dataset)
 
 
 @transaction.atomic

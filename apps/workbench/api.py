@@ -11,12 +11,14 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from apps.accounts.authentication import caller
+from apps.datasets.api import DatasetSerializer
+from apps.datasets.models import Dataset
 from apps.rest import checked
 from apps.runs.downloads import folder_archive, folder_name
 from apps.runs.models import Job, Run
 from apps.runs.serializers import JobSerializer, OverridesField, SpecField
 from apps.runs.services.code import list_projects
-from apps.workbench import services
+from apps.workbench import services, studies
 from apps.workbench.planning import plan_run
 from runtime.mixer.plan import Plan
 
@@ -51,6 +53,20 @@ class ComparisonSerializer(EvaluationSerializer):
 
 class ExportSerializer(StepSerializer):
     merge = serializers.BooleanField(default=False, help_text="Merges a LoRA adapter into the base model.")
+
+
+class StudySerializer(serializers.Serializer[Any]):
+    dataset = serializers.PrimaryKeyRelatedField(queryset=Dataset.objects.all())
+    environment = serializers.DictField(default=dict, help_text="As a source's.")
+    model = serializers.CharField(default=None, allow_null=True, help_text="With none, an audit makes no rollouts.")
+    harness = serializers.JSONField(default=None, allow_null=True, help_text="As a source's: a name, or its settings.")
+    overrides = OverridesField()
+    options = serializers.DictField(default=dict, help_text="See docs/dataset-audit.md.")
+
+
+class ExclusionSerializer(serializers.Serializer[Any]):
+    tasks = serializers.ListField(child=serializers.CharField(trim_whitespace=False), default=list)
+    kinds = serializers.ListField(child=serializers.CharField(), default=list, help_text="Of findings, such as `leak`.")
 
 
 class SeedSerializer(serializers.Serializer[Any]):
@@ -132,6 +148,26 @@ class JobResultsViewSet(viewsets.GenericViewSet[Job]):
     queryset = Job.objects.all()
     lookup_value_converter = "int"
 
+    @extend_schema(request=StudySerializer, responses=STARTED)
+    @action(detail=False, methods=["post"])
+    def audits(self, request: Request) -> Response:
+        """Audits a dataset for leaked answers, flaky or weak tests, and wrong verdicts."""
+        return _started(studies.start_study(caller(request), "audit", **checked(StudySerializer, request.data)))
+
+    @extend_schema(request=StudySerializer, responses=STARTED)
+    @action(detail=False, methods=["post"])
+    def rubrics(self, request: Request) -> Response:
+        """Has a judge write rubrics for a dataset's easy tasks. The result's `dataset` is the version with them."""
+        return _started(studies.start_study(caller(request), "rubrics", **checked(StudySerializer, request.data)))
+
+    @extend_schema(request=ExclusionSerializer, responses={201: DatasetSerializer})
+    @action(detail=True, methods=["post"])
+    def exclusions(self, request: Request, pk: int) -> Response:
+        """Starts a version of an audit's dataset without these tasks, nor any with a finding of these kinds."""
+        chosen = checked(ExclusionSerializer, request.data)
+        made = studies.exclude_findings(caller(request), self.get_object(), **chosen)
+        return Response(DatasetSerializer(made).data, status.HTTP_201_CREATED)
+
     @action(detail=True)
     def result(self, request: Request, pk: int) -> Response:
         """Empty until the job has finished."""
@@ -147,11 +183,11 @@ class JobResultsViewSet(viewsets.GenericViewSet[Job]):
     @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY})
     @action(detail=True)
     def download(self, request: Request, pk: int) -> HttpResponseBase:
-        """An export's folder, an evaluation's transcripts, or all of a regrading's disagreements."""
+        """An export's folder, an evaluation's transcripts, a regrading's disagreements, or an audit's records."""
         job = self.get_object()
-        if job.status != Job.Status.FINISHED or job.run is None or job.kind not in ("export", "evaluation", "regrade"):
+        if job.status != Job.Status.FINISHED or job.kind not in ("export", "evaluation", "regrade", "audit"):
             raise Http404("This job has nothing to download.")
-        if job.kind == "export":
+        if job.run and job.kind == "export":
             return folder_archive(f"{job.folder.url}/model", folder_name(job.run, job.input["step"]))
         return folder_archive(job.folder.url, f"{job.kind}-{job.pk}", ending=".jsonl")
 

@@ -10,6 +10,7 @@ from django.utils import timezone
 from apps.metrics.services.recording import record_late_metrics
 from apps.runs.models import Job, Run
 from apps.runs.news import announce
+from apps.workbench.studies import keep_rubrics
 from runtime import artifacts
 from runtime.jobs.scores import benchmark_metrics
 from runtime.telemetry.events import storable
@@ -45,10 +46,8 @@ def close_job(job: Job, if_silent: str) -> None:
     running = Job.objects.filter(pk=job.pk, status=Job.Status.RUNNING)
     if "error" in outcome:
         running.update(status=Job.Status.FAILED, error=storable(outcome["error"]))
-    elif running.update(status=Job.Status.FINISHED, result=_storable(outcome["result"])) and job.kind == "evaluation":
-        run = Run.objects.select_for_update(of=["self"]).get(jobs=job)
-        # If the run has since gone back past that step, the score is of weights that are no longer on its curve.
-        record_late_metrics(run, job.input["step"], benchmark_metrics(outcome["result"]), as_of=job.created)
+    elif running.update(status=Job.Status.FINISHED, result=_storable(outcome["result"])):
+        _take_in(job, outcome["result"])
     Job.objects.filter(pk=job.pk).update(holds_machine=False)
     artifacts.remove(job.weights_url)
     if job.run_id:
@@ -60,6 +59,15 @@ def tidy_jobs() -> None:
     for job in ended.filter(kind__in=SHORT_LIVED, created__lt=timezone.now() - SHORT_LIFE):
         artifacts.remove(job.folder.url)
         job.delete()
+
+
+def _take_in(job: Job, result: dict[str, Any]) -> None:
+    if job.kind == "evaluation":
+        run = Run.objects.select_for_update(of=["self"]).get(jobs=job)
+        # If the run has since gone back past that step, the score is of weights that are no longer on its curve.
+        record_late_metrics(run, job.input["step"], benchmark_metrics(result), as_of=job.created)
+    elif job.kind == "rubrics" and result["written"]:
+        Job.objects.filter(pk=job.pk).update(result=_storable(result) | {"dataset": keep_rubrics(job).pk})
 
 
 def _storable(value: Any) -> Any:

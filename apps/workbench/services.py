@@ -32,7 +32,7 @@ from runtime.spec.base import validate
 
 def start_trial(actor: User, spec: Any, options: Mapping[str, Any]) -> Job:
     require(actor, Role.OPERATOR)
-    return _queue(actor, None, 0, resolve_spec(spec), validate(order.TrialOptions, options))
+    return queue_job(actor, None, 0, resolve_spec(spec), validate(order.TrialOptions, options))
 
 
 def start_evaluation(
@@ -54,7 +54,7 @@ def start_evaluation(
     chosen = named(validate(order.EvaluationOptions, options or {}), resolved.spec)
     if chosen.name in [own.name for own in today.sources]:
         raise InputError(f"'{chosen.name}' is the curve of the run's own evaluations. Choose another name.")
-    return _queue(actor, run, step, resolved, chosen)
+    return queue_job(actor, run, step, resolved, chosen)
 
 
 @transaction.atomic
@@ -66,7 +66,7 @@ def start_comparison(actor: User, run: Run, step: int, other: Run, other_step: i
     same = first.order
     spec = same.spec.model_copy(update={"model": theirs.model, "lora": theirs.lora})
     assert isinstance(same.options, order.EvaluationOptions)
-    second = _queue(actor, other, other_step, Resolved(spec, {}), same.options, same.dataset_urls)
+    second = queue_job(actor, other, other_step, Resolved(spec, {}), same.options, same.dataset_urls)
     second.input["against"] = first.pk
     second.save(update_fields=["input"])
     return first, second
@@ -97,7 +97,7 @@ def start_regrade(actor: User, run: Run, source: str | None = None, overrides: M
     stored = [order.StoredRollout(**dict(zip(order.StoredRollout.model_fields, row, strict=True))) for row in rows]
     if not stored:
         raise Conflict(f"{run} has kept no rollout of '{chosen.name}' yet.")
-    return _queue(actor, run, 0, resolved, order.RegradeOptions(steps_url=run.steps_url, rollouts=stored))
+    return queue_job(actor, run, 0, resolved, order.RegradeOptions(steps_url=run.steps_url, rollouts=stored))
 
 
 def start_export(actor: User, run: Run, step: int, merge: bool = False) -> Job:
@@ -111,7 +111,7 @@ def start_export(actor: User, run: Run, step: int, merge: bool = False) -> Job:
         if before and history.differences(before, after) and (after.applied_step or step + 1) <= step
     ]
     options = order.ExportOptions(merge=merge, name=run.name, scores=scores_at(by_step), changes=changes)
-    return _queue(actor, run, step, Resolved(parse_spec(spec_at(run, step)), {}), options)
+    return queue_job(actor, run, step, Resolved(parse_spec(spec_at(run, step)), {}), options)
 
 
 def open_playground(actor: User, run: Run, step: int) -> Job:
@@ -120,7 +120,7 @@ def open_playground(actor: User, run: Run, step: int) -> Job:
     if job := run.jobs.filter(kind="playground", input__step=step, status__in=Job.UNDER_WAY).first():
         return job
     urls = {use.source: use.dataset.url for use in run.dataset_uses.all()}
-    return _queue(actor, run, step, Resolved(_spec_now(run), {}), order.PlaygroundOptions(), urls)
+    return queue_job(actor, run, step, Resolved(_spec_now(run), {}), order.PlaygroundOptions(), urls)
 
 
 def ask(actor: User, job: Job, question: Mapping[str, Any]) -> str:
@@ -151,18 +151,20 @@ def _spec_now(run: Run) -> RunSpec:
 
 
 @transaction.atomic
-def _queue(
+def queue_job(
     actor: User,
     run: Run | None,
     step: int,
     resolved: Resolved,
     options: order.Options,
     dataset_urls: dict[str, str] | None = None,
+    about: dict[str, Any] | None = None,
 ) -> Job:
+    """The caller has checked the actor's role. `about` is added to the job's `input`."""
     if run and step:
         find_checkpoint(run, step)
     summary = {"step": step, "source": resolved.spec.sources[0].name}
-    summary |= options.model_dump(include={"name", "merge", "split"})
+    summary |= options.model_dump(include={"name", "merge", "split"}) | (about or {})
     job = Job.objects.create(
         run=run, owner=actor, kind=options.kind, input=summary, total=0, status=Job.Status.QUEUED, is_launched=True
     )

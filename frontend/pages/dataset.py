@@ -6,10 +6,12 @@ from dash.development.base_component import Component
 
 from apps.datasets import services
 from apps.datasets.models import Dataset
+from apps.workbench.studies import studies_of
 from frontend import components as ui
 from frontend.callbacks import can_operate, current_user, navigation, on_click
+from frontend.pages.jobs import job_title
 
-TASKS_SHOWN = 8
+TASKS_SHOWN, STUDIES_SHOWN = 8, 10
 
 
 def layout(query: dict[str, str], dataset_id: int) -> Component:
@@ -41,8 +43,11 @@ def dismiss(dataset_id: int) -> str:
 
 def _body(dataset: Dataset) -> Component:
     origin = ["From ", html.Code(dataset.upload.file_name), f" · imported by {dataset.owner} ", ui.ago(dataset.created)]
+    if parent := dataset.parent:
+        link = dcc.Link(str(parent), href=f"/datasets/{parent.pk}")
+        origin = ["From ", link, f" · {dataset.note} · by {dataset.owner} ", ui.ago(dataset.created)]
     title = [html.Span(str(dataset)), ui.badge(dataset.status)]
-    header = ui.page_header(title, origin, _actions(dataset) if can_operate() else [])
+    header = ui.page_header(title, origin, _actions(dataset))
     if dataset.status == Dataset.Status.IMPORTING:
         return ui.stack(header, ui.card(None, ui.loading("Reading and checking every row")))
     if dataset.status == Dataset.Status.FAILED:
@@ -61,15 +66,28 @@ def _body(dataset: Dataset) -> Component:
     return ui.stack(
         header,
         ui.card(None, ui.facts(facts)),
+        _studies(dataset),
         *(ui.card(title, ui.task_table(some)) for title, some in tasks.items() if some),
     )
 
 
+def _studies(dataset: Dataset) -> Component | None:
+    rows = [
+        [dcc.Link(job_title(job), href=f"/jobs/{job.pk}"), ui.badge(job.status), ui.ago(job.created)]
+        for job in studies_of(dataset).defer("result")[:STUDIES_SHOWN]
+    ]
+    return ui.card("Audits and rubric jobs", ui.table(["Job", "Status", "Started"], rows)) if rows else None
+
+
 def _actions(dataset: Dataset) -> list[Component]:
+    rubrics = ui.link_button("Rubrics", f"/datasets/{dataset.pk}/rubrics")
+    if not can_operate():
+        return [rubrics] if dataset.status == Dataset.Status.READY else []
     href = f"/datasets/import/{dataset.upload_id}?{urlencode({'name': dataset.name})}"
     again = [ui.link_button("Import with other columns", href)] if dataset.upload.columns else []
     if dataset.status == Dataset.Status.FAILED:
         return [*again, ui.button("Remove", "dismiss-dataset", "danger")]
     if dataset.status == Dataset.Status.READY:
-        return [*again, ui.link_button("Train on it", f"/runs/new?dataset={dataset.pk}", "primary")]
+        audit = ui.link_button("Audit", f"/datasets/{dataset.pk}/audit")
+        return [*again, audit, rubrics, ui.link_button("Train on it", f"/runs/new?dataset={dataset.pk}", "primary")]
     return []

@@ -15,12 +15,12 @@ def layout(query: dict[str, str]) -> Component:
             ui.badge(dataset.status),
             f"{dataset.train_tasks:,}",
             f"{dataset.held_out_tasks:,}",
-            html.Code(dataset.upload.file_name),
+            dataset.note or html.Code(dataset.upload.file_name),
             ui.ago(dataset.created),
         ]
         for dataset in Dataset.objects.select_related("upload").order_by("-id")
     ]
-    header = ["Dataset", "Version", "Status", "Training tasks", "Held out", "File", "Imported"]
+    header = ["Dataset", "Version", "Status", "Training tasks", "Held out", "Origin", "Made"]
     nothing = ui.empty("No datasets yet", "A dataset is a file with a prompt and its answer in each row.")
     return ui.stack(
         ui.page_header("Datasets", "A version never changes. Importing under the same name makes the next one."),

@@ -10,7 +10,7 @@ from apps.runs.services.jobs import cancel_job
 from frontend import components as ui
 from frontend import transcripts
 from frontend.callbacks import can_operate, clicked, current_user, on_click
-from frontend.pages import comparison, playground
+from frontend.pages import audit, comparison, playground, rubrics
 from runtime.jobs.order import READY
 
 
@@ -34,6 +34,8 @@ def job_title(job: Job) -> str:
         "regrade": f"Regrading of {job.input['source']}",
         "export": f"Export of {weights}",
         "playground": f"Playground of {weights}",
+        "audit": f"Audit of {job.input.get('name')}",
+        "rubrics": f"Rubrics for {job.input.get('name')}",
     }[job.kind]
 
 
@@ -69,7 +71,8 @@ def cancel(watched: dict[str, Any]) -> Component:
 
 def _origin(job: Job) -> list[Any]:
     run = [dcc.Link(job.run.name, href=f"/runs/{job.run_id}/checkpoints"), " · "] if job.run else []
-    return [*run, f"started by {job.owner.username} ", ui.ago(job.created)]
+    data = [dcc.Link(job.input["name"], href=f"/datasets/{id}"), " · "] if (id := job.input.get("dataset")) else []
+    return [*run, *data, f"started by {job.owner.username} ", ui.ago(job.created)]
 
 
 def _is_awaited(job: Job) -> bool:
@@ -89,6 +92,10 @@ def _body(jobs: list[Job], seed: int) -> Component:
             return _evaluation(job)
         case "regrade":
             return _regrading(job)
+        case "audit":
+            return audit.draw(job)
+        case "rubrics":
+            return rubrics.draw_job(job)
         case "export":
             rows = [[html.Code(name), ui.size(size)] for name, size in job.result["files"].items()]
             note = "A Hugging Face folder, with a model card. It is kept for a day."

@@ -1,0 +1,97 @@
+"""Versions that are made from another: with tasks left out, or with other rubrics. Every task stays in its split."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from django.db import transaction
+from pydantic import TypeAdapter, ValidationError
+
+from apps.accounts.models import Role, User
+from apps.accounts.services import record_change, require
+from apps.background import enqueue
+from apps.datasets.models import Dataset
+from apps.errors import Conflict
+from runtime import artifacts
+from runtime.errors import InputError
+from runtime.grading.rubrics import COLUMN, Rubrics
+from runtime.spec.base import describe
+from runtime.tasks.store import read_split
+from runtime.tasks.task import Task
+
+SPLITS = ("train", "held_out")
+RUBRICS_BY_TASK = TypeAdapter(dict[str, Rubrics | None])
+
+
+def all_tasks(dataset: Dataset) -> Iterator[Task]:
+    if dataset.status != Dataset.Status.READY:
+        raise Conflict(f"{dataset} is not ready.")
+    return (task for split in SPLITS for task in read_split(dataset.url, split))
+
+
+def with_rubrics(dataset: Dataset) -> Iterator[Task]:
+    return (task for task in all_tasks(dataset) if task.columns.get(COLUMN))
+
+
+def edit_rubrics(actor: User, dataset: Dataset, rubrics: Mapping[str, Any]) -> Dataset:
+    """By task. None removes a task's rubrics."""
+    require(actor, Role.OPERATOR)
+    try:
+        checked = RUBRICS_BY_TASK.dump_python(RUBRICS_BY_TASK.validate_python(rubrics))
+    except ValidationError as error:
+        raise InputError(describe(error)) from None
+    if not checked:
+        raise InputError("No rubric was changed.")
+    _check_has(dataset, checked)
+    return derive(actor, dataset, f"Edited the rubrics of {count_tasks(len(checked))}", rubrics=checked)
+
+
+def exclude_tasks(actor: User, dataset: Dataset, tasks: Collection[str], reason: str) -> Dataset:
+    require(actor, Role.OPERATOR)
+    if not tasks:
+        raise InputError("Choose the tasks to leave out.")
+    _check_has(dataset, tasks)
+    return derive(actor, dataset, f"Left out {count_tasks(len(tasks))} {reason}", excluded=sorted(tasks))
+
+
+@transaction.atomic
+def derive(owner: User, parent: Dataset, note: str, **edits: Any) -> Dataset:
+    """Queues the new version, as an import. The caller has checked the owner's role."""
+    same = {key: getattr(parent, key) for key in ("name", "upload", "columns", "held_out")}
+    dataset = Dataset.objects.create(**same, owner=owner, parent=parent, note=note, edits=json.dumps(edits))
+    record_change(owner, "edited the dataset", dataset)
+    enqueue("import_dataset", dataset.pk)
+    return dataset
+
+
+def write_edited(dataset: Dataset) -> None:
+    """On top of any edits that were made since, or it would undo them: runs take the newest version."""
+    assert dataset.parent
+    dataset.parent, edits, counts = newest_edit_of(dataset.parent), json.loads(dataset.edits), dict.fromkeys(SPLITS, 0)
+    excluded, rubrics = set(edits.get("excluded", [])), edits.get("rubrics", {})
+    with artifacts.writing_folder(dataset.url) as folder:
+        for split in SPLITS:
+            with (folder / f"{split}.jsonl").open("w") as file:
+                for task in (task for task in read_split(dataset.parent.url, split) if task.id not in excluded):
+                    own = {COLUMN: rubrics[task.id]} if task.id in rubrics else {}
+                    print(replace(task, extra=task.columns | own).to_json(), file=file)
+                    counts[split] += 1
+    if not counts["train"]:
+        raise InputError("That would leave no task to train on.")
+    dataset.train_tasks, dataset.held_out_tasks, dataset.edits = counts["train"], counts["held_out"], ""
+
+
+def newest_edit_of(dataset: Dataset) -> Dataset:
+    while child := dataset.children.filter(status=Dataset.Status.READY).first():
+        dataset = child
+    return dataset
+
+
+def count_tasks(count: int) -> str:
+    return f"{count:,} task{'s' * (count != 1)}"
+
+
+def _check_has(dataset: Dataset, tasks: Collection[str]) -> None:
+    if unknown := set(tasks).difference(task.id for task in all_tasks(dataset)):
+        raise InputError(f"{dataset} has no task {min(unknown)!r:.80}.")
