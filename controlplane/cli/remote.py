@@ -4,13 +4,24 @@ import hashlib
 import time
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import click
 
+from apps.harnesses.expansion import expand_spec
 from controlplane.cli.client import Api
 from runtime.errors import InputError
 from runtime.spec import RunSpec
 from runtime.spec.sources import DataSpec
+
+
+def with_saved_harnesses(values: Any) -> Any:
+    def find(reference: str) -> dict[str, Any]:
+        found = Api().get(f"harnesses/{quote(reference, safe='@')}/")
+        origin = f"{found['name']}@{found['version']}" if found["version"] else f"{found['name']} (shipped)"
+        return {"name": found["name"], "origin": origin, **found["config"]}
+
+    return expand_spec(values, find)
 
 
 def for_server(api: Api, spec: RunSpec) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from controlplane.cli import sharing
 from controlplane.cli.client import Api, echo_table, echo_text
 from controlplane.cli.jobs import wait_for_job
 from controlplane.cli.options import reason_option, run_argument, set_option
-from controlplane.cli.remote import for_server
+from controlplane.cli.remote import for_server, with_saved_harnesses
 from runtime.spec.loading import load_spec, parse_assignments
 
 
@@ -24,7 +24,8 @@ def runs() -> None:
 @set_option
 def start(spec_name: str, name: str | None, assignments: tuple[str, ...]) -> None:
     """Queue a run from a file or a preset, and print its id. Data files that the server lacks are uploaded."""
-    spec, api, file = load_spec(spec_name, parse_assignments(assignments)), Api(), Path(spec_name)
+    spec = load_spec(spec_name, parse_assignments(assignments), with_saved_harnesses)
+    api, file = Api(), Path(spec_name)
     name = name or (file.resolve().parent.name if file.stem == "run" else "") or file.stem
     click.echo(api.post("runs/", json={"name": name, "spec": for_server(api, spec)})["id"])
 

@@ -1,7 +1,7 @@
 """From YAML, presets and overrides to a checked spec."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from io import StringIO
 from pathlib import Path
@@ -53,7 +53,7 @@ def load_preset(name: str) -> dict[str, Any]:
     return load_yaml((PRESETS / f"{name}.yaml").read_bytes(), name)
 
 
-def load_spec(file_or_preset: str, overrides: Mapping[str, Any]) -> RunSpec:
+def load_spec(file_or_preset: str, overrides: Mapping[str, Any], expand: Callable[[Any], Any] = lambda v: v) -> RunSpec:
     """Paths in a file start from its folder, and paths in overrides from the working one, but for those of code."""
     path, home = Path(file_or_preset), Path.cwd()
     if path.is_file():
@@ -64,7 +64,7 @@ def load_spec(file_or_preset: str, overrides: Mapping[str, Any]) -> RunSpec:
     else:
         hint = suggest(file_or_preset, preset_names())
         raise InputError(f"'{file_or_preset}' is neither a file nor the name of a preset. {hint}")
-    values = apply_overrides(values, overrides)
+    values = expand(apply_overrides(values, overrides))
     _anchor_paths(values, Path.cwd())
     spec = parse_spec(values)
     if spec.code.folder is None and any(_lies_in(home, reference) for reference in spec.references()):
