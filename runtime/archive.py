@@ -91,17 +91,23 @@ def choose_for_keeping(assignment: Assignment, retention: RetentionSpec) -> Iter
     by_lot = sorted(whole, key=lambda index: lot(groups[index]))
     drawn = np.isin(inputs.group, by_lot[: retention.groups_per_step])
     others = ~drawn & np.array(list(map(has_payload, assignment.sequences)))
-    flagged = np.flatnonzero(others & (sum(hits.values(), ~inputs.valid) > 0))[: retention.flagged_per_step]
+    suspect = np.array([bool(sequence.flags) for sequence in assignment.sequences])
+    flagged = np.flatnonzero(others & (sum(hits.values(), suspect | ~inputs.valid) > 0))
+    # Hack flags first, since each links to its turn.
+    flagged = flagged[np.argsort(~suspect[flagged], kind="stable")][: retention.flagged_per_step]
     means = [shaped.mean_advantage(pieces) for pieces in (shaped.edited, shaped.final)]
     keys = {binding.name: binding.rule.key for binding in bindings if binding.rule}
+    actions = {binding.strategy.action for binding in bindings if binding.mode == "active"}
     for row in sorted([*np.flatnonzero(drawn).tolist(), *flagged.tolist()]):
         summary, group = assignment.sequences[row], int(inputs.group[row])
-        graded, trained = summary.reward.value is not None, bool(shaped.trained_tokens[row])
+        graded, trained = not np.isnan(shaped.after_fail[row]), bool(shaped.trained_tokens[row])
         terms = [
             ("Reward", summary.reward.value),
             ("After fail strategies", float(shaped.after_fail[row]) if graded else None),
+            *[("After the rubrics", float(shaped.after_scores[row]) if graded else None)] * ("multiply" in actions),
             ("After the length penalty", float(shaped.after_length[row]) if graded else None),
-            ("Less the group's mean", float(shaped.advantage[row]) if graded else None),
+            ("Less the group's mean", float(shaped.centred[row]) if graded else None),
+            *[("After ranking", float(shaped.advantage[row]) if graded else None)] * ("redistribute" in actions),
             ("After segment strategies", float(means[0][row]) if trained else None),
             ("After signed rebalancing", float(means[1][row]) if trained else None),
         ]
@@ -109,6 +115,7 @@ def choose_for_keeping(assignment: Assignment, retention: RetentionSpec) -> Iter
         entry = {
             "row": row,
             "group": group,
+            "key": sample.key(row - int(np.searchsorted(inputs.group, group))),
             "task": sample.task.id,
             "source": sample.source,
             "harness": sample.harness,

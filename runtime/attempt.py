@@ -105,15 +105,15 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
     async def fetch_model(actors: cluster.Actors) -> Path:
         if hub.is_folder(spec.model):
             return Path(spec.model.name)
-        if spec.model.name != hub.TINY_MOE:
+        if spec.model.name not in hub.BUILT_IN:
             phase("Downloading", spec.model.name)
             return await in_daemon_thread(
                 lambda: hub.download_model(spec.model, partial(phase, "Downloading", spec.model.name, unit="bytes"))
             )
-        folder = launch.model_cache / hub.TINY_MOE_FOLDER
-        if not folder.exists():
+        name, maker = hub.BUILT_IN[spec.model.name]
+        if not (folder := launch.model_cache / name).exists():
             phase("Starting", "making the tiny model")
-            await actors.make_tiny_moe(folder)
+            await actors.make_tiny_moe(folder, maker)
         return folder
 
     async def drive() -> Ended:

@@ -133,17 +133,20 @@ class Actors:
         self._hosts = [Remote("runtime.rollout.host:RolloutHost") for _ in host_codebases(spec)]
         self._engine = Remote(plugins.INFERENCE_ENGINES.paths[spec.inference.kind])
         self._trainer = Remote(plugins.TRAINERS.paths[spec.trainer.kind])
+        has_teachers = any(source.objective.teacher for source in spec.sources)
+        self._teachers = Remote("runtime.objectives.teachers:TorchTeachers") if has_teachers else None
 
-    async def make_tiny_moe(self, folder: Path) -> None:
+    async def make_tiny_moe(self, folder: Path, maker: str = "runtime.models.tiny:make_tiny_moe") -> None:
         # In the trainer's process, which has to import torch anyway.
-        await self._trainer.create(folder, factory="runtime.models.tiny:make_tiny_moe")
+        await self._trainer.create(folder, factory=maker)
 
     async def load(self, folder: Path, on_progress: Callable[[int, int], None]) -> Workers:
         spec, store = self._spec, ObjectStore()
         loads = [
             self._engine.create(spec, folder),
             self._trainer.create(spec, folder, store),
-            *(host.create(spec, folder, self._engine, store) for host in self._hosts),
+            *(host.create(spec, folder, self._engine, store, self._teachers) for host in self._hosts),
+            *([self._teachers.create(spec, folder)] if self._teachers else []),
         ]
         for done, load in enumerate(asyncio.as_completed(loads)):
             on_progress(done, len(loads))

@@ -4,11 +4,13 @@ import asyncio
 from dataclasses import replace
 from time import monotonic
 
+from runtime.control import Halt
 from runtime.mixer.mixer import Batch, SampleMixer
 from runtime.mixer.reports import reporting
 from runtime.pauses import wait_for_event
 from runtime.replay import Replay
 from runtime.telemetry.desired import Controls
+from runtime.telemetry.events import Outcome
 from runtime.telemetry.log import EventLog
 from runtime.telemetry.reporting import PROGRESS_SECONDS, PhaseReporter
 from runtime.trajectory import Group, Sample
@@ -30,7 +32,13 @@ class Collector:
     async def gather(self, controls: Controls, version: int) -> Batch:
         """Every group in the batch has been examined and judged under `controls`, whenever it was sampled."""
         mixer = self._mixer
-        for sample in mixer.begin(controls.source_weights, version, controls.penalties):
+        barred = [s for name, own in mixer.sources.items() for s in own.quarantine(controls.quarantined.get(name, ()))]
+        weights = {
+            name: w * (not mixer.sources[name].stream.is_all_barred) for name, w in controls.source_weights.items()
+        }
+        if not any(weights.values()):
+            raise Halt(Outcome.PAUSED, "Every task is in quarantine. Release some, then resume.")
+        for sample in (*barred, *mixer.begin(weights, version, controls.penalties)):
             if overdue := self._in_flight.get(sample.seed):
                 overdue.cancel()
         for group in await asyncio.gather(*map(self._examine, mixer.outdated())):

@@ -41,7 +41,7 @@ def evaluation_samples(spec: RunSpec, tasks: Mapping[str, TaskSet]) -> list[Samp
         return []
     temperature = spec.sampling.temperature if options.temperature is None else options.temperature
     samples = []
-    for source in spec.sources:
+    for source in (source for source in spec.sources if source.environment.kind != "none"):
         # In hash order, so that a sorted file does not give one kind of task only.
         chosen = sorted(tasks[source.name].held_out, key=lambda task: task.fingerprint)[: options.max_tasks]
         for index, task in enumerate(chosen):

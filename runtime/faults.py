@@ -1,11 +1,12 @@
-"""Rollouts that could not be graded and updates that were skipped: pauses a run in which either goes on."""
+"""Pauses a run whose rollouts cannot be graded, whose judge is down, or whose updates keep being skipped."""
 
 from collections import Counter, defaultdict
 
 from runtime.control import Halt
+from runtime.spec.penalties import JudgedGrader
 from runtime.telemetry.events import Fault, Outcome
 from runtime.telemetry.log import EventLog
-from runtime.trajectory import Group, Reward
+from runtime.trajectory import UNREACHABLE, Group, Reward
 
 BATCHES_IN_A_ROW = 3
 MOST_REPORTED = 5
@@ -34,6 +35,7 @@ class FaultWatch:
         return by_source
 
     def check(self, groups: list[Group], step: int) -> None:
+        _check_judges(groups)
         for source, rewards in self.report(groups, step).items():
             causes = Counter(reward.cause for reward in rewards if reward.value is None)
             rate = causes.total() / len(rewards)
@@ -53,6 +55,20 @@ class FaultWatch:
                 f"The gradient was not finite in {BATCHES_IN_A_ROW} steps in a row, so none changed the weights. "
                 "Fork an earlier checkpoint with a lower learning rate.",
             )
+
+
+def _check_judges(groups: list[Group]) -> None:
+    for group in groups:
+        for binding in (b for b in group.sample.bindings if b.mode == "active"):
+            rule = binding.rule
+            if isinstance(rule, JudgedGrader) and rule.if_unreachable == "pause":
+                kind, _, problem = group.sequences[0].rule_errors.get(rule.key, "").partition(": ")
+                if kind == UNREACHABLE:
+                    raise Halt(
+                        Outcome.PAUSED,
+                        f"'{binding.name}' needs the judge '{rule.judge}', but {problem}. Resume when it is back, "
+                        "or set the rule's if_unreachable to 'fallback'.",
+                    )
 
 
 def _place(reward: Reward) -> str:

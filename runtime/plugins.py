@@ -63,6 +63,7 @@ ENVIRONMENTS = Registry(
     "environment",
     {
         "answer": "runtime.environments.answer:AnswerEnvironment",
+        "none": "runtime.environments.ungraded:Ungraded",
         "code": "runtime.environments.code.environment:CodeEnvironment",
         "terminal": "runtime.environments.terminal.environment:TerminalEnvironment",
         "general": "runtime.environments.general.environment:GeneralEnvironment",

@@ -9,6 +9,7 @@ from runtime.code.pool import CodeError, CodePool, as_refusal
 from runtime.code.references import is_reference
 from runtime.environments.sandbox.opening import check_sandbox
 from runtime.errors import InputError, suggest
+from runtime.objectives.dialogues import check_dialogue, prefixes_of
 from runtime.spec import RunSpec
 from runtime.spec.penalties import Binding
 from runtime.spec.sources import SourceSpec
@@ -18,6 +19,11 @@ from runtime.tasks.task import Task, TaskSet
 
 
 def check_tasks(source: SourceSpec, tasks: Iterable[Task]) -> None:
+    if not source.objective.runs_episodes:
+        tasks = list(tasks)
+        for task in tasks:
+            if problem := check_dialogue(task, needs_a_turn=source.objective.kind == "sft"):
+                raise InputError(f"Task '{task.id}' of source '{source.name}' cannot be learnt from: {problem}.")
     if source.environment.reward or is_reference(source.environment.kind):
         return  # Only the user's code knows what it needs.
     environment = plugins.ENVIRONMENTS.load(source.environment.kind)(source.environment)
@@ -35,6 +41,8 @@ def check_judges(bindings: Iterable[Binding], judges: Collection[str]) -> None:
 def load_source(source: SourceSpec, dataset_url: str | None = None, made: Sequence[Any] = ()) -> TaskSet:
     tasks = load_tasks(source.data, dataset_url, made)
     check_tasks(source, chain(tasks.train, tasks.held_out))
+    if source.objective.prefixes:
+        return TaskSet([prefix for task in tasks.train for prefix in prefixes_of(task)], tasks.held_out)
     return tasks
 
 

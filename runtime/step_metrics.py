@@ -32,9 +32,6 @@ def sampling_metrics(batch: Batch) -> dict[str, float]:
     sequences = [sequence for group in batch.judged for sequence in group.sequences]
     cut_short = (StopReason.TOKEN_LIMIT, StopReason.CONTEXT_LIMIT)
     metrics = {
-        "dynsam/avg@n": fmean(rates),
-        "dynsam/passrate/zero": fmean(rate == 0 for rate in rates),
-        "dynsam/passrate/one": fmean(rate == 1 for rate in rates),
         "dynsam/num_measurable": len(rates),
         "dynsam/num_target": len(batch.groups) + batch.shortfall,
         "dynsam/group_size": len(batch.judged[0].sequences),
@@ -45,11 +42,17 @@ def sampling_metrics(batch: Batch) -> dict[str, float]:
         "ctx_total_length/clip_ratio": fmean(sequence.stop_reason in cut_short for sequence in sequences),
         "tools/well_formed_rate": well_formed_rate(sequences),
     }
+    if rates:
+        metrics["dynsam/avg@n"] = fmean(rates)
+        metrics["dynsam/passrate/zero"] = fmean(rate == 0 for rate in rates)
+        metrics["dynsam/passrate/one"] = fmean(rate == 1 for rate in rates)
     if calls := sum(sequence.tool_calls for sequence in sequences):
         metrics["tools/fault_rate"] = sum(sequence.faulty_calls for sequence in sequences) / calls
     for name, source in batch.sources.items():
         metrics[f"dynsam/{name}/num_accepted/step"] = len(source.taken)
         metrics |= reward_parts(name, source.judged)
+        if taught := [s for group in source.judged if group.sample.objective.teacher for s in group.valid]:
+            metrics[f"distill/{name}/kl"] = sum(s.divergence for s in taught) / sum(s.output_tokens for s in taught)
         if source.pass_rates:
             metrics[f"dynsam/{name}/avg@n"] = fmean(source.pass_rates)
     return metrics
@@ -74,7 +77,6 @@ def batch_metrics(batch: Batch, assignment: Assignment, version: int) -> dict[st
     )
     sources, harnesses = np.array([s.source for s in samples]), np.array([s.harness for s in samples])
     metrics = {
-        "critic/rewards/mean": float(rewards.mean()),
         "critic/advantages/max": float(shaped.advantage[trained].max()),
         "critic/advantages/min": float(shaped.advantage[trained].min()),
         "ctx_response_length/mean": float(outputs.mean()),
@@ -84,8 +86,11 @@ def batch_metrics(batch: Batch, assignment: Assignment, version: int) -> dict[st
         "perf/num_sequences": len(samples),
         "partial/avg_staleness": fmean(group.staleness(version) for group in batch.groups),
     }
-    for source in np.unique(sources):
+    if (graded := np.array([sample.is_graded for sample in samples])).any():
+        metrics["critic/rewards/mean"] = float(rewards[graded].mean())
+    for source in np.unique(sources[graded]):
         metrics[f"critic/{source}/rewards/mean"] = float(rewards[sources == source].mean())
+    for source in np.unique(sources):
         metrics[f"ctx_response_length/{source}/mean"] = float(outputs[sources == source].mean())
     for harness in np.unique(harnesses):
         metrics[f"train/harness/{harness}/training/rollouts"] = int((harnesses == harness).sum())

@@ -44,7 +44,8 @@ class StepReporter:
         if revision != self._applied_revision:
             self._applied_revision = revision
             self._log.emit(RevisionApplied(revision=revision, step=step))
-        summary = f"pass rate {metrics['dynsam/avg@n']:.2f} in {metrics['timing_s/step']:.1f} s"
+        name, tag = ("pass rate", "dynsam/avg@n") if "dynsam/avg@n" in metrics else ("loss", "actor/pg_loss")
+        summary = f"{name} {metrics[tag]:.2f} in {metrics['timing_s/step']:.1f} s"
         logger.info("Step %d: %s. One rollout: %s", step, summary, batch.judged[0].excerpt)
         if batch.shortfall:
             logger.warning("Step %d trained on a short batch. %s", step, batch.explain_shortfall())

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Protocol, TypeVar
 from pydantic import Field
 
 from runtime.rollout.transcript import Rollout
+from runtime.spec.objective import ObjectiveSpec
 from runtime.spec.penalties import Binding
 from runtime.tasks.task import Task
 
@@ -85,6 +86,7 @@ class Segment:
     # For each sampled token, the ids that it was drawn from. Empty if that was the whole vocabulary.
     candidates: Arrays = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
+    teacher_logprobs: list[float] = field(default_factory=list)
 
     def offset_of(self, token: int) -> int:
         return self.token_ends[token - 1] if token else 0
@@ -182,6 +184,8 @@ class Sequence:
     findings: dict[str, Finding] = field(default_factory=dict)
     # The Context with the latest turn. A sub-agent's is opened after its parent's, but ends first.
     last_context: int = -1
+    # Its turns were not sampled, so they have no probabilities.
+    is_demonstration: bool = False
     judge_usage: dict[str, dict[str, float]] = field(default_factory=dict)
     # Kept only while a grader is on, and left out of files.
     changes: Annotated[Changes | None, Field(exclude=True)] = None
@@ -220,6 +224,9 @@ class Sample:
     harness: str = "default"
     # Those of its batch's revision that are on, and that cover its source and harness.
     bindings: tuple[Binding, ...] = ()
+    objective: ObjectiveSpec = field(default_factory=ObjectiveSpec)
+    # If not, its rewards are all 0 and mean nothing.
+    is_graded: bool = True
 
     def key(self, sequence: int) -> str:
         """Names one of its Sequences within an attempt, whichever step stores it."""
@@ -243,6 +250,8 @@ class SequenceSummary:
     rule_errors: dict[str, str]
     # All tokens of each Context.
     context_tokens: list[int] = field(default_factory=list)
+    # The sampler's log-probability less the teacher's, summed over its tokens.
+    divergence: float = 0.0
     # By each grader's key.
     scores: dict[str, float] = field(default_factory=dict)
     flags: list[Flag] = field(default_factory=list)
@@ -272,6 +281,7 @@ class SequenceSummary:
             hits={key: found.spans for key, found in sequence.findings.items() if not found.error},
             rule_errors={key: found.error for key, found in sequence.findings.items() if found.error},
             context_tokens=[sum(len(s.tokens) for s in context.segments) for context in sequence.contexts],
+            divergence=sum(sum(t.logprobs) - sum(t.teacher_logprobs) for t in turns if t.teacher_logprobs),
             scores={key: found.score for key, found in sequence.findings.items() if found.score is not None},
             flags=[flag for found in sequence.findings.values() for flag in found.gravest_flags],
             judge_usage=sequence.judge_usage,
@@ -289,7 +299,7 @@ class Group:
 
     @property
     def rewards(self) -> list[float | None]:
-        return [sequence.reward.value for sequence in self.sequences]
+        return [sequence.reward.value if self.sample.is_graded else None for sequence in self.sequences]
 
     @property
     def valid(self) -> list[SequenceSummary]:

@@ -48,6 +48,17 @@ def tiny_moe(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def tiny_agent(tmp_path_factory):
+    """Under the name that it has in a home's `models` folder."""
+    from runtime.models.hub import BUILT_IN
+    from runtime.models.tiny_agent import make_tiny_agent
+
+    folder = tmp_path_factory.mktemp("models") / BUILT_IN["builtin:tiny-agent"][0]
+    make_tiny_agent(folder)
+    return folder
+
+
 @pytest.fixture
 def make_user(db):
     from apps.accounts.models import User

@@ -8,6 +8,7 @@ from runtime.archive import StepArchive
 from runtime.control import Control
 from runtime.driver import Driver
 from runtime.inference.torch.engine import TorchEngine
+from runtime.objectives.teachers import TorchTeachers
 from runtime.porter.store import LocalStore
 from runtime.preflight import load_sources
 from runtime.rollout.host import RolloutHost
@@ -39,9 +40,11 @@ class Rig:
             Control(DesiredState(revision=1, state="running", controls=Controls.of(spec))),
             self.payloads,
         )
-        engine = TorchEngine(spec, self.model)
+        engine, has_teacher = TorchEngine(spec, self.model), any(s.objective.teacher for s in spec.sources)
         workers = Workers(
-            RolloutHost(spec, self.model, engine, payloads), engine, TorchTrainer(spec, self.model, payloads)
+            RolloutHost(spec, self.model, engine, payloads, TorchTeachers(spec, self.model) if has_teacher else None),
+            engine,
+            TorchTrainer(spec, self.model, payloads),
         )
         tamper(workers)
         log = EventLog(self.folder / "events.jsonl", _check_defined, lambda event: react(event, control))

@@ -4,7 +4,9 @@ from typing import Any
 
 import click
 
+from controlplane.cli.audits import audit, rubrics
 from controlplane.cli.datasets import datasets
+from controlplane.cli.demonstrations import demonstrations
 from controlplane.cli.doctor import doctor
 from controlplane.cli.harnesses import harnesses
 from controlplane.cli.judges import judges
@@ -31,7 +33,8 @@ class Commands(click.Group):
     cls=Commands,
     commands=[
         *(up, token, link, doctor, datasets, harnesses, runs, users, judges),
-        *(init, try_spec, plan, train, evaluate, compare, export, restore_router, music_reference),
+        *(init, try_spec, plan, train, evaluate, compare, export, demonstrations, restore_router),
+        *(audit, rubrics, music_reference),
     ],
 )
 @click.version_option(package_name="rollhouse")

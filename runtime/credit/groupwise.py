@@ -8,9 +8,8 @@ from runtime.credit.advantages import Bools, Floats, Ints, centre_rewards, rewar
 from runtime.credit.verdicts import PASS_THRESHOLD
 
 
-def multiply_rewards(rewards: Floats, scores: Floats, group: Ints) -> Floats:
+def multiply_rewards(rewards: Floats, passes: Bools, scores: Floats, group: Ints) -> Floats:
     """Eq. 2. A group falls back to its test rewards if a pass has no score, which would otherwise outrank the rest."""
-    passes = rewards >= PASS_THRESHOLD
     return np.where(passes & _is_scored(passes, scores, group), rewards * scores, rewards)
 
 

@@ -18,7 +18,7 @@ from runtime.spec.penalties import Binding, Level
 from runtime.trajectory import Group
 
 FORMAT = b"1"
-HITS_PREFIX = "hits/"
+HITS_PREFIX, SCORES_PREFIX = "hits/", "scores/"
 INTEGERS = pa.list_(pa.int32())
 
 
@@ -38,6 +38,7 @@ class StepInputs:
     """Every group that was sampled for a step, accepted or not. The table has one row for each Sequence.
 
     A rule's column holds the start and end of each hit in turn, and is null where the rule gave no verdict.
+    A grader has a column of scores as well.
     """
 
     def __init__(self, table: pa.Table) -> None:
@@ -60,6 +61,11 @@ class StepInputs:
         }
         for key in sorted({key for sequence in sequences for key in sequence.hits}):
             columns[HITS_PREFIX + key] = _hit_column([sequence.hits.get(key) for sequence in sequences])
+        for key in sorted({key for sequence in sequences for key in sequence.scores}):
+            columns[SCORES_PREFIX + key] = reward_array([sequence.scores.get(key) for sequence in sequences])
+        if any(group.sample.objective.kind != "rl" for group in groups):
+            columns["objective"] = [sample.objective.kind for _, sample, _ in rows]
+            columns["outcome_weight"] = [sample.objective.outcome_weight for _, sample, _ in rows]
         return cls(pa.table(columns))
 
     @classmethod
@@ -111,6 +117,11 @@ class StepInputs:
             return pyarrow.compute.list_value_length(self.table["turn_tokens"]).to_numpy().astype(float)
         return (np.diff(self.edges["sequence"]) if metric == "output_tokens" else self._numbers(metric)).astype(float)
 
+    def has_objective(self, kind: str) -> Bools:
+        if "objective" not in self.table.column_names:
+            return np.full(len(self), kind == "rl")
+        return pyarrow.compute.equal(self.table["objective"], kind).to_numpy()
+
     def scope(self, binding: Binding) -> Bools:
         inside = np.ones(len(self), dtype=bool)
         for column, names in (("source", binding.sources), ("harness", binding.harnesses)):
@@ -129,6 +140,12 @@ class StepInputs:
         places, owner = self._flat(HITS_PREFIX + binding.rule.key)
         places = places + self.edges["sequence"][owner]
         return Ranges(owner[::2], places[::2], places[1::2]).where(self.scope(binding)[owner[::2]])
+
+    def scores(self, binding: Binding) -> Floats:
+        """NaN where its grader gave none."""
+        if binding.rule is None or SCORES_PREFIX + binding.rule.key not in self.table.column_names:
+            return np.full(len(self), np.nan)
+        return np.where(self.scope(binding), self.table[SCORES_PREFIX + binding.rule.key].to_numpy(), np.nan)
 
     def widen(self, ranges: Ranges, level: Level) -> Ranges:
         ranges = ranges.where(ranges.end > ranges.start)

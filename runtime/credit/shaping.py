@@ -7,12 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runtime.credit.advantages import Bools, Floats, Ints, centre_rewards, prompt_mean_weights
+from runtime.credit.groupwise import multiply_rewards, redistribute_arrays
 from runtime.credit.inputs import StepInputs
 from runtime.credit.length import length_penalties
 from runtime.credit.signed import Side, rebalance_arrays
 from runtime.credit.strategies import Pieces, apply_strategies
 from runtime.credit.verdicts import PASS_THRESHOLD, Verdict
-from runtime.spec.penalties import Binding, EarlyStop, Fail, Length, Monitor, Rebalancing
+from runtime.spec.penalties import (
+    Binding,
+    EarlyStop,
+    Fail,
+    Length,
+    Monitor,
+    Multiply,
+    Rebalancing,
+    Redistribute,
+    Replace,
+)
 
 # Equal rewards, less their mean, can leave rounding behind.
 ZERO = 1e-12
@@ -32,6 +43,9 @@ class Shaped:
     trained_tokens: Ints
     token_weight: Floats
     sides: tuple[Side, Side] | None
+    # After Eq. 2, which comes between `after_fail` and `after_length`; and `advantage` as it was before Eq. 3.
+    after_scores: Floats
+    centred: Floats
 
     @property
     def accepted(self) -> Bools:
@@ -45,19 +59,31 @@ class Shaped:
 
 def shape(inputs: StepInputs, bindings: Sequence[Binding]) -> Shaped:
     active = [b for b in bindings if b.mode == "active" and not isinstance(b.strategy, Monitor)]
-    group, valid = inputs.group, inputs.valid
+    rewards = _replace_rewards(inputs, [b for b in active if isinstance(b.strategy, Replace)])
+    group, valid = inputs.group, ~np.isnan(rewards)
 
-    failed = _hit_by(inputs, [b for b in active if isinstance(b.strategy, Fail | EarlyStop)])
-    after_fail = np.where(failed & valid, 0.0, inputs.reward)
+    failed = _hit_by(inputs, [b for b in active if isinstance(b.strategy, Fail | EarlyStop | Redistribute)])
+    after_scores = after_fail = np.where(failed & valid, 0.0, rewards)
+    for binding in (b for b in active if isinstance(b.strategy, Multiply)):
+        after_scores = multiply_rewards(after_scores, after_fail >= PASS_THRESHOLD, inputs.scores(binding), group)
 
-    verdicts = _filter_by_pass_rate(after_fail, group)
+    verdicts = _filter_by_pass_rate(after_scores, after_fail, group)
     # Or a habit that all of a group's passes share would never be corrected.
     spared = (np.bincount(group, _hit_by(inputs, active) & valid) > 0) & (verdicts != Verdict.UNGRADED)
-    kept = (verdicts == Verdict.ACCEPTED) | spared
+    # A demonstration or a teacher has something to teach whatever the rewards are.
+    taught = np.bincount(group, valid & ~inputs.has_objective("rl")) > 0
+    kept = (verdicts == Verdict.ACCEPTED) | spared | taught
 
     losses = [length_loss(inputs, binding, after_fail) for binding in active if isinstance(binding.strategy, Length)]
-    after_length = after_fail - np.where(kept[group], sum(losses), 0.0)
-    advantage = centre_rewards(after_length, group)
+    after_length = after_scores - np.where(kept[group], sum(losses), 0.0)
+    advantage = centred = centre_rewards(after_length, group)
+    for binding in active:
+        if isinstance(binding.strategy, Redistribute):
+            advantage = redistribute_arrays(advantage, after_fail, inputs.scores(binding), group, binding.strategy.cap)
+    if (is_distilled := inputs.has_objective("distill")).any():
+        # The trainer adds the teacher's part, token by token.
+        advantage = np.where(is_distilled, advantage * inputs.table["outcome_weight"].to_numpy(), advantage)
+    advantage = np.where(inputs.has_objective("sft"), 1.0, advantage)
     pieces = apply_strategies(inputs, active, advantage)
 
     # Escalation needs no step of its own: with all its tokens masked, a context or a sequence is out of the loss.
@@ -65,6 +91,7 @@ def shape(inputs: StepInputs, bindings: Sequence[Binding]) -> Shaped:
     piece_group = group[pieces.sequence]
     has_tokens = np.bincount(piece_group, survives, minlength=len(kept)) > 0
     teaches = np.bincount(piece_group, survives & (np.abs(pieces.advantage) > ZERO), minlength=len(kept)) > 0
+    teaches |= taught & has_tokens
     verdicts = np.select(
         [teaches, kept & ~has_tokens, verdicts == Verdict.ACCEPTED],
         [Verdict.ACCEPTED, Verdict.ALL_MASKED, Verdict.ZERO_ADVANTAGE],
@@ -75,6 +102,10 @@ def shape(inputs: StepInputs, bindings: Sequence[Binding]) -> Shaped:
 
     tokens = np.bincount(pieces.sequence, pieces.length * trained, minlength=len(inputs)).astype(np.int64)
     weight = prompt_mean_weights(tokens, group) if tokens.any() else np.zeros(len(inputs))
+    if is_distilled.any():
+        # MOPD averages over each sequence's tokens. The group as a whole still weighs as one prompt.
+        each = np.bincount(group, weight * tokens) / np.maximum(np.bincount(group, tokens > 0), 1)
+        weight = np.where(is_distilled & (tokens > 0), each[group] / np.maximum(tokens, 1), weight)
     final, sides = edited, None
     if limits := next((b.strategy for b in active if isinstance(b.strategy, Rebalancing)), None):
         mass = edited.length.astype(np.float64)
@@ -82,7 +113,9 @@ def shape(inputs: StepInputs, bindings: Sequence[Binding]) -> Shaped:
             mass *= weight[edited.sequence]
         rebalanced, up, down = rebalance_arrays(edited.advantage, edited.kappa, mass, limits)
         final, sides = replace(edited, advantage=rebalanced), (up, down)
-    return Shaped(verdicts, after_fail, after_length, advantage, edited, final, tokens, weight, sides)
+    return Shaped(
+        verdicts, after_fail, after_length, advantage, edited, final, tokens, weight, sides, after_scores, centred
+    )
 
 
 def length_loss(inputs: StepInputs, binding: Binding, rewards: Floats) -> Floats:
@@ -93,10 +126,23 @@ def length_loss(inputs: StepInputs, binding: Binding, rewards: Floats) -> Floats
 
 
 def sequences_hit(inputs: StepInputs, binding: Binding, shaped: Shaped) -> Bools:
-    """In any mode. The length penalty hits the sequences that it takes reward from, or would."""
+    """In any mode. The length penalty hits the sequences that it takes reward from, or would.
+
+    A grader also hits those whose score would change their reward or lower their advantage.
+    """
     if isinstance(binding.strategy, Length):
         return (length_loss(inputs, binding, shaped.after_fail) > 0) & shaped.accepted[inputs.group]
-    return _hit_by(inputs, [binding])
+    scores, neutral = inputs.scores(binding), inputs.reward if isinstance(binding.strategy, Replace) else 1.0
+    return _hit_by(inputs, [binding]) | (np.abs(scores - neutral) > ZERO)
+
+
+def _replace_rewards(inputs: StepInputs, bindings: Sequence[Binding]) -> Floats:
+    rewards = inputs.reward
+    for binding in bindings:
+        assert binding.rule is not None
+        scores, has_failed = inputs.scores(binding), inputs.scope(binding) & ~inputs.checked(binding.rule.key)
+        rewards = np.where(has_failed | np.isnan(rewards), np.nan, np.where(np.isnan(scores), rewards, scores))
+    return rewards
 
 
 def _hit_by(inputs: StepInputs, bindings: Sequence[Binding]) -> Bools:
@@ -106,12 +152,16 @@ def _hit_by(inputs: StepInputs, bindings: Sequence[Binding]) -> Bools:
     return hit
 
 
-def _filter_by_pass_rate(rewards: Floats, group: Ints) -> NDArray[np.str_]:
+def _filter_by_pass_rate(rewards: Floats, unscored: Floats, group: Ints) -> NDArray[np.str_]:
     """A group teaches something only if its valid rewards differ."""
     starts = np.flatnonzero(np.diff(group, prepend=-1))
     lowest, highest = np.fmin.reduceat(rewards, starts), np.fmax.reduceat(rewards, starts)
     return np.select(
-        [np.bincount(group, ~np.isnan(rewards)) < 2, lowest < highest, lowest >= PASS_THRESHOLD],
+        [
+            np.bincount(group, ~np.isnan(rewards)) < 2,
+            lowest < highest,
+            np.fmin.reduceat(unscored, starts) >= PASS_THRESHOLD,
+        ],
         [Verdict.UNGRADED, Verdict.ACCEPTED, Verdict.ALL_PASS],
         Verdict.ALL_FAIL,
     )

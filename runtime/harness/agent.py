@@ -39,7 +39,7 @@ class Agent:
         self._schemas = [tool.schema for tool in self._tools.values()]
 
     async def run(self, prompt: list[Message], cause: Cause | None = None) -> StopReason:
-        history = History(self._opening(prompt), cause)
+        history = History(opening(self._spec, prompt, self._cwd), cause)
         for _ in range(self._spec.max_turns):
             try:
                 reply = await self._ask(history)
@@ -85,12 +85,6 @@ class Agent:
                 return
         history.truncate()
 
-    def _opening(self, prompt: list[Message]) -> list[Message]:
-        system = self._spec.system_prompt
-        messages = with_system_text(prompt, system and system.replace("{cwd}", self._cwd or "{cwd}"), first=True)
-        start = 1 if messages[0]["role"] == "system" else 0
-        return [*messages[:start], *(turn.model_dump() for turn in self._spec.example), *messages[start:]]
-
     async def _call(self, reply: Reply, call: ToolCall) -> str:
         if found := find_fault(call, self._schemas):
             self._gateway.report_fault(reply, found[0])
@@ -109,3 +103,10 @@ class Agent:
         if len(result) <= self._spec.max_tool_output:
             return result
         return f"{result[:half]}\n[{len(result) - 2 * half} characters cut]\n{result[-half:]}"
+
+
+def opening(spec: HarnessSpec, prompt: list[Message], cwd: str | None = None) -> list[Message]:
+    system = spec.system_prompt and spec.system_prompt.replace("{cwd}", cwd or "/workspace")
+    messages = with_system_text(prompt, system, first=True)
+    start = 1 if messages[0]["role"] == "system" else 0
+    return [*messages[:start], *(turn.model_dump() for turn in spec.example), *messages[start:]]

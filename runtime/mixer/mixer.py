@@ -134,7 +134,8 @@ class SampleMixer:
         task, seed = source.stream.at(index), derive_seed(spec.seed, name, index)
         harness = source.spec.arm_for(spec.seed, self._version, task.id)
         sample = Sample(name, index, task, sampling.group_size, sampling.temperature, seed, harness)
-        return replace(sample, bindings=self.bindings_for(sample))
+        own = source.spec
+        return replace(sample, bindings=self.bindings_for(sample), objective=own.objective, is_graded=own.is_graded)
 
     def bindings_for(self, sample: Sample) -> tuple[Binding, ...]:
         return tuple(binding for binding in self._bindings if binding.covers(sample.source, sample.harness))

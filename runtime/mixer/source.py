@@ -1,6 +1,6 @@
 """One source's groups, from dispatch until they leave in a batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import ceil, inf
 from statistics import fmean
@@ -106,6 +106,18 @@ class Source:
             flight.observation.ended = now
         self.round.expired += len(overdue)
         return [flight.sample for flight in overdue]
+
+    def quarantine(self, tasks: Iterable[str]) -> list[Sample]:
+        """Drops these tasks' accepted groups, and returns their Samples in flight."""
+        barred = self.stream.quarantined = set(tasks)
+        for index in [i for i, entry in self.accepted.items() if entry.group.sample.task.id in barred]:
+            entry = self.accepted.pop(index)
+            self.expired[index] = Finished(freed(entry.group), entry.verdict, entry.pass_rate)
+        flights = [flight for flight in self.flights.values() if flight.sample.task.id in barred]
+        for flight in flights:
+            del self.flights[flight.sample.index]
+            flight.observation.ended = flight.observation.started
+        return [flight.sample for flight in flights]
 
     def close_round(self, count: int, is_current: Callable[[Sample], bool]) -> SourceRound:
         """Takes the `count` oldest accepted groups, which would be the first to expire."""

@@ -18,6 +18,7 @@ class TaskStream:
     def __init__(self, tasks: list[Task], seed: int, set_aside_after: int | None = None) -> None:
         self.position = 0
         self.set_aside: set[str] = set()
+        self.quarantined: set[str] = set()
         self._tasks, self._seed, self._set_aside_after = tasks, seed, set_aside_after
         self._epoch = -1
         self._order = np.arange(0)
@@ -39,12 +40,16 @@ class TaskStream:
                 index = heappop(self._resend)
             else:
                 index, self.position = self.position, self.position + 1
-            if (task := self.at(index)).id not in self.set_aside:
+            if (task := self.at(index)).id not in self.set_aside and task.id not in self.quarantined:
                 break
         return index, task
 
+    @property
+    def is_all_barred(self) -> bool:
+        return bool(self.quarantined) and all(t.id in self.quarantined or t.id in self.set_aside for t in self._tasks)
+
     def is_due(self, index: int) -> bool:
-        return index >= self.position or index in self._resend
+        return (index >= self.position or index in self._resend) and self.at(index).id not in self.quarantined
 
     def claim(self, index: int) -> None:
         """Draws one that is due, out of turn."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
@@ -29,6 +29,8 @@ class Row:
     candidates: list[NDArray[Any]] | None = None
     # [position, layer, slot], for every token but the last.
     routes: NDArray[Any] | None = None
+    teacher_logprobs: NDArray[np.float32] | None = None
+    is_demonstration: bool = False
 
     def window(self, start: int, end: int) -> "Row":
         """The inputs from `start` to `end`, and the tokens that they predict. Copied, so that the rest is freed."""
@@ -42,6 +44,8 @@ class Row:
             versions=None if self.versions is None else self.versions[kept],
             candidates=None if self.candidates is None else list(compress(self.candidates, kept)),
             routes=None if self.routes is None else self.routes[start:end].copy(),
+            teacher_logprobs=None if self.teacher_logprobs is None else self.teacher_logprobs[kept],
+            is_demonstration=self.is_demonstration,
         )
 
 
@@ -57,7 +61,7 @@ def rows_of(credit: Credit, sequence: Sequence, contexts: Container[int] | None 
     sizes = [sum(len(segment.logprobs) for segment in context.segments) for context in sequence.contexts]
     shares = np.split(np.repeat(np.array(values, dtype=np.float32), counts), np.cumsum(sizes)[:-1])
     return {
-        index: make_row(context, advantages, credit.token_weight)
+        index: replace(make_row(context, advantages, credit.token_weight), is_demonstration=sequence.is_demonstration)
         for index, (context, advantages) in enumerate(zip(sequence.contexts, shares, strict=True))
         if (contexts is None or index in contexts) and not np.isnan(advantages).all()
     }
@@ -72,6 +76,7 @@ def make_row(context: Context, advantages: NDArray[np.float32], token_weight: fl
     turns = [segment for segment in segments if segment.sampled]
     sampled = np.repeat([segment.sampled for segment in segments], [len(segment.tokens) for segment in segments])
     logprobs = np.array([value for turn in turns for value in turn.logprobs], dtype=np.float32)
+    taught = np.array([value for turn in turns for value in turn.teacher_logprobs], dtype=np.float32)
     spans = [span for turn in turns for span in turn.versions]
     versions = np.repeat([span.version for span in spans], [span.length for span in spans]) if spans else None
     positions = np.flatnonzero(sampled)[kept]
@@ -84,6 +89,7 @@ def make_row(context: Context, advantages: NDArray[np.float32], token_weight: fl
         versions=versions[kept] if versions is not None and len(versions) == len(kept) else None,
         candidates=_candidates(turns, kept),
         routes=_routes(context, int(positions[-1])),
+        teacher_logprobs=taught[kept] if len(taught) else None,
     )
 
 

@@ -43,8 +43,7 @@ class ChatFormat:
         dialogue is, and gives the template no chance to rewrite what came before.
         """
         shown = self.tool_format.adapt(messages)
-        lead = [{"role": "user", "content": "?"}, {"role": "assistant", "content": PLACEHOLDER}]
-        text = self._render([*lead, *shown], []).partition(PLACEHOLDER)[2]
+        text = self._after_a_turn(shown)
         if last_token in self.stop_tokens:
             text = text.removeprefix(self._tokenizer.decode([last_token]))
         segments = self._segments(text, shown)
@@ -71,6 +70,12 @@ class ChatFormat:
     def _opens_reasoning(self) -> bool:
         return self._render([{"role": "user", "content": "?"}], []).rstrip().endswith(OPEN)
 
+    def encode_turn(self, text: str) -> list[int]:
+        """As the model would have sampled it, with the stop token that the template ends a turn with."""
+        after = self._tokenizer.encode(self._after_a_turn([{"role": "user", "content": "?"}]), add_special_tokens=False)
+        stop = next((token for token in after if token in self.stop_tokens), min(self.stop_tokens))
+        return [*self._tokenizer.encode(text, add_special_tokens=False), stop]
+
     def decode(self, tokens: list[int]) -> str:
         # Other special tokens stay: some formats write their calls with them.
         return self._tokenizer.decode(tokens[:-1] if tokens and tokens[-1] in self.stop_tokens else tokens)
@@ -82,6 +87,10 @@ class ChatFormat:
             end += len(stream.step(self._tokenizer.backend_tokenizer, token) or "")
             ends.append(min(end, len(text)))
         return [*ends[:-1], len(text)]
+
+    def _after_a_turn(self, messages: list[Message]) -> str:
+        lead = [{"role": "user", "content": "?"}, {"role": "assistant", "content": PLACEHOLDER}]
+        return self._render([*lead, *messages], []).partition(PLACEHOLDER)[2]
 
     def _render(self, messages: list[Message], tools: list[ToolSchema]) -> str:
         try:

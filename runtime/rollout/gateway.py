@@ -2,10 +2,10 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from runtime.harness.protocol import ContextFull, Message, Reply, ToolCall, ToolSchema
-from runtime.inference.protocol import EngineError, Finish, GenerationRequest, InferenceEngine
+from runtime.inference.protocol import EngineError, Finish, Generation, GenerationRequest
 from runtime.rollout.chat import ChatFormat
 from runtime.seeds import derive_seed
 from runtime.spec.schema import SamplingSpec
@@ -14,6 +14,10 @@ from runtime.trajectory import Call, CallFault, Cause, Context, Segment, Version
 T = TypeVar("T")
 # Off the event loop, which all of a host's rollouts share. One thread, because they share a tokenizer too.
 _text_thread = ThreadPoolExecutor(1, "tokenizer")
+
+
+class Generator(Protocol):
+    async def generate(self, request: GenerationRequest) -> Generation: ...
 
 
 @dataclass(eq=False)
@@ -39,7 +43,7 @@ class Gateway:
 
     def __init__(
         self,
-        engine: InferenceEngine,
+        engine: Generator,
         chat_format: ChatFormat,
         limits: SamplingSpec,
         temperature: float,

@@ -8,11 +8,16 @@ from textwrap import shorten
 from runtime.archive import Account, write_trajectories
 from runtime.credit.verdicts import PASS_THRESHOLD
 from runtime.environments.custom import RewardFunctions
+from runtime.grading.group import FinishedGroup, grade_group
+from runtime.grading.usage import charging
 from runtime.group_file import read_group, write_group
 from runtime.inference.protocol import InferenceEngine
 from runtime.mixer.estimates import Load
+from runtime.objectives.rollouts import demonstrate, write_one_turn
+from runtime.objectives.scoring import Teachers, add_teacher_scores
 from runtime.porter.store import PayloadStore
 from runtime.rollout.activity import Activity
+from runtime.rollout.agent_loop import AgentLoop
 from runtime.rollout.loops import Loops
 from runtime.rollout.transcript import Rollout
 from runtime.seeds import derive_seed
@@ -27,10 +32,18 @@ from runtime.workers import OLDEST_REPORTED
 class RolloutHost:
     """Runs many Agent Loops on one event loop. Their tokens go to the payload store; the driver gets summaries."""
 
-    def __init__(self, spec: RunSpec, model_folder: Path, engine: InferenceEngine, store: PayloadStore) -> None:
-        self._spec, self._engine, self._store = spec, engine, store
+    def __init__(
+        self,
+        spec: RunSpec,
+        model_folder: Path,
+        engine: InferenceEngine,
+        store: PayloadStore,
+        teachers: Teachers | None = None,
+    ) -> None:
+        self._spec, self._engine, self._store, self._teachers = spec, engine, store, teachers
         self.loops = Loops(spec, model_folder, engine)
         self.tokenizer = self.loops.tokenizer
+        self._grading: set[Activity] = set()
 
     async def start(self) -> None:
         await self.loops.start()
@@ -53,7 +66,9 @@ class RolloutHost:
     async def roll_out(self, sample: Sample) -> Group:
         loop = self.loops.find(sample.source, sample.harness)
         seeds = [derive_seed(sample.seed, index) for index in range(sample.group_size)]
-        return await self._stored(sample, await asyncio.gather(*(loop.run(sample, seed) for seed in seeds)))
+        if sample.objective.kind == "sft":
+            seeds = seeds[:1]
+        return await self._graded(sample, await asyncio.gather(*(self._sequence(loop, sample, seed) for seed in seeds)))
 
     async def examine(self, group: Group, bindings: tuple[Binding, ...]) -> Group:
         sample, first = replace(group.sample, bindings=bindings), group.sequences[0]
@@ -62,11 +77,12 @@ class RolloutHost:
             return replace(group, sample=sample)
 
         async def with_findings(sequence: Sequence) -> Sequence:
-            findings = await self.loops.detector.examine(missing, sequence, sample.task, sample.source)
-            return replace(sequence, findings=sequence.findings | findings)
+            with charging(dict(sequence.judge_usage)) as usage:
+                findings = await self.loops.detector.examine(missing, sequence, sample.task, sample.source)
+            return replace(sequence, findings=sequence.findings | findings, judge_usage=dict(usage))
 
         # Stored anew, so that the trajectory viewer can show where the new rules hit.
-        return await self._stored(sample, await asyncio.gather(*map(with_findings, await _fetch(group))))
+        return await self._graded(sample, await asyncio.gather(*map(with_findings, await _fetch(group))))
 
     async def loads(self) -> dict[str, Load]:
         loads = defaultdict[str, Load](Load)
@@ -86,7 +102,7 @@ class RolloutHost:
 
     async def oldest_work(self) -> list[Waiting]:
         groups = dict[int, Activity]()
-        for activity in sorted(self.loops.in_flight, key=lambda a: a.since):
+        for activity in sorted(self.loops.in_flight | self._grading, key=lambda a: a.since):
             groups.setdefault(activity.sample.seed, activity)
         return [activity.report() for activity in islice(groups.values(), OLDEST_REPORTED)]
 
@@ -95,6 +111,29 @@ class RolloutHost:
 
     async def close(self) -> None:
         await self.loops.close()
+
+    async def _sequence(self, loop: AgentLoop, sample: Sample, seed: int) -> Sequence:
+        objective = sample.objective
+        if objective.runs_episodes:
+            sequence = await loop.run(sample, seed)
+        else:
+            sequence = await (write_one_turn(loop, sample, seed) if objective.prefixes else demonstrate(loop, sample))
+            rules = [binding.rule for binding in sample.bindings if binding.rule]
+            sequence.findings = await self.loops.detector.examine(rules, sequence, sample.task, sample.source)
+        if objective.teacher and sequence.reward.value is not None:
+            assert self._teachers is not None, "A run that names a teacher has loaded it."
+            await add_teacher_scores(self._teachers, objective.teacher, sequence)
+        return sequence
+
+    async def _graded(self, sample: Sample, sequences: list[Sequence]) -> Group:
+        """Other groups are sampled meanwhile. A slow grader only makes this one older."""
+        environment = self.loops.find(sample.source, sample.harness).environment
+        self._grading.add(activity := Activity(sample, awaits="grader", detail="the whole group"))
+        try:
+            await grade_group(FinishedGroup(sample, sequences, environment))
+        finally:
+            self._grading.remove(activity)
+        return await self._stored(sample, sequences)
 
     async def _stored(self, sample: Sample, sequences: list[Sequence]) -> Group:
         # On a thread: a full store blocks its writer, and that must not stall the other tenants.

@@ -140,3 +140,6 @@ def _anchor_paths(values: Any, folder: Path) -> None:
                 match source:
                     case {"environment": {"folder": str(name)} as environment}:
                         environment["folder"] = str((folder / Path(name).expanduser()).resolve())
+                match source:
+                    case {"objective": {"teacher": str(name)} as goal} if (folder / Path(name).expanduser()).is_dir():
+                        goal["teacher"] = str((folder / Path(name).expanduser()).resolve())

@@ -139,6 +139,8 @@ class RunSpec(Section):
             raise ValueError("one dialogue must fit the cache: raise inference.cache_tokens to sampling.max_context.")
         if self.evaluation.target is not None and self.evaluation.every is None:
             raise ValueError("a target score needs evaluations: set evaluation.every.")
+        if any(s.objective.teacher for s in self.sources) and (self.sampling.top_k or self.sampling.top_p < 1):
+            raise ValueError("a teacher scores the whole vocabulary, so distillation takes no sampling.top_k or top_p.")
         if problem := self.misplaced(self.penalties):
             raise ValueError(problem)
         return self

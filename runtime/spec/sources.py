@@ -11,6 +11,7 @@ from runtime.code.references import check_function
 from runtime.harness.arms import step_hash
 from runtime.spec.base import UNSTORABLE, Function, Name, NamedIn, Section, as_list
 from runtime.spec.harness import HarnessSpec, Turn
+from runtime.spec.objective import ObjectiveSpec
 from runtime.spec.sampling import ScheduleSpec
 from runtime.spec.sandbox import SandboxSpec
 
@@ -143,6 +144,13 @@ class SourceSpec(Section):
     held_out_arms: list[HarnessSpec] = []
     """Harnesses that are never trained on. Each evaluation also scores the held-out tasks on these."""
     schedule: ScheduleSpec = ScheduleSpec()
+    objective: ObjectiveSpec = ObjectiveSpec()
+
+    @model_validator(mode="after")
+    def _has_something_to_learn_from(self) -> Self:
+        if self.environment.kind == "none" and (self.objective.kind == "rl" or self.objective.outcome_weight):
+            raise ValueError("the environment 'none' gives no reward. Choose another, or an objective that needs none.")
+        return self
 
     @model_validator(mode="after")
     def _has_distinct_harnesses(self) -> Self:
@@ -165,6 +173,11 @@ class SourceSpec(Section):
     @property
     def tools(self) -> list[str]:
         return list(dict.fromkeys(tool for harness in self.all_harnesses for tool in harness.tools))
+
+    @property
+    def is_graded(self) -> bool:
+        """In training. An evaluation grades whatever has an environment."""
+        return self.objective.runs_episodes and self.environment.kind != "none"
 
     def arm_for(self, seed: int, step: int, task_id: str) -> str:
         return self.harnesses[step_hash(seed, step, task_id, len(self.harnesses))].name

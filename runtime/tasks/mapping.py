@@ -163,6 +163,8 @@ def _messages(row: Row, prompt_columns: list[str]) -> list[dict[str, Any]]:
 
 def _message(message: Any, place: str) -> dict[str, Any]:
     match message:
+        case {"role": "assistant", "tool_calls": [_, *_]} if message.get("content") is None:
+            return _message(message | {"content": ""}, place)
         case {"role": role, "content": str()} if role in ROLES:
             # Parquet fills in null for a field that only other messages have.
             return {key: value for key, value in message.items() if value is not None}

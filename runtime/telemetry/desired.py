@@ -15,6 +15,8 @@ class Controls(Section):
     clip: ClipSpec
     source_weights: dict[str, Annotated[float, Field(ge=0)]]
     penalties: Bindings = []
+    # By source, the ids of tasks that are neither sampled nor trained on.
+    quarantined: dict[str, list[str]] = {}
 
     @field_validator("source_weights")
     @classmethod

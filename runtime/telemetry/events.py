@@ -161,6 +161,11 @@ class HackFlag(Event):
     auditor: Text = ""
     task: Text = ""
     evidence: Text = ""
+    category: Text = ""
+    # The Sequence, by the key that it is stored under in this step or a later one, and the turn in it.
+    key: Text = ""
+    context: Step | None = None
+    segment: Step | None = None
 
 
 class Fault(Event):
@@ -218,6 +223,7 @@ class StoredSequence(BaseModel):
     in_sample: bool  # Its group was drawn at random.
     offset: Count
     size: Count
+    key: Text = ""
 
 
 class StepStored(Event):

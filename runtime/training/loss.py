@@ -2,9 +2,13 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from runtime.porter.rows import Row
 from runtime.spec.schema import ClipSpec
 
 # The lag of a token whose version was not recorded.
@@ -40,6 +44,35 @@ def policy_loss(
     # Both factors are zeroed, because 0 x infinity is NaN.
     terms = weights * advantages * ratio.masked_fill(removed, 0) * logprobs.masked_fill(removed, 0)
     return PolicyLoss(-terms.sum(), clipped)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What each loss token is to learn from. SFT and MOPD are Eq. 1 with another ratio, or another advantage."""
+
+    sampling_logprobs: torch.Tensor
+    advantages: torch.Tensor
+    weights: torch.Tensor
+    # NaN for a token with no teacher.
+    teacher_logprobs: torch.Tensor
+    is_demonstration: torch.Tensor
+
+    @classmethod
+    def of(cls, rows: list[Row], device: torch.device) -> "Objective":
+        def columns(row: Row) -> tuple[NDArray[Any], ...]:
+            count, taught = len(row.weights), row.teacher_logprobs
+            taught = np.full(count, np.nan, np.float32) if taught is None else taught
+            return row.sampling_logprobs, row.advantages, row.weights, taught, np.full(count, row.is_demonstration)
+
+        return cls(*(torch.from_numpy(np.concatenate(c)).to(device) for c in zip(*map(columns, rows), strict=True)))
+
+    def loss(self, logprobs: torch.Tensor, clip: ClipSpec, at: Any = slice(None)) -> PolicyLoss:
+        """`logprobs` are those of the tokens `at`."""
+        own, teacher = logprobs.detach(), self.teacher_logprobs[at]
+        # At a ratio of 1 and an advantage of 1, the loss is the negative log-likelihood.
+        sampled = torch.where(self.is_demonstration[at], own, self.sampling_logprobs[at])
+        advantages = self.advantages[at] + torch.where(teacher.isnan(), 0, teacher - own)
+        return policy_loss(logprobs, sampled, advantages, self.weights[at], clip)
 
 
 class LossMeter:

@@ -25,11 +25,11 @@ from runtime.spec.base import validate
 from runtime.spec.penalties import Binding
 from runtime.spec.sources import EnvironmentSpec
 from runtime.tasks.examples import example_tasks
-from runtime.telemetry.events import Outcome
+from runtime.telemetry.events import Metrics, Outcome
 from runtime.trajectory import Group, SequenceSummary
 from tests.helpers import make_sequence, sample
 from tests.judges import in_turn, registered_judge, shell_call
-from tests.rig import Rig
+from tests.rig import Rig, want
 from tests.scripted import call, sandboxed_loop
 
 FIX, WRONG = "sed -i 's/+/*/' area.py", "true"
@@ -278,3 +278,18 @@ async def test_a_run_whose_judge_is_down_falls_back_or_pauses(tmp_path, tiny_moe
     else:
         assert rig.series("penalty/gar/error_rate")[0][1] > 0
         assert rig.series("judge/j/failures")[0][1] >= 2
+
+
+async def test_a_task_in_quarantine_is_not_trained_on_and_a_run_with_no_other_pauses(tmp_path, tiny_moe):
+    rig = Rig(tmp_path, tiny_moe)
+
+    def quarantine(event, control):
+        if isinstance(event, Metrics):
+            want(control, quarantined={"sums": [str(n) for n in range(1, 21 if event.step > 2 else 17)]})
+
+    overrides = rig.tasks("1") | {"sources.0.data.held_out": 0, "evaluation.every": None, "sampling.staleness": 4}
+    ending = await rig.attempt(overrides | {"sampling.budget": 8}, quarantine)
+    later = {int(s["task"]) for event in rig.events("step_stored")[1:] for s in event["sequences"] if s["advantage"]}
+    assert later
+    assert later <= {17, 18, 19, 20}
+    assert (ending.outcome, ending.reason[:27]) == (Outcome.PAUSED, "Every task is in quarantine")

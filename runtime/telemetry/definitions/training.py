@@ -17,6 +17,8 @@ DEFINITIONS = (
     Definition("actor/candidate_mass", "Candidates' probability", "share", "gauge", "The probability that the trainer gives to a token's candidate set, before renormalising. Averaged over loss tokens."),
     Definition("actor/entropy_loss", "Entropy", "nats", "gauge", "The policy's mean entropy at loss tokens, in nats. It is not part of the loss."),
     Definition("actor/pg_loss", "Policy loss", "number", "gauge", "Eq. 1. Its value says little; only its gradient is used."),
+    Definition("sft/loss", "Imitation loss", "nats", "gauge", "The mean negative log-likelihood of the demonstrations' tokens, before the update."),
+    Definition("distill/<source>/kl", "Divergence from the teacher", "nats", "gauge", "The student's log-probability less the teacher's, averaged over sampled tokens. It estimates the reverse KL."),
     Definition("actor/grad_norm", "Gradient norm", "number", "gauge", "The length of the whole gradient, before clipping."),
     Definition("actor/lr", "Learning rate", "number", "setting", "As used in this step."),
     Definition("actor/update_skipped", "Update skipped", "count", "flag", "1 if the loss or the gradient was not finite, and the weights were left alone."),

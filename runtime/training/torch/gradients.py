@@ -16,7 +16,7 @@ from runtime.porter.rows import WHOLE_VOCABULARY, Row
 from runtime.spec import RunSpec
 from runtime.spec.schema import ClipSpec
 from runtime.training.fused import Targets, fused_loss
-from runtime.training.loss import UNKNOWN_LAG, LossMeter, policy_loss
+from runtime.training.loss import UNKNOWN_LAG, LossMeter, Objective
 from runtime.training.torch.packing import MicroBatch, forced_routes
 
 
@@ -31,12 +31,9 @@ class Backpropagator:
     def __call__(self, micro_batch: MicroBatch, clip: ClipSpec, version: int | None, meter: LossMeter) -> None:
         """Adds to the weights' gradients."""
         rows, device, dtype = micro_batch.rows, self._placement.device, self._placement.dtype
-        columns = (
-            (r.tokens[r.loss_positions], r.sampling_logprobs, r.advantages, r.weights, _lags(r, version)) for r in rows
-        )
-        tokens, sampled, advantages, weights, lags = (
-            torch.from_numpy(np.concatenate(column)).to(device) for column in zip(*columns, strict=True)
-        )
+        columns = zip(*((row.tokens[row.loss_positions], _lags(row, version)) for row in rows), strict=True)
+        tokens, lags = (torch.from_numpy(np.concatenate(column)).to(device) for column in columns)
+        objective = Objective.of(rows, device)
         with (
             self._replaying(micro_batch, meter),  # First, so that the counter sees the experts that were used.
             self.experts.counting(torch.from_numpy(micro_batch.tokens_at())),
@@ -48,13 +45,14 @@ class Backpropagator:
             features.to(dtype),
             self._head,
             Targets(tokens, predictors, candidates),
-            lambda logprobs, at: policy_loss(logprobs, sampled[at], advantages[at], weights[at], clip).loss,
+            lambda logprobs, at: objective.loss(logprobs, clip, at).loss,
             self._spec.sampling.temperature,
             self._spec.trainer.loss_chunk_tokens,
         )
         loss.backward()
-        result = policy_loss(scores.logprobs, sampled, advantages, weights, clip)
-        meter.add(result, scores.logprobs - sampled, scores.entropy, lags)
+        log_ratio = (scores.logprobs - objective.sampling_logprobs).masked_fill(objective.is_demonstration, 0)
+        meter.add(objective.loss(scores.logprobs, clip), log_ratio, scores.entropy, lags)
+        meter.average("sft/loss", -scores.logprobs[objective.is_demonstration])
         meter.average("perf/fused_loss", torch.tensor(self._head.weight is not None))
         if candidates:
             meter.average("actor/candidate_count", torch.tensor([len(ids) for ids in candidates if len(ids)]))
@@ -68,7 +66,9 @@ class Backpropagator:
     @contextmanager
     def _replaying(self, micro_batch: MicroBatch, meter: LossMeter) -> Iterator[None]:
         has_routes = [self._replay is not None and row.routes is not None for row in micro_batch.rows]
-        if self._spec.trainer.routing_replay == "on" and not all(has_routes):
+        if self._spec.trainer.routing_replay == "on" and not all(
+            has or row.is_demonstration for has, row in zip(has_routes, micro_batch.rows, strict=True)
+        ):
             raise InputError(
                 "trainer.routing_replay is 'on', but the inference engine gave no routes. Set it to 'off'."
             )

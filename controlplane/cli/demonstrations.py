@@ -1,0 +1,41 @@
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+
+from runtime.errors import InputError
+
+
+@click.command()
+@click.argument("run")
+@click.option("--out", required=True, type=click.File("x", encoding="utf-8", lazy=True), help="A new JSONL file.")
+@click.option("--least-reward", default=1.0, show_default=True)
+def demonstrations(run: str, out: TextIO, least_reward: float) -> None:
+    """Write the best stored rollouts of RUN, a folder or an id, as dialogues for SFT or for distillation prefixes."""
+    from runtime.archive import RECORD
+    from runtime.objectives import best
+
+    records = _from_server(run) if run.isdecimal() else _from_folder(Path(run))
+    count = 0
+    for row in best.demonstrations((RECORD.validate_python(record).sequence for record in records), least_reward):
+        print(json.dumps(row), file=out)
+        count += 1
+    if not count:
+        raise InputError(f"{run} has stored no clean rollout with a reward of {least_reward:g} or more.")
+    click.echo(f"Wrote {count} dialogues.")
+
+
+def _from_folder(folder: Path) -> Iterator[Any]:
+    for file in sorted(folder.glob("steps/*/trajectories.jsonl"), reverse=True):
+        with file.open("rb") as lines:
+            yield from map(json.loads, lines)
+
+
+def _from_server(run: str) -> Iterator[Any]:
+    from controlplane.cli.client import Api
+
+    api = Api()
+    for entry in api.each(f"runs/{run}/trajectories/"):
+        yield api.get(f"runs/{run}/trajectories/{entry['id']}/")

@@ -1,0 +1,1 @@
+"""Other things to learn from than rewards: demonstrations (SFT) and teachers (MOPD2)."""

@@ -1,0 +1,19 @@
+from itertools import accumulate
+from typing import Protocol
+
+from runtime.trajectory import Sequence
+
+
+class Teachers(Protocol):
+    async def score(self, teacher: str, tokens: list[int], positions: list[int]) -> list[float]:
+        """The teacher's log-probability of the token at each position, given all before it."""
+
+
+async def add_teacher_scores(teachers: Teachers, teacher: str, sequence: Sequence) -> None:
+    for context in sequence.contexts:
+        starts = accumulate((len(segment.tokens) for segment in context.segments), initial=0)
+        turns = [(start, segment) for start, segment in zip(starts, context.segments, strict=False) if segment.sampled]
+        if positions := [start + n for start, turn in turns for n in range(len(turn.tokens))]:
+            scores = iter(await teachers.score(teacher, context.tokens[: positions[-1] + 1], positions))
+            for _, turn in turns:
+                turn.teacher_logprobs = [next(scores) for _ in turn.tokens]

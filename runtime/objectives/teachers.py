@@ -1,0 +1,48 @@
+"""The teachers of a run's sources. They only score tokens, and share one process."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from runtime.errors import InputError
+from runtime.models import hub
+from runtime.models.loading import Placement, engine_thread, load_model
+from runtime.models.tokenizer import load_tokenizer
+from runtime.spec import RunSpec
+from runtime.spec.schema import ModelSpec
+
+# Positions whose logits are held at once.
+CHUNK = 256
+
+
+class TorchTeachers:
+    def __init__(self, spec: RunSpec, student_folder: Path) -> None:
+        self._temperature, self._thread = spec.sampling.temperature, engine_thread("teacher", spec)
+        placement = Placement.choose(spec.model, spec.inference.device, "inference.device")
+        vocabulary = load_tokenizer(student_folder).get_vocab()
+        self._models: dict[str, Any] = {}
+        for name in dict.fromkeys(filter(None, (source.objective.teacher for source in spec.sources))):
+            model = ModelSpec(name=name)
+            folder = Path(name) if hub.is_folder(model) else hub.download_model(model, lambda done, total: None)
+            if load_tokenizer(folder).get_vocab() != vocabulary:
+                raise InputError(
+                    f"The teacher {name} has another tokenizer than the student, so it cannot score its tokens."
+                )
+            self._models[name] = load_model(folder, placement.device, placement.dtype)
+
+    async def score(self, teacher: str, tokens: list[int], positions: list[int]) -> list[float]:
+        return await asyncio.wrap_future(self._thread.submit(self._score, self._models[teacher], tokens, positions))
+
+    @torch.inference_mode()
+    def _score(self, model: Any, tokens: list[int], positions: list[int]) -> list[float]:
+        ids, at = (torch.tensor(values, device=model.device) for values in (tokens, positions))
+        logits = model(input_ids=ids[None, :-1], logits_to_keep=at - 1, use_cache=False).logits[0]
+        if len(logits) != len(at):  # This model ignores `logits_to_keep`.
+            logits = logits[at - 1]
+        parts = zip(logits.split(CHUNK), ids[at].split(CHUNK), strict=True)
+        scores = [
+            (part.float() / self._temperature).log_softmax(-1).gather(1, chosen[:, None]) for part, chosen in parts
+        ]
+        return torch.cat(scores)[:, 0].tolist()
