@@ -22,9 +22,11 @@ def rewrite_references(values: dict[str, Any], rewrite: Callable[[Reference], Re
         return str(found[-1])
 
     for source in values["sources"]:
-        environment, harness = source["environment"], source["harness"]
+        environment = source["environment"]
         source["data"]["function"], environment["kind"] = visit(source["data"]["function"]), visit(environment["kind"])
-        environment["reward"], harness["tools"] = [*map(visit, environment["reward"])], [*map(visit, harness["tools"])]
+        environment["reward"] = [*map(visit, environment["reward"])]
+        for harness in (source["harness"], *source.get("arms", ()), *source.get("held_out_arms", ())):
+            harness["tools"] = [*map(visit, harness["tools"])]
     for rule in (binding["rule"] for binding in values["penalties"]):
         if rule and rule["kind"] == "function":
             rule["function"] = visit(rule["function"])
