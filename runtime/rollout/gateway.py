@@ -12,7 +12,9 @@ from runtime.spec.schema import SamplingSpec
 from runtime.trajectory import Call, CallFault, Cause, Context, Segment, VersionSpan
 
 T = TypeVar("T")
-# Off the event loop, which all of a host's rollouts share. One thread, because they share a tokenizer too.
+# Long texts go off the event loop, which all of a host's rollouts share. Up to about a millisecond's worth, the thread
+# would cost more than the work, and would let timing decide the order in which requests reach the engine.
+SHORT_CHARACTERS, SHORT_TOKENS = 2000, 500
 _text_thread = ThreadPoolExecutor(1, "tokenizer")
 
 
@@ -74,11 +76,12 @@ class Gateway:
         dialogue = dialogue or _Dialogue(Context(cause=cause or self._infer_cause(messages)), tools)
         dialogue.busy = True
         try:
-            added = await _off_loop(self._tokenise, dialogue, messages)
+            unread = sum(len(message["content"]) for message in messages[len(dialogue.messages) :])
+            added = await _work(unread > SHORT_CHARACTERS, self._tokenise, dialogue, messages)
             self._unanswered = self._unanswered or [Context(added)]
             prompt = dialogue.tokens + [token for segment in added for token in segment.tokens]
             turn, routes, finish = await self._generate(prompt, dialogue.context.routes, max_tokens)
-            reply = await _off_loop(self._read, turn, tools, finish, len(prompt))
+            reply = await _work(len(turn.tokens) > SHORT_TOKENS, self._read, turn, tools, finish, len(prompt))
         finally:
             dialogue.busy = False
         if not dialogue.messages:
@@ -152,5 +155,7 @@ def _first_from_user(messages: list[Message]) -> Message | None:
     return next((message for message in messages if message["role"] == "user"), None)
 
 
-async def _off_loop(work: Callable[..., T], *arguments: Any) -> T:
+async def _work(is_long: bool, work: Callable[..., T], *arguments: Any) -> T:
+    if not is_long:
+        return work(*arguments)
     return await asyncio.get_running_loop().run_in_executor(_text_thread, work, *arguments)

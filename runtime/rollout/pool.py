@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from runtime import trajectory
 from runtime.archive import Account
-from runtime.errors import InputError, suggest
 from runtime.mixer.estimates import Load
 from runtime.spec import RunSpec
 from runtime.spec.penalties import Binding
@@ -26,9 +25,7 @@ Codebase = str | None
 def host_codebases(spec: RunSpec) -> list[Codebase]:
     """The codebase of each host. Every codebase gets one host, and the rest of `pool.hosts` go by `pool.shares`."""
     harnesses = [harness for source in spec.sources for harness in source.all_harnesses]
-    names, given = sorted({harness.name for harness in harnesses}), spec.pool.shares
-    for unknown in given.keys() - names:
-        raise InputError(f"pool.shares names no harness of this run: '{unknown}'. {suggest(unknown, names)}")
+    given = spec.pool.shares
     shares = {
         codebase: max((given[h.name] for h in harnesses if h.command == codebase and h.name in given), default=1.0)
         for codebase in dict.fromkeys(harness.command for harness in harnesses)

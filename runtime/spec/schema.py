@@ -139,6 +139,9 @@ class RunSpec(Section):
             raise ValueError("one dialogue must fit the cache: raise inference.cache_tokens to sampling.max_context.")
         if self.evaluation.target is not None and self.evaluation.every is None:
             raise ValueError("a target score needs evaluations: set evaluation.every.")
+        names = sorted({harness.name for source in self.sources for harness in source.all_harnesses})
+        for unknown in self.pool.shares.keys() - names:
+            raise ValueError(f"pool.shares names no harness of this run: '{unknown}'. {suggest(unknown, names)}")
         if any(s.objective.teacher for s in self.sources) and (self.sampling.top_k or self.sampling.top_p < 1):
             raise ValueError("a teacher scores the whole vocabulary, so distillation takes no sampling.top_k or top_p.")
         if problem := self.misplaced(self.penalties):

@@ -120,7 +120,7 @@ async def test_a_rule_that_keeps_hanging_is_no_longer_called(plugin, monkeypatch
         (200, '{"yes": true}', ["calc(1)<|end|>42"]),
         (200, '{"yes": false}', []),
         (200, "Perhaps.", "not the JSON that was asked for"),
-        (401, "wrong key: sk-secret", "JudgeError: the judge answered 401"),
+        (401, "wrong key: sk-secret", "JudgeUnreachable: the judge answered 401"),
     ],
 )
 async def test_a_model_judge(monkeypatch, status, answer, expected):
