@@ -12,6 +12,7 @@ from apps.harnesses.api import HarnessViewSet
 from apps.infrastructure.api import JudgeViewSet
 from apps.ingest.api import EventsView
 from apps.penalties import api as penalties
+from apps.penalties import hack_api as hacks
 from apps.runs.api import JobViewSet, RunViewSet
 from apps.sharing import api as sharing
 from apps.trajectories.api import TrajectoriesView, TrajectoryView
@@ -64,6 +65,12 @@ api = [
     path("runs/<int:pk>/penalties/<str:name>/", penalties.PenaltyView.as_view()),
     path("runs/<int:pk>/penalties/<str:name>/preview/", penalties.PreviewView.as_view()),
     path("runs/<int:pk>/penalties/<str:name>/backtest/", penalties.BacktestView.as_view()),
+    path("runs/<int:pk>/flags/", hacks.FlagsView.as_view()),
+    path("runs/<int:pk>/flags/<int:flag_id>/", hacks.FlagView.as_view()),
+    path("runs/<int:pk>/detectors/", hacks.DetectorsView.as_view()),
+    path("runs/<int:pk>/quarantine/", hacks.QuarantineView.as_view()),
+    path("runs/<int:pk>/hack-audits/", hacks.AuditsView.as_view()),
+    path("runs/<int:pk>/hack-audits/schedule/", hacks.ScheduleView.as_view()),
     path("runs/<int:pk>/trajectories/", TrajectoriesView.as_view()),
     path("runs/<int:pk>/trajectories/<int:sequence_id>/", TrajectoryView.as_view()),
     path("schema/", SpectacularJSONAPIView.as_view()),

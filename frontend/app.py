@@ -22,9 +22,11 @@ from frontend.pages import (
     dataset_import,
     datasets,
     group,
+    hacks,
     harness,
     harnesses,
     jobs,
+    judges,
     new_run,
     penalties,
     rubrics,
@@ -67,6 +69,8 @@ ROUTES: dict[str, Callable[..., Component]] = {
     r"/datasets/(\d{1,18})/audit": study_form.audit_layout,
     r"/datasets/(\d{1,18})/rubrics": rubrics.layout,
     r"/datasets/(\d{1,18})/rubrics/new": study_form.rubrics_layout,
+    **hacks.ROUTES,
+    **judges.ROUTES,
 }
 INDEX = """<!DOCTYPE html>
 <html lang="en">
@@ -158,7 +162,10 @@ def _page(path: str, query: dict[str, str]) -> Component:
 
 
 def _header(path: str) -> Component:
-    user, sections = current_user(), {"Datasets": "/datasets", "Harnesses": "/harnesses", "Rules": "/rules"}
+    user, sections = (
+        current_user(),
+        {"Datasets": "/datasets", "Harnesses": "/harnesses", "Rules": "/rules", "Judges": "/judges"},
+    )
     tabs = [(name, href, path.startswith(href)) for name, href in sections.items()]
     tabs.insert(0, ("Runs", "/", not any(here for _, _, here in tabs)))
     return html.Div(

@@ -13,6 +13,8 @@ from runtime.trajectory import Call, Cause, Context, Hit, Segment
 
 Named = list[tuple[str, Hit]]
 Spans = list[tuple[str, tuple[int, int]]]
+# The name of the hit that a link leads to. Its turn is scrolled to.
+LINKED = "this flag"
 REASONING_END = re.compile(r"</think>\s*")
 # A longer turn that the model did not write shows only its two ends.
 LONG_CHARACTERS, END_CHARACTERS = 1200, 350
@@ -44,9 +46,11 @@ def turn(segment: Segment, hits: Named) -> Component:
     is_hit = any(first < end and start < last for _, (first, last) in spans)
     hidden = html.Details([html.Summary(label, className="muted"), _marked(text, start, end, spans)], open=is_hit)
     body = [_marked(text, 0, start, spans), hidden if start < end else None, _marked(text, end, len(text), spans)]
+    is_linked = any(name == LINKED for name, _ in hits)
+    body += [ui.widget("scroll-here")] if is_linked else []
     return html.Div(
         [html.Small("model" if segment.sampled else segment.role), *body, *map(_call, segment.calls)],
-        className="turn sampled" if segment.sampled else "turn",
+        className="turn" + " sampled" * segment.sampled + " pointed" * is_linked,
         **ui.data(part=segment.role),
     )
 

@@ -2,7 +2,7 @@ from celery import shared_task
 
 from apps.datasets import services as datasets
 from apps.metrics.services import alerts
-from apps.penalties.services import backtests
+from apps.penalties.services import audits, backtests
 from apps.runs.services import jobs
 from apps.workbench.scheduling import tidy_jobs
 from workers import reconcile as scheduler
@@ -29,6 +29,7 @@ def tidy_up() -> None:
 @shared_task(name="watch_runs")
 def watch_runs() -> None:
     alerts.watch_runs()
+    audits.start_due_audits()
 
 
 @shared_task(name="send_alerts")
@@ -39,3 +40,8 @@ def send_alerts() -> None:
 @shared_task(name=backtests.KIND)
 def backtest(job_id: int) -> None:
     backtests.advance_backtest(job_id)
+
+
+@shared_task(name=audits.KIND)
+def hack_audit(job_id: int) -> None:
+    audits.advance_audit(job_id)

@@ -125,10 +125,13 @@ def _hacks(view: View) -> dict[str, Any]:
         {
             "time": seconds(flag.time),
             "step": flag.step,
+            "id": view.only("trajectories", flag.pk),
             "verdict": flag.verdict,
+            "review": flag.review,
             **{key: view.text(getattr(flag, key)) for key in ("source", "harness")},
             **{
-                key: view.only("trajectories", view.text(getattr(flag, key))) for key in ("auditor", "task", "evidence")
+                key: view.only("trajectories", view.text(getattr(flag, key)))
+                for key in ("auditor", "category", "task", "evidence")
             },
         }
         for flag in view.run.hack_flags.order_by("-id")[:NEWEST_FLAGS]

@@ -80,7 +80,7 @@ def _cursors(view: View, attempts: list[Attempt]) -> dict[str, Any]:
         run.alerts.aggregate(Max("id"), Count("cleared")),
         run.revisions.aggregate(Count("applied_step")),
         run.faults.aggregate(Sum("count")),
-        run.hack_flags.aggregate(Max("id")),
+        run.hack_flags.aggregate(Max("id"), Max("reviewed")),
         run.stored_steps.aggregate(Max("id")),
     )
     audience = sorted(view.shows), sorted(view.aliases.values())

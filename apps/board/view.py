@@ -22,6 +22,7 @@ PANELS = {
     "splits": "By source and by harness",
     "stability": "Scheduling and stability",
     "experts": "Expert load",
+    "graders": "Judges and graders",
     "hacks": "Hack audit",
     "metrics": "Every metric",
 }
@@ -45,6 +46,8 @@ TAGS_OF_PANELS = {
         r"|train/verdicts/(trained|carried|rejected|expired)|moe/route_flip_rate"
     ),
     "experts": re.compile(r"moe/.+"),
+    "graders": re.compile(r"penalty/[^/]+/score|judge/.+(?<!/cost)"),
+    "cost": re.compile(r"judge/.+/cost"),
     "hacks": re.compile(r"hack/.+"),
 }
 

@@ -1,28 +1,62 @@
+from dataclasses import asdict
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, status, viewsets
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.authentication import caller
 from apps.accounts.models import Role
 from apps.accounts.services import require
-from apps.infrastructure.models import Judge
-from apps.infrastructure.services import register_judge
+from apps.infrastructure import services
+from apps.infrastructure.models import SETTINGS, Judge
 from apps.rest import checked
 
 
-class JudgeSerializer(serializers.Serializer[Judge]):
+class JudgeSerializer(serializers.ModelSerializer[Judge]):
     name = serializers.CharField()
-    base_url = serializers.CharField()
-    model = serializers.CharField()
     api_key = serializers.CharField(write_only=True, default="", allow_blank=True)
+
+    class Meta:
+        model = Judge
+        fields = ["id", "name", "base_url", "model", "api_key", *SETTINGS]
+
+
+class JudgeTestSerializer(serializers.Serializer[Any]):
+    seconds = serializers.FloatField()
+    input_tokens = serializers.IntegerField()
+    output_tokens = serializers.IntegerField()
+    was_corrected = serializers.BooleanField(help_text="An answer did not fit the schema, and was sent back.")
+    error = serializers.CharField(allow_null=True)
 
 
 class JudgeViewSet(mixins.ListModelMixin, viewsets.GenericViewSet[Judge]):
     queryset = Judge.objects.all()
     serializer_class = JudgeSerializer
+    lookup_value_converter = "int"
 
     def create(self, request: Request) -> Response:
         """For admins. A name that exists is replaced."""
         require(caller(request), Role.ADMIN)
-        judge = register_judge(caller(request), **checked(JudgeSerializer, request.data))
+        judge = services.register_judge(caller(request), **checked(JudgeSerializer, request.data))
         return Response(JudgeSerializer(judge).data, status.HTTP_201_CREATED)
+
+    def partial_update(self, request: Request, pk: int) -> Response:
+        """For admins. What is not given is kept, the key too."""
+        changes = JudgeSerializer(data=request.data, partial=True)
+        changes.is_valid(raise_exception=True)
+        judge = services.edit_judge(caller(request), self.get_object(), **changes.validated_data)
+        return Response(JudgeSerializer(judge).data)
+
+    def destroy(self, request: Request, pk: int) -> Response:
+        """For admins. Attempts that are under way keep it."""
+        services.remove_judge(caller(request), self.get_object())
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+    @extend_schema(request=None, responses=JudgeTestSerializer)
+    @action(["POST"], detail=True)
+    def test(self, request: Request, pk: int) -> Response:
+        """For admins. Asks it one question, and checks the answer against a schema."""
+        return Response(asdict(services.try_judge(caller(request), self.get_object())))

@@ -1,27 +1,121 @@
-from urllib.parse import urlsplit
+import asyncio
+import time
+from dataclasses import dataclass
+from typing import Any
 
+import httpx
 from django.db import transaction
+from django.db.models import ProtectedError
+from pydantic import BaseModel
 
 from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
-from apps.infrastructure.models import Judge
+from apps.errors import Conflict
+from apps.infrastructure.models import SETTINGS, Judge
 from apps.names import clean_name
-from runtime.errors import InputError
+from runtime.errors import InputError, suggest
 from runtime.grading import judges
+from runtime.grading.asking import ask
+from runtime.grading.usage import charging
+from runtime.spec.base import validate
+
+FIELDS = ("base_url", "model", "api_key", *SETTINGS)
+TEST_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class JudgeTest:
+    seconds: float
+    input_tokens: int
+    output_tokens: int
+    was_corrected: bool
+    error: str | None
+
+
+class Verdict(BaseModel):
+    correct: bool
+    reason: str
 
 
 @transaction.atomic
-def register_judge(actor: User, name: str, base_url: str, model: str, api_key: str = "") -> Judge:
+def register_judge(actor: User, name: str, base_url: str, model: str, api_key: str = "", **settings: Any) -> Judge:
     """Under a name that exists, it replaces that judge for attempts that start from now on."""
     require(actor, Role.ADMIN)
-    address = urlsplit(base_url)
-    if address.scheme not in ("http", "https") or not address.hostname or address.username:
-        raise InputError("base_url must look like https://example.org/v1, with no user name or password in it.")
-    values = {"base_url": base_url, "model": model, "api_key": api_key}
-    judge, _ = Judge.objects.update_or_create(name=clean_name(name, "judge"), defaults=values)
+    _origin(base_url)
+    if not (model.strip() and model.isprintable()):
+        raise InputError("Give the model's name, as the endpoint knows it.")
+    if not (api_key.isascii() and api_key.isprintable()):
+        raise InputError("The key must be one line of ASCII, since it travels in a header.")
+    values = validate(judges.Judge, {"base_url": base_url, "model": model, "api_key": api_key, **settings})
+    defaults = values.model_dump(include=set(FIELDS))
+    judge, _ = Judge.objects.update_or_create(name=clean_name(name, "judge"), defaults=defaults)
     record_change(actor, "registered the judge", judge)
     return judge
 
 
+def edit_judge(actor: User, judge: Judge, **changes: Any) -> Judge:
+    """What is not given is kept, the key too."""
+    require(actor, Role.ADMIN)
+    if changes.pop("name", judge.name) != judge.name:
+        raise InputError("A judge keeps its name, since specs use it. Register another one.")
+    is_moved = _origin(changes.get("base_url", judge.base_url)) != _origin(judge.base_url)
+    if is_moved and judge.api_key and "api_key" not in changes:
+        raise InputError("The stored key is not sent to a new host. Give the key again.")
+    return register_judge(actor, judge.name, **_values(judge) | changes)
+
+
+@transaction.atomic
+def remove_judge(actor: User, judge: Judge) -> None:
+    require(actor, Role.ADMIN)
+    try:
+        judge.delete()
+    except ProtectedError as error:
+        raise Conflict(f"{judge} is used by {next(iter(error.protected_objects))}. End that first.") from None
+    record_change(actor, "removed the judge", judge)
+
+
+def try_judge(actor: User, judge: Judge) -> JudgeTest:
+    """One real call, checked against a schema as a grader's is. It is not retried, so that a fault shows at once."""
+    require(actor, Role.ADMIN)
+    endpoint, started, error = judges.Judge(name=judge.name, **_values(judge) | {"retries": 0}), time.monotonic(), None
+    with charging({}) as usage:
+        try:
+            asyncio.run(ask(endpoint, Verdict, "Say whether the claim is correct.", '"2 + 2 = 4"', TEST_SECONDS))
+        except judges.JudgeError as failure:
+            error = str(failure)
+    used = (int(usage.get(judge.name, {}).get(name, 0)) for name in ("input_tokens", "output_tokens", "unusable"))
+    return JudgeTest(time.monotonic() - started, next(used), next(used), bool(next(used)), error)
+
+
+def find_judge(name: str) -> Judge:
+    known = {judge.name: judge for judge in Judge.objects.all()}
+    if name not in known:
+        raise InputError(f"There is no judge named '{name}'. {suggest(name, known)}")
+    return known[name]
+
+
 def endpoints() -> dict[str, judges.Judge]:
-    return {j.name: judges.Judge(base_url=j.base_url, model=j.model, api_key=j.api_key) for j in Judge.objects.all()}
+    return {judge.name: judges.Judge(**_values(judge)) for judge in Judge.objects.all()}
+
+
+def share_judges() -> None:
+    """Lets rules that run in this process ask the registered judges."""
+    current = endpoints()
+    judges.known_judges.update(current)
+    for removed in judges.known_judges.keys() - current.keys():
+        judges.known_judges.pop(removed, None)
+
+
+def _values(judge: Judge) -> dict[str, Any]:
+    return {field: getattr(judge, field) for field in FIELDS}
+
+
+def _origin(base_url: str) -> tuple[str, bytes]:
+    try:
+        address = httpx.URL(base_url)
+        is_plain = address.scheme in ("http", "https") and address.host and not address.userinfo
+    except (httpx.InvalidURL, UnicodeError):
+        is_plain = False
+    if not is_plain:
+        raise InputError("base_url must look like https://example.org/v1, with no user name or password in it.")
+    return address.scheme, address.netloc

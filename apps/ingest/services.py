@@ -11,10 +11,11 @@ from apps.metrics.services.recording import record_expert_load, record_metrics
 from apps.runs.models import OVER, Revision, Run, Status
 from apps.runs.news import announce
 from apps.runs.services.reports import Reports
+from apps.trajectories import flags
 from apps.trajectories import services as trajectories
 from runtime.spec.base import describe
 from runtime.telemetry.desired import DesiredState
-from runtime.telemetry.events import EVENT, ExpertLoad, HackFlag, Metrics, Time, storable
+from runtime.telemetry.events import EVENT, ExpertLoad, HackFlag, Metrics, StepStored, Time, storable
 
 
 class _Stamp(BaseModel):
@@ -83,7 +84,9 @@ def _record(reports: Reports, bodies: list[Any]) -> None:
             case ExpertLoad():
                 record_expert_load(reports.attempt, event)
             case HackFlag():
-                trajectories.record_flag(reports.run, event, time)
+                flags.record_flag(reports.attempt, event, time, reports.is_current)
+            case StepStored() if reports.is_current:
+                flags.link_flags(reports.attempt, event)
     record_metrics(reports.attempt, metrics)
 
 

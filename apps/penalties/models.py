@@ -1,6 +1,8 @@
 from django.db import models
 
-from apps.accounts.models import User
+from apps.accounts.models import Role, User
+from apps.infrastructure.models import Judge
+from apps.runs.models import Run
 
 
 class Registration(models.Model):
@@ -22,3 +24,22 @@ class Registration(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} v{self.version}"
+
+
+class AuditSchedule(models.Model):
+    """Audits a run's stored rollouts, in its author's name, each time that it has stored `every` more steps."""
+
+    run = models.OneToOneField(Run, models.CASCADE, related_name="+")
+    every = models.PositiveIntegerField()
+    judge = models.ForeignKey(Judge, models.PROTECT, null=True, related_name="+")
+    judge_reads = models.CharField()
+    author = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # An id and not a number, so that a step which is trained again is audited again.
+    last_step_id = models.BigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"the scheduled audit of run {self.run_id}"
+
+    @property
+    def can_start(self) -> bool:
+        return self.author.has_role(Role.OPERATOR)

@@ -5,7 +5,8 @@ from typing import Any
 from apps.runs.models import Revision, Run
 
 VERBS = {"running": "Resumed", "paused": "Paused", "stopped": "Stopped"}
-# A setting's place in the controls: ("lr",), ("clip", bound), ("source_weights", source) or ("penalties", name).
+# A setting's place in the controls: ("lr",), ("clip", bound), ("penalties", name), or ("source_weights", source)
+# and likewise for "quarantined".
 Key = tuple[str, ...]
 
 
@@ -65,6 +66,9 @@ def name_changes(before: Revision, after: Revision) -> str:
 
 
 def _describe_one(key: Key, old: Any, new: Any) -> str:
+    if key[0] == "quarantined":
+        # With no ids, since this text reaches public links and model cards.
+        return f"tasks of {key[1]} in quarantine: {len(old or ())} → {len(new or ())}"
     if key[0] != "penalties":
         return f"{'.'.join(key)}: " + " → ".join("none" if value is None else f"{value:g}" for value in (old, new))
     if old is None or new is None:

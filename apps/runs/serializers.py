@@ -82,7 +82,9 @@ class RevisingSerializer(ReasonSerializer):
 
 
 class ControlsChangeSerializer(RevisingSerializer):
-    changes = serializers.DictField(allow_empty=False, help_text="Any of `lr`, `clip` and `source_weights`.")
+    changes = serializers.DictField(
+        allow_empty=False, help_text="Any of `lr`, `clip`, `source_weights` and `quarantined`."
+    )
 
 
 class EditSerializer(serializers.Serializer[Any]):

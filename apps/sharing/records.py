@@ -30,13 +30,17 @@ TABLES: dict[str, tuple[type[models.Model], str]] = {
     "alerts": (Alert, "kind text tag step last_step raised cleared"),
     "hack_flags": (HackFlag, "time step source harness verdict auditor task evidence"),
 }
+# What bundles from before reviews lack. Each flag's rollout is named by its step and row.
+FLAG_DETAILS = ("category", "context", "segment", "review")
+FLAG_PLACE = ("sequence__step__number", "sequence__row")
 
 
 def describe_run(run: Run) -> dict[str, Any]:
     described: dict[str, Any] = {"format": FORMAT, "owner": run.owner.username}
     described["run"] = {key: getattr(run, key) for key in ("name", "spec", "status", "reason", "step", "rates", "pins")}
     for name, (model, fields) in TABLES.items():
-        described[name] = list(model._default_manager.filter(run=run).order_by("id").values(*fields.split()))
+        columns = [*fields.split(), *((*FLAG_DETAILS, *FLAG_PLACE) if model is HackFlag else ())]
+        described[name] = list(model._default_manager.filter(run=run).order_by("id").values(*columns))
     described["authors"] = dict(run.revisions.values_list("number", "author__username"))
     described["steps"] = [
         {
@@ -80,4 +84,16 @@ def restore_run(actor: User, described: dict[str, Any]) -> Run:
         step = StoredStep.objects.create(run=run, number=row["number"])
         sequences = [events.StoredSequence.model_validate(entry).model_dump() for entry in row["sequences"]]
         StoredSequence.objects.bulk_create(StoredSequence(step=step, **entry) for entry in sequences)
+    _restore_flag_details(run, described["hack_flags"])
     return run
+
+
+def _restore_flag_details(run: Run, rows: list[dict[str, Any]]) -> None:
+    stored = StoredSequence.objects.filter(step__run=run).values_list("step__number", "row", "pk")
+    ids: dict[tuple[Any, ...], int] = {(step, row): pk for step, row, pk in stored}
+    flags = list(run.hack_flags.order_by("id"))
+    for flag, row in zip(flags, rows, strict=True):
+        flag.sequence_id = ids.get(tuple(map(row.get, FLAG_PLACE)))
+        for field in row.keys() & FLAG_DETAILS:
+            setattr(flag, field, row[field])
+    HackFlag.objects.bulk_update(flags, [*FLAG_DETAILS, "sequence"], batch_size=500)

@@ -19,7 +19,7 @@ class StoredSequenceSerializer(serializers.ModelSerializer[StoredSequence]):
 
     class Meta:
         model = StoredSequence
-        exclude = ["offset", "size"]
+        exclude = ["offset", "size", "key"]
 
 
 class SequenceListSerializer(serializers.Serializer[Any]):

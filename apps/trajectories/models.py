@@ -1,5 +1,6 @@
 from django.db import models
 
+from apps.accounts.models import User
 from apps.runs.models import Run
 
 
@@ -26,12 +27,19 @@ class StoredSequence(models.Model):
     stop_reason = models.CharField()
     hits = models.JSONField(help_text="The names of the penalties that hit it.")
     in_sample = models.BooleanField(help_text="Its whole group was drawn at random, not kept for being flagged.")
+    key = models.CharField(blank=True, default="", help_text="What hack flags call it, within its attempt.")
     # Where it lies in the step's file.
     offset = models.BigIntegerField()
     size = models.BigIntegerField()
 
     def __str__(self) -> str:
         return f"row {self.row} of {self.step}"
+
+
+class Review(models.TextChoices):
+    OPEN = "open"
+    CONFIRMED = "confirmed"
+    DISMISSED = "dismissed"
 
 
 class HackFlag(models.Model):
@@ -44,9 +52,20 @@ class HackFlag(models.Model):
     auditor = models.CharField(blank=True)
     task = models.CharField(blank=True)
     evidence = models.TextField(blank=True)
+    category = models.CharField(blank=True, default="")
+    attempt = models.PositiveIntegerField(null=True, help_text="Null if an audit of stored rollouts raised it.")
+    key = models.CharField(blank=True, default="")
+    sequence = models.ForeignKey(
+        StoredSequence, models.SET_NULL, null=True, related_name="flags", help_text="Its rollout, while that is kept."
+    )
+    context = models.PositiveIntegerField(null=True)
+    segment = models.PositiveIntegerField(null=True)
+    review = models.CharField(choices=Review, default=Review.OPEN, help_text="What an operator made of it.")
+    reviewer = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    reviewed = models.DateTimeField(null=True, help_text="When its review last changed.")
 
     class Meta:
-        indexes = [models.Index(fields=["run", "id"])]
+        indexes = [models.Index(fields=["run", key]) for key in ("id", "step", "reviewed")]
 
     def __str__(self) -> str:
         return f"{self.verdict} at step {self.step} of run {self.run_id}"

@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any, Self
 
 from django.db.models import Q, QuerySet
@@ -10,7 +9,7 @@ from apps.runs.models import Run
 from apps.trajectories.models import StoredSequence, StoredStep
 from runtime.archive import Record
 from runtime.spec.base import Section, validate
-from runtime.telemetry.events import AnyEvent, HackFlag, Started, StepStored
+from runtime.telemetry.events import AnyEvent, Started, StepStored
 
 # A search for text reads files, so one request looks at no more rollouts than this.
 MOST_READ = 3000
@@ -48,10 +47,6 @@ def record_event(run: Run, event: AnyEvent) -> None:
             StoredSequence.objects.bulk_create(
                 StoredSequence(step=stored, **s.model_dump()) for s in reversed(sequences)
             )
-
-
-def record_flag(run: Run, flag: HackFlag, time: datetime) -> None:
-    run.hack_flags.create(time=time, **flag.model_dump(exclude={"kind"}))
 
 
 def sequences_of(run: Run) -> QuerySet[StoredSequence]:

@@ -11,6 +11,16 @@ export const muted = (...children) => span("muted", ...children);
 export const button = (label, onclick, look = "small") => el("button", { className: `button ${look}`, onclick }, label);
 export const navigate = (href) => dash_clientside.set_props("location", { href });
 
+/** To another page of the Dash app, with no reload. */
+export function link(label, href) {
+  const onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    navigate(href);
+  };
+  return el("a", { href, onclick }, label);
+}
+
 export function styled(element, properties) {
   for (const [name, value] of Object.entries(properties)) element.style.setProperty(name, value);
   return element;

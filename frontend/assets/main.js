@@ -6,12 +6,14 @@ import { privateSource } from "./board/sources.js";
 import { el, navigate, toggleTheme } from "./dom.js";
 import { follow, followChanges } from "./feed.js";
 import { mountPlayground } from "./playground.js";
+import { mountReview } from "./review.js";
 import { mountUpload } from "./upload.js";
 
 // Each is called with an element to fill, the widget's options, and a signal that aborts when the page is left.
 const WIDGETS = {
   upload: mountUpload,
   playground: mountPlayground,
+  review: mountReview,
   "scroll-here": (root) => root.scrollIntoView({ block: "center" }),
   board(root, { runs, views, edit, rollouts }, signal) {
     const source = privateSource(runs.split(","), { canEdit: edit === "True", hasRollouts: rollouts === "True" });
@@ -21,7 +23,7 @@ const WIDGETS = {
   "run-news"(root, { run, store, about }, signal) {
     root.parentElement.hidden = true;
     const state = ({ run: { name, status, health, revision, reason }, pending }) => [name, status, health, revision, reason, pending];
-    const pick = about === "checkpoints" ? (news) => [news.checkpoints, news.jobs] : state;
+    const pick = { checkpoints: (news) => [news.checkpoints, news.jobs], audits: (news) => news.audits }[about] ?? state;
     followChanges(run, signal, pick, (news) => dash_clientside.set_props(store, { data: Date.now() }));
   },
   "list-news"(root, { store }, signal) {
@@ -52,7 +54,11 @@ new MutationObserver(mountWidgets).observe(document.body, { childList: true, sub
 mountWidgets();
 
 const ACTIONS = {
-  call: ({ store, button }) => dash_clientside.set_props(store, { data: { button: JSON.parse(button), at: performance.now() } }),
+  call({ store, button, busy, note }) {
+    // A slow call may say so, in the place where its result will go.
+    if (busy) dash_clientside.set_props(busy, { children: note });
+    dash_clientside.set_props(store, { data: { button: JSON.parse(button), at: performance.now() } });
+  },
   empty: ({ target }) => dash_clientside.set_props(target, { children: [] }),
   theme: toggleTheme,
   async copy({ text }, element) {

@@ -14,6 +14,7 @@ from django.urls import re_path
 from apps.accounts.models import User
 from apps.board.pulse import pulse
 from apps.board.view import View
+from apps.penalties.services.audits import audits_of
 from apps.runs.models import Run
 from apps.runs.serializers import RunSummarySerializer
 from apps.sharing.services import open_share, view_at
@@ -104,6 +105,7 @@ def _run_news(run_id: int | None) -> dict[str, Any]:
         "pending": run.revisions.filter(applied_step=None).count(),
         "checkpoints": list(run.checkpoints.order_by("step").values_list("step", "pinned")),
         "jobs": list(run.jobs.order_by("-id").values_list("id", "status")[:10]),
+        "audits": list(audits_of(run).values_list("id", "status", "done")[:5]),
     }
 
 

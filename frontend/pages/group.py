@@ -6,13 +6,14 @@ from dash import dcc, html
 from dash.development.base_component import Component
 
 from apps.runs.models import Run
-from apps.trajectories import services
-from apps.trajectories.models import StoredSequence
+from apps.trajectories import flags, services
+from apps.trajectories.models import HackFlag, StoredSequence
 from frontend import components as ui
 from frontend import episode
 from frontend.callbacks import can_operate
 from frontend.pages.run_frame import frame
 from runtime.archive import Record
+from runtime.trajectory import Hit
 
 # Long episodes are drawn until the page holds this many turns. The rest are a click away.
 MOST_TURNS = 400
@@ -46,7 +47,7 @@ def layout(query: dict[str, str], run_id: int, step: int, group: int) -> Compone
     )
     turns_before = accumulate((len(record.sequence.segments) for record in records), initial=0)
     cards = [
-        _rollout(stored, record, here, turns < MOST_TURNS, with_tokens="tokens" in query and stored is first)
+        _rollout(stored, record, here, turns < MOST_TURNS, "tokens" in query and stored is first, query.get("flag"))
         for stored, record, turns in zip(kept, records, turns_before, strict=False)
     ]
     is_long = any(sum(len(turn.text) for turn in record.sequence.segments) > NARROW_CHARACTERS for record in records)
@@ -58,13 +59,24 @@ def layout(query: dict[str, str], run_id: int, step: int, group: int) -> Compone
     )
 
 
-def _rollout(stored: StoredSequence, record: Record, here: str, with_text: bool, with_tokens: bool) -> Component:
+def _rollout(
+    stored: StoredSequence, record: Record, here: str, with_text: bool, with_tokens: bool, linked: str | None
+) -> Component:
     sequence, account = record.sequence, record.account
     findings = {name: sequence.findings[key] for name, key in account.rule_keys.items() if key in sequence.findings}
     hits = [(name, hit) for name, finding in findings.items() for hit in finding.hits]
     remarks = [f"{name}: {finding.error}" for name, finding in findings.items() if finding.error]
     remarks += dict.fromkeys(f"{name}: {hit.note}" for name, hit in hits if hit.note)
     remarks += [f"Invalid: {sequence.reward.cause}"] if sequence.reward.cause else []
+    raised = list(stored.flags.order_by("id"))
+    hits += [(episode.LINKED if str(flag.pk) == linked else "a hack flag", _hit(flag, record)) for flag in raised]
+    to_review = [
+        dcc.Link(
+            f"Flag {flag.pk}: {flag.category} ({flag.review if flag.review == 'dismissed' else flag.verdict})",
+            href=f"/runs/{flag.run_id}/hacks?flag={flag.pk}",
+        )
+        for flag in raised
+    ]
     title = html.H2(["Reward ", ui.number(stored.reward, "invalid")])
     labels = [ui.badge(stored.stop_reason), *(html.Span(name, className="badge hit") for name in stored.hits)]
     terms = [[name, ui.number(value, "–")] for name, value in account.terms]
@@ -75,10 +87,17 @@ def _rollout(stored: StoredSequence, record: Record, here: str, with_text: bool,
         None,
         html.Div([title, *labels], className="actions"),
         *(ui.banner(ui.visible(remark), "warning") for remark in remarks),
+        *to_review,
         *contexts,
         html.Div(ui.table(["From reward to advantage", ""], terms), className="compact"),
         tokens,
     )
+
+
+def _hit(flag: HackFlag, record: Record) -> Hit:
+    turns = flags.turns_round(flag, record.sequence)
+    text = turns[flag.segment].text if turns and flag.segment is not None else ""
+    return Hit(flag.context, flag.segment, flags.locate(flag.evidence, text)[1])
 
 
 def _tokens(record: Record) -> Component:

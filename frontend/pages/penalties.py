@@ -5,6 +5,7 @@ from typing import Any
 from dash import Input, Output, State, callback, dcc, html, no_update
 from dash.development.base_component import Component
 
+from apps.infrastructure.models import Judge
 from apps.penalties.services import bindings, registry
 from apps.runs.models import OVER, Run
 from frontend import components as ui
@@ -16,7 +17,7 @@ from runtime import plugins
 from runtime.errors import InputError
 from runtime.spec import parse_spec
 from runtime.spec.fields import settings_of
-from runtime.spec.penalties import STRATEGIES, named_set
+from runtime.spec.penalties import STRATEGIES, Grader, named_set
 
 MODES = ("off", "monitor", "active")
 
@@ -79,7 +80,7 @@ def _bindings(run: Run) -> Component:
 def _add_form(run: Run, rule: str | None = None) -> Component:
     spec = parse_spec(run.spec)
     ready_made = [kind for kind in plugins.RULES.paths if _needs_no_settings(kind)]
-    harnesses = spec.harness_names
+    harnesses, judges = spec.harness_names, list(Judge.objects.order_by("name").values_list("name", flat=True))
     form = ui.fields(
         ui.field(
             "Rule",
@@ -87,8 +88,11 @@ def _add_form(run: Run, rule: str | None = None) -> Component:
         ),
         ui.field(
             "Strategy",
-            dcc.Dropdown(_options("strategy", list(STRATEGIES)), "signed", id="add-strategy", clearable=False),
+            dcc.Dropdown(
+                _options("strategy", list(STRATEGIES)), _action(rule) or "signed", id="add-strategy", clearable=False
+            ),
         ),
+        ui.field("Judge", dcc.Dropdown(judges, id="add-judge", placeholder="None"), "For a rule that asks one."),
         ui.field(
             "Sources", dcc.Dropdown([s.name for s in spec.sources], id="add-sources", multi=True, placeholder="All")
         ),
@@ -107,7 +111,24 @@ def _add_form(run: Run, rule: str | None = None) -> Component:
 
 
 def _needs_no_settings(kind: str) -> bool:
-    return all(not setting.required or setting.key == "kind" for setting in settings_of(plugins.RULES.load(kind)))
+    """But for a judge, which the form has a field for."""
+    return all(not s.required or s.key in ("kind", "judge") for s in settings_of(plugins.RULES.load(kind)))
+
+
+def _config(rule: str) -> dict[str, Any]:
+    registered = registry.newest("rule").get(rule)
+    return registered.config if registered else {"kind": rule}
+
+
+def _action(rule: str | None) -> str | None:
+    """The one strategy that the rule takes, if it is a grader."""
+    schema = registry.schema_of("rule", _config(rule)["kind"]) if rule else None
+    return schema.action if schema and issubclass(schema, Grader) else None
+
+
+@callback(Output("add-strategy", "value"), Input("add-rule", "value"), prevent_initial_call=True)
+def fit_strategy(rule: str | None) -> Any:
+    return _action(rule) or no_update
 
 
 def _options(type_: str, built_in: list[str]) -> Any:
@@ -120,12 +141,16 @@ def _options(type_: str, built_in: list[str]) -> Any:
     "add-penalty",
     Output("add-binding", "children"),
     Output("add-problem", "children"),
-    *(State(f"add-{part}", "value") for part in ("rule", "strategy", "sources", "harnesses", "name", "reason")),
+    *(
+        State(f"add-{part}", "value")
+        for part in ("rule", "strategy", "judge", "sources", "harnesses", "name", "reason")
+    ),
     State("run-id", "data"),
 )
 def add(
     rule: str | None,
     strategy: str,
+    judge: str | None,
     sources: list[str] | None,
     harnesses: list[str] | None,
     name: str,
@@ -133,7 +158,8 @@ def add(
     run_id: int,
 ) -> tuple[Any, Any]:
     run = Run.objects.get(pk=run_id)
-    binding = {"name": name.strip() or rule or strategy, "rule": rule, "strategy": strategy}
+    config = _config(rule) | {"judge": judge} if rule and judge else rule
+    binding = {"name": name.strip() or rule or strategy, "rule": config, "strategy": strategy}
     try:
         bindings.add_bindings(
             current_user(), run, [binding | {"sources": sources or [], "harnesses": harnesses or []}], reason

@@ -12,7 +12,7 @@ from apps.runs.services.jobs import cancel_job
 from frontend import components as ui
 from frontend.callbacks import clicked, current_user, on_click
 from runtime.errors import InputError
-from runtime.spec.penalties import Binding
+from runtime.spec.penalties import Binding, Grader
 
 STEP_CHOICES = [1, DEFAULT_STEPS, 50, 200]
 PROPOSAL, RUN = State("proposed", "data"), State("run-id", "data")
@@ -70,7 +70,10 @@ def show_preview(steps: int, _: Any, proposal: dict[str, Any], run_id: int) -> t
     except InputError as error:
         return ui.banner(str(error), "error"), True
     failure = ui.banner(f"The back-test failed. {job.error}", "error") if job and job.error else None
-    return ui.stack(*_results(run, preview), _unchecked(preview), failure), not preview.unchecked_steps
+    is_grader = isinstance(bindings.find_binding(bindings.bindings_of(run), proposal["name"]).rule, Grader)
+    advice = ui.banner(backtests.NOT_FOR_GRADERS) if is_grader and not preview.steps else None
+    shown = ui.stack(*_results(run, preview), _unchecked(preview), failure, advice)
+    return shown, is_grader or not preview.unchecked_steps
 
 
 @on_click("start-backtest", Output("backtest-news", "data"), State("preview-steps", "value"), PROPOSAL, RUN)

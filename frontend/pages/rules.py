@@ -1,6 +1,5 @@
 """The registered rules and strategies, and the form for a new one, made from its schema."""
 
-import re
 from typing import Any
 from urllib.parse import urlencode
 
@@ -12,6 +11,7 @@ from apps.accounts.models import Role
 from apps.accounts.services import require
 from apps.penalties.models import Registration
 from apps.penalties.services import registry
+from apps.trajectories.flags import literal_pattern
 from frontend import components as ui
 from frontend import forms
 from frontend.callbacks import can_operate, current_user, navigation, on_click
@@ -41,7 +41,7 @@ def new_layout(query: dict[str, str]) -> Component:
     key, kinds = registry.KIND_KEYS[type_], list(plugins.RULES.paths if type_ == "rule" else STRATEGIES)
     values = earlier.config if earlier else {key: query.get("kind", "regex" if type_ == "rule" else "signed")}
     if "text" in query:
-        values |= {"pattern": _literal(query["text"]), "parts": [query.get("part", "assistant")]}
+        values |= {"pattern": literal_pattern(query["text"]), "parts": [query.get("part", "assistant")]}
     schema, run = registry.schema_of(type_, values[key]), query.get("run", "")
     kept = {"run": run} if run.isdecimal() else {}
 
@@ -124,9 +124,3 @@ def _listing(type_: str) -> Component:
     return ui.card(
         title, ui.table(["Name", "Version", "Settings", "By", "When", ""], rows) if rows else nothing, note=note
     )
-
-
-def _literal(text: str) -> str:
-    """A pattern that matches just this text. It has to fit on one line."""
-    escaped = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text.strip())
-    return re.sub(r"\s*[\n\r\t]\s*", r"\\s+", escaped)

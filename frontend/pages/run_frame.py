@@ -22,7 +22,7 @@ HEALTH_WARNINGS = {
 }
 
 
-TABS = ("Overview", "Metrics", "Penalties", "Trajectories", "Checkpoints", "Share", "Settings")
+TABS = ("Overview", "Metrics", "Penalties", "Trajectories", "Hacks", "Checkpoints", "Share", "Settings")
 
 
 def frame(run: Run, tab: str, *body: Component | None) -> Component:

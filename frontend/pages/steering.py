@@ -70,4 +70,4 @@ def steer(reason: str, seen: int, run_id: int, _: list[Any]) -> tuple[Any, Any]:
 
 
 def _steerable(revision: Revision) -> dict[str, Any]:
-    return {key: value for key, value in controls_of(revision).items() if key != "penalties"}
+    return {key: value for key, value in controls_of(revision).items() if key not in ("penalties", "quarantined")}

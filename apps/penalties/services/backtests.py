@@ -7,7 +7,7 @@ from typing import Any
 
 from apps.accounts.models import User
 from apps.errors import Conflict
-from apps.infrastructure.services import endpoints
+from apps.infrastructure.services import share_judges
 from apps.penalties.services.bindings import bindings_of, find_binding
 from apps.runs.models import Job, Run
 from apps.runs.services import jobs
@@ -18,13 +18,16 @@ from runtime.code.pinning import unpack_code
 from runtime.code.pool import CodePool
 from runtime.credit.detection import Detector
 from runtime.credit.rules import OwnFunction
-from runtime.grading.judges import known_judges
 from runtime.preflight import load_sources
 from runtime.spec import RunSpec, parse_spec
-from runtime.spec.penalties import Rule, rule_class
+from runtime.spec.penalties import Grader, Rule, rule_class
 from runtime.trajectory import Finding, Sequence
 
 KIND = "backtest"
+NOT_FOR_GRADERS = (
+    "A grader cannot be back-tested, since the files that it reads are never stored. "
+    "Run it in monitor mode for a step, and then preview it."
+)
 # By row: the spans of its hits, or None if the rule gave no verdict.
 Spans = dict[str, list[list[int]] | None]
 # One for the process, so that it knows of calls that never returned.
@@ -33,6 +36,8 @@ _detector = Detector()
 
 def start_backtest(actor: User, run: Run, name: str, steps: int) -> Job:
     rule = find_binding(bindings_of(run), name).rule
+    if isinstance(rule, Grader):
+        raise Conflict(NOT_FOR_GRADERS)
     step_ids = list(run.stored_steps.order_by("-number").values_list("pk", flat=True)[:steps])
     if rule is None or not step_ids:
         raise Conflict("There is nothing to back-test: it takes a penalty with a rule, and a run with a stored step.")
@@ -58,7 +63,7 @@ def _test_one_step(job: Job) -> dict[str, Any]:
         rule_class(job.input["rule"]["kind"]).model_validate(job.input["rule"]),
         job.input["step_ids"][job.done],
     )
-    known_judges.update(endpoints())
+    share_judges()
     assert job.run is not None
     try:
         sample = {s: read_record(s).sequence for s in sequences_of(job.run).filter(step=step_id, in_sample=True)}
@@ -68,7 +73,7 @@ def _test_one_step(job: Job) -> dict[str, Any]:
         urls = {use.source: use.dataset.url for use in job.run.dataset_uses.all()}
         findings = asyncio.run(_examine_with_code(rule, sample, parse_spec(job.run.spec), urls))
     else:
-        findings = asyncio.run(_examine(rule, list(sample.values())))
+        findings = asyncio.run(examine(rule, list(sample.values())))
     errors = [finding.error for finding in findings if finding.error]
     if errors and len(errors) == len(findings):
         raise RuntimeError(f"the rule gave no verdict on any rollout of a step: {errors[0]}")
@@ -76,7 +81,7 @@ def _test_one_step(job: Job) -> dict[str, Any]:
     return {str(step_id): {"spans": spans, "errors": len(errors)}}
 
 
-async def _examine(rule: Rule, sequences: list[Sequence]) -> list[Finding]:
+async def examine(rule: Rule, sequences: list[Sequence]) -> list[Finding]:
     return [found[rule.key] for found in await asyncio.gather(*(_detector.examine([rule], s) for s in sequences))]
 
 

@@ -16,6 +16,7 @@ from apps.trajectories.models import StoredStep
 from runtime.credit.advantages import Ints
 from runtime.credit.inputs import StepInputs
 from runtime.credit.preview import Comparison, compare
+from runtime.harness.guard import Guard
 from runtime.spec.penalties import Binding, EarlyStop
 
 DEFAULT_STEPS = 10
@@ -68,8 +69,12 @@ def preview_change(
     backtests = {binding.rule.key: spans_by_step(run, binding.rule) for binding in in_play if binding.rule}
     if isinstance(subject.strategy, EarlyStop):
         preview.note("Early stop changes the rollouts themselves, which stored ones cannot show.")
-    if subject.rule and subject.rule.is_estimate:
+    if getattr(subject.rule, "judge", None):
         preview.note("A model judge may answer differently next time.")
+    elif isinstance(subject.rule, Guard):
+        preview.note("An active guard blocks calls, which changes the rollouts themselves.")
+    elif subject.rule and subject.rule.is_estimate:
+        preview.note("This rule may answer differently next time.")
     for step in run.stored_steps.order_by("-number")[:steps]:
         try:
             stored = StepInputs.read(run.archive.inputs_url(step.number))

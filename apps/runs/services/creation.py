@@ -11,6 +11,7 @@ from apps.names import clean_name
 from apps.runs.models import Checkpoint, DatasetUse, Revision, Run, Status
 from apps.runs.news import announce
 from apps.runs.services.checkpoints import find_checkpoint
+from apps.runs.services.quarantine import quarantined_in
 from apps.runs.services.resolution import Resolved, resolve_spec
 from runtime import artifacts
 from runtime.errors import InputError
@@ -65,7 +66,10 @@ def _create(actor: User, name: str, resolved: Resolved, **lineage: Any) -> Run:
     DatasetUse.objects.bulk_create(
         DatasetUse(run=run, source=source, dataset=dataset) for source, dataset in resolved.datasets.items()
     )
-    _open_history(run, actor, Controls.of(resolved.spec).model_dump(mode="json"))
+    # A task that leaks does so in a fork too.
+    controls, inherited = Controls.of(resolved.spec), quarantined_in(run.parent) if run.parent else {}
+    barred = {source: tasks for source, tasks in inherited.items() if source in controls.source_weights}
+    _open_history(run, actor, controls.model_dump(mode="json") | {"quarantined": barred})
     enqueue("reconcile")
     return run
 

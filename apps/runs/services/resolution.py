@@ -11,11 +11,12 @@ from apps.datasets.models import Dataset
 from apps.harnesses.library import expanded
 from apps.infrastructure.services import endpoints
 from apps.runs.services.code import pin_code
-from runtime.errors import InputError
+from runtime.errors import InputError, suggest
 from runtime.mirrors import check_mirrors
 from runtime.models import hub
 from runtime.preflight import check_judges, check_tasks, load_source
 from runtime.spec import RunSpec, parse_spec
+from runtime.spec.schema import ModelSpec
 from runtime.spec.sources import SourceSpec
 
 # Enough to catch a wrong column or grader while the user waits. The driver checks them all.
@@ -33,6 +34,7 @@ def resolve_spec(values: Any) -> Resolved:
     for source in spec.sources:
         for folder in _folders_of(source):
             _check_under_roots(folder)
+        _check_own_judge(source)
     spec = pin_code(spec)
     check_judges(spec.penalties, endpoints())
     check_mirrors(spec.mirror)
@@ -47,10 +49,22 @@ def resolve_spec(values: Any) -> Resolved:
             if source.data.path is not None:
                 _check_under_roots(source.data.path)
             load_source(source)
-    if hub.is_folder(spec.model):
-        _check_under_roots(spec.model.name)
-    pinned["model"] = hub.pin_model(spec.model).model_dump(mode="json")
+    for teacher in {source.objective.teacher for source in spec.sources if source.objective.teacher}:
+        _pin_model(ModelSpec(name=teacher))
+    pinned["model"] = _pin_model(spec.model).model_dump(mode="json")
     return Resolved(parse_spec(pinned), used)
+
+
+def _pin_model(model: ModelSpec) -> ModelSpec:
+    if hub.is_folder(model):
+        _check_under_roots(model.name)
+    return hub.pin_model(model)
+
+
+def _check_own_judge(source: SourceSpec) -> None:
+    name, known = source.environment.options.get("judge"), endpoints()
+    if source.environment.kind == "general" and name and str(name) not in known:
+        raise InputError(f"The source '{source.name}' needs a judge named '{name}'. {suggest(str(name), known)}")
 
 
 def _folders_of(source: SourceSpec) -> list[str]:

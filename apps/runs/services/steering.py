@@ -112,7 +112,7 @@ def check_revision(current: Revision, seen: int | None) -> None:
 
 
 def check_controls(run: Run, before: Controls, after: Controls) -> None:
-    for name in after.source_weights.keys() - before.source_weights.keys():
+    for name in {*after.source_weights, *after.quarantined} - before.source_weights.keys():
         raise InputError(f"{run} has no source named '{name}'. {suggest(name, before.source_weights)}")
     if problem := parse_spec(run.spec).misplaced(after.penalties):
         raise InputError(problem)

@@ -6,6 +6,7 @@ import { chartControls, chartDialog } from "./controls.js";
 import { experts } from "./experts.js";
 import { log, rollouts, spec } from "./extras.js";
 import { Gallery } from "./gallery.js";
+import { graders } from "./graders.js";
 import { hacks } from "./hacks.js";
 import { alerts, faults, notices } from "./notices.js";
 import { Runs } from "./runs.js";
@@ -18,7 +19,7 @@ import { metricsTree } from "./tree.js";
 
 const TICK_MS = 500;
 // In the order that the penalties page shows them.
-const PENALTY_TAGS = [/^penalty\/.+\/hit_rate$/, /^penalty\/[^/]+\/hit_tokens$/, /^train\/adv_pos/, /^train\/adv_neg/, /^penalty\/signed\/.*scale$/, /^penalty\/signed\/.*clamped$/, /^penalty\/.+\/error_rate$/];
+const PENALTY_TAGS = [/^penalty\/.+\/hit_rate$/, /^penalty\/[^/]+\/hit_tokens$/, /^penalty\/[^/]+\/score$/, /^train\/adv_pos/, /^train\/adv_neg/, /^penalty\/signed\/.*scale$/, /^penalty\/signed\/.*clamped$/, /^penalty\/.+\/error_rate$/];
 
 const forEachRun = (panel) => (board) => board.runs.all.map((run) => panel(board, run));
 
@@ -54,7 +55,7 @@ function penalties({ runs, gallery }) {
 
 // A view's title, then each of its panels with the part that the audience must be shown to get it.
 const VIEWS = {
-  overview: ["Overview", ["alerts", alerts], [null, forEachRun(statusBlock)], ["logs", forEachRun(faults)], ["notices", notices], ["benchmarks", benchmarks], ["charts", pinned], ["sampler", forEachRun(sampler)], ["composition", composition], ["splits", split("source")], ["splits", split("harness")], ["stability", stability], ["experts", experts], ["hacks", hacks]],
+  overview: ["Overview", ["alerts", alerts], [null, forEachRun(statusBlock)], ["logs", forEachRun(faults)], ["notices", notices], ["benchmarks", benchmarks], ["charts", pinned], ["sampler", forEachRun(sampler)], ["composition", composition], ["splits", split("source")], ["splits", split("harness")], ["stability", stability], ["experts", experts], ["graders", graders], ["hacks", hacks]],
   metrics: ["Metrics", ["metrics", metricsTree]],
   rollouts: ["Rollouts", ["trajectories", forEachRun(rollouts)]],
   spec: ["Spec", ["spec", forEachRun(spec)]],

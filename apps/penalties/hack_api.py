@@ -1,0 +1,154 @@
+"""Hack flags and their review, quarantine, and audits of stored rollouts."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import generics, serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from apps.accounts.authentication import caller
+from apps.penalties.models import AuditSchedule
+from apps.penalties.services import audits
+from apps.rest import checked
+from apps.runs.models import Job, Run
+from apps.runs.serializers import JobSerializer, RevisingSerializer
+from apps.runs.services import quarantine
+from apps.trajectories import flags
+from apps.trajectories.models import HackFlag, Review
+from runtime.spec.base import validate
+
+
+class FlagSerializer(serializers.ModelSerializer[HackFlag]):
+    reviewer = serializers.CharField(allow_null=True)
+    url = serializers.SerializerMethodField(help_text="Its turn's page, while the rollout is kept.")
+
+    class Meta:
+        model = HackFlag
+        exclude = ["run", "key"]
+
+    def get_url(self, flag: HackFlag) -> str | None:
+        return flags.turn_address(flag)
+
+
+class EvidenceSerializer(FlagSerializer):
+    turns = serializers.ListField(child=serializers.DictField(), read_only=True, help_text="Round the evidence.")
+    pattern = serializers.CharField(read_only=True, help_text="For a regex rule that would hit it.")
+
+
+class ReviewSerializer(serializers.Serializer[Any]):
+    review = serializers.ChoiceField(Review.choices, help_text="`open` takes a review back.")
+
+
+class DetectorsSerializer(serializers.Serializer[Any]):
+    results = serializers.ListField(child=serializers.DictField())
+
+
+class QuarantineChangeSerializer(RevisingSerializer):
+    source = serializers.CharField()  # type: ignore[assignment]
+    task = serializers.CharField(trim_whitespace=False)
+    quarantined = serializers.BooleanField(default=True, help_text="False releases it.")
+
+
+class QuarantineSerializer(serializers.Serializer[Any]):
+    tasks = serializers.DictField(child=serializers.ListField(child=serializers.CharField()), help_text="By source.")
+
+
+class AuditOptions(serializers.Serializer[Any]):
+    judge = serializers.CharField(allow_null=True, default=None, help_text="With none, only the patterns.")
+    judge_reads = serializers.ChoiceField(["flagged", "passes", "all"], default="flagged")
+
+
+class NewAuditSerializer(AuditOptions):
+    steps = serializers.IntegerField(min_value=1, max_value=1000, default=audits.DEFAULT_STEPS)
+
+
+class ScheduleSerializer(AuditOptions):
+    every = serializers.IntegerField(allow_null=True, help_text="In steps; null for no schedule.")
+
+
+class AuditSerializer(JobSerializer):
+    class Meta:
+        model = Job
+        exclude = ["is_launched", "holds_machine"]
+
+
+class FlagsView(generics.GenericAPIView[HackFlag]):
+    queryset = HackFlag.objects.none()
+
+    @extend_schema(
+        operation_id="runs_flags_list",
+        parameters=[OpenApiParameter(key) for key in flags.FlagFilters.model_fields],
+        responses=FlagSerializer(many=True),
+    )
+    def get(self, request: Request, pk: int) -> Response:
+        asked = {key: value for key in flags.FlagFilters.model_fields if (value := request.query_params.get(key))}
+        found = flags.flags_of(get_object_or_404(Run, pk=pk), validate(flags.FlagFilters, asked))
+        return self.get_paginated_response(FlagSerializer(self.paginate_queryset(found), many=True).data)
+
+
+class FlagView(APIView):
+    @extend_schema(responses=EvidenceSerializer)
+    def get(self, request: Request, pk: int, flag_id: int) -> Response:
+        flag = get_object_or_404(HackFlag, run=pk, pk=flag_id)
+        turns, pattern = flags.evidence_of(flag)
+        return Response({**FlagSerializer(flag).data, "turns": list(map(asdict, turns)), "pattern": pattern})
+
+    @extend_schema(request=ReviewSerializer, responses=FlagSerializer)
+    def patch(self, request: Request, pk: int, flag_id: int) -> Response:
+        """A review changes no step that was trained."""
+        flag = get_object_or_404(HackFlag, run=pk, pk=flag_id)
+        flags.review_flag(caller(request), flag, **checked(ReviewSerializer, request.data))
+        return Response(FlagSerializer(flag).data)
+
+
+class DetectorsView(APIView):
+    @extend_schema(responses=DetectorsSerializer)
+    def get(self, request: Request, pk: int) -> Response:
+        """For each `auditor` and `verdict`: how many flags are `open`, `confirmed` and `dismissed`, and `precision`."""
+        return Response({"results": flags.detectors_of(get_object_or_404(Run, pk=pk))})
+
+
+class QuarantineView(APIView):
+    @extend_schema(responses=QuarantineSerializer)
+    def get(self, request: Request, pk: int) -> Response:
+        return Response({"tasks": quarantine.quarantined_in(get_object_or_404(Run, pk=pk))})
+
+    @extend_schema(request=QuarantineChangeSerializer, responses=QuarantineSerializer)
+    def post(self, request: Request, pk: int) -> Response:
+        """Takes effect at the next batch."""
+        change = checked(QuarantineChangeSerializer, request.data)
+        quarantine.set_quarantine(caller(request), get_object_or_404(Run, pk=pk), **change)
+        return self.get(request, pk)
+
+
+class AuditsView(generics.GenericAPIView[Job]):
+    queryset = Job.objects.none()
+
+    @extend_schema(responses=AuditSerializer(many=True))
+    def get(self, request: Request, pk: int) -> Response:
+        found = self.paginate_queryset(audits.audits_of(get_object_or_404(Run, pk=pk)))
+        return self.get_paginated_response(AuditSerializer(found, many=True).data)
+
+    @extend_schema(request=NewAuditSerializer, responses={201: AuditSerializer})
+    def post(self, request: Request, pk: int) -> Response:
+        """Starts a job that audits the rollouts of the last `steps` stored steps."""
+        options = checked(NewAuditSerializer, request.data)
+        job = audits.start_audit(caller(request), get_object_or_404(Run, pk=pk), **options)
+        return Response(AuditSerializer(job).data, status.HTTP_201_CREATED)
+
+
+class ScheduleView(APIView):
+    @extend_schema(responses=ScheduleSerializer)
+    def get(self, request: Request, pk: int) -> Response:
+        schedule = AuditSchedule.objects.filter(run=get_object_or_404(Run, pk=pk)).first()
+        return Response(ScheduleSerializer(schedule or {"every": None}).data)
+
+    @extend_schema(request=ScheduleSerializer, responses=ScheduleSerializer)
+    def put(self, request: Request, pk: int) -> Response:
+        options = checked(ScheduleSerializer, request.data)
+        audits.schedule_audits(caller(request), get_object_or_404(Run, pk=pk), **options)
+        return self.get(request, pk)

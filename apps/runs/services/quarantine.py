@@ -1,0 +1,28 @@
+"""Tasks that a live run neither samples nor trains on. Each change is a revision."""
+
+from apps.accounts.models import User
+from apps.runs.models import Revision, Run
+from apps.runs.services.steering import revise_controls
+from runtime.errors import InputError
+from runtime.telemetry.desired import Controls
+from runtime.telemetry.events import storable
+
+
+def quarantined_in(run: Run) -> dict[str, list[str]]:
+    controls = run.revision.desired.controls
+    return controls.quarantined if controls else {}
+
+
+def set_quarantine(
+    actor: User, run: Run, source: str, task: str, quarantined: bool, reason: str = "", revision: int | None = None
+) -> Revision:
+    """Asking twice changes nothing."""
+    if not task:
+        raise InputError("Name the task by its id.")
+
+    def edit(controls: Controls) -> Controls:
+        old, one = set(controls.quarantined.get(source, ())), {storable(task)}
+        tasks = controls.quarantined | {source: sorted(old | one if quarantined else old - one)}
+        return controls.model_copy(update={"quarantined": {name: ids for name, ids in tasks.items() if ids}})
+
+    return revise_controls(actor, run, edit, reason, revision)

@@ -1,0 +1,138 @@
+"""The registered judges. An admin adds, edits, tests and removes them."""
+
+from typing import Any
+
+from dash import ALL, Output, State, ctx, dcc, html, no_update, stringify_id
+from dash.development.base_component import Component
+
+from apps.accounts.models import Role
+from apps.accounts.services import require
+from apps.infrastructure import services
+from apps.infrastructure.models import SETTINGS, Judge
+from frontend import components as ui
+from frontend.callbacks import clicked, current_user, navigation, on_click
+from runtime.errors import InputError
+
+LABELS = {
+    "base_url": ("Address", "Up to and including `/v1`."),
+    "model": ("Model", "As the endpoint names it."),
+    "concurrency": ("Calls at once", "From each process that asks it."),
+    "retries": ("Retries", "After a lost connection, or a status such as 429."),
+    "input_price": ("Input price", "For a million tokens."),
+    "output_price": ("Output price", "For a million tokens."),
+}
+LIVE_RUNS = "A live run keeps the judges that it started with, until it is paused and resumed."
+
+
+def layout(query: dict[str, str]) -> Component:
+    new = [ui.link_button("New judge", "/judges/new", "primary")] if _is_admin() else []
+    subtitle = "OpenAI-compatible endpoints that rules, graders and audits may ask. An admin registers them."
+    return ui.stack(
+        ui.page_header("Judges", subtitle, new), html.Div(_listing(), id="judges"), html.Div(id="judge-test")
+    )
+
+
+def form_layout(query: dict[str, str], judge_id: int | None = None) -> Component:
+    require(current_user(), Role.ADMIN)
+    judge = Judge() if judge_id is None else Judge.objects.get(pk=judge_id)
+
+    def field(key: str, label: str, help: str, value: Any = "", **options: Any) -> Component:
+        id = {"judge-field": key}
+        options.setdefault("type", "text")
+        return ui.field(label, dcc.Input(str(value), id=id, **options), help, labels=stringify_id(id))
+
+    key_help = "One is stored. Leave this empty to keep it." if judge.api_key else "If it needs one. It is never shown."
+    structured = dcc.Checklist(["On"], ["On"] * judge.structured, id={"judge-field": "structured"})
+    fields = ui.fields(
+        field("name", "Name", "What a spec calls it.", judge.name, disabled=judge_id is not None),
+        *(field(key, *LABELS[key], getattr(judge, key)) for key in ("base_url", "model")),
+        field("api_key", "API key", key_help, type="password", autoComplete="new-password"),
+        *(field(key, *LABELS[key], getattr(judge, key)) for key in SETTINGS if key in LABELS),
+        ui.field("Structured answers", structured, "It takes `response_format` with a JSON schema."),
+    )
+    save = [
+        html.Div(id="judge-problem"),
+        ui.link_button("Cancel", "/judges"),
+        ui.button("Save", "save-judge", "primary"),
+    ]
+    return ui.stack(
+        ui.page_header(judge.name or "New judge", LIVE_RUNS),
+        ui.card(None, fields),
+        html.Div(save, className="form-foot"),
+        dcc.Store(id="judge-id", data=judge_id),
+    )
+
+
+ROUTES = {r"/judges": layout, r"/judges/new": form_layout, r"/judges/(\d{1,18})": form_layout}
+
+
+@on_click(
+    "save-judge",
+    navigation(),
+    Output("judge-problem", "children"),
+    State("judge-id", "data"),
+    State({"judge-field": ALL}, "value"),
+)
+def save(judge_id: int | None, _: list[Any]) -> tuple[Any, Any]:
+    given = {entry["id"]["judge-field"]: entry.get("value") or "" for entry in ctx.states_list[-1]}
+    name, structured = given.pop("name").strip(), bool(given.pop("structured"))
+    values = {key: text.strip() for key, text in given.items() if key != "api_key" or text.strip()}
+    try:
+        if judge_id is not None:
+            services.edit_judge(current_user(), Judge.objects.get(pk=judge_id), structured=structured, **values)
+        elif Judge.objects.filter(name=name).exists():
+            raise InputError(f"There is already a judge named '{name}'. Edit that one, or choose another name.")
+        else:
+            services.register_judge(current_user(), name, structured=structured, **values)
+    except InputError as error:
+        return no_update, ui.banner(str(error), "error")
+    return "/judges", None
+
+
+@on_click({"test-judge": ALL}, Output("judge-test", "children"))
+def test() -> Component:
+    judge = Judge.objects.get(pk=clicked()["test-judge"])
+    result = services.try_judge(current_user(), judge)
+    if result.error:
+        return ui.banner(f"{judge} failed the test after {result.seconds:.2f} s: {result.error}", "error")
+    cost = f"{result.input_tokens:,} tokens in and {result.output_tokens:,} out"
+    corrected = " Its first answer did not fit, and was sent back." * result.was_corrected
+    return ui.banner(f"{judge} gave a usable answer in {result.seconds:.2f} s, with {cost}.{corrected}", "success")
+
+
+@on_click({"remove-judge": ALL}, Output("judges", "children"))
+def remove() -> Component:
+    services.remove_judge(current_user(), Judge.objects.get(pk=clicked()["remove-judge"]))
+    return _listing()
+
+
+def _is_admin() -> bool:
+    return current_user().has_role(Role.ADMIN)
+
+
+def _listing() -> Component:
+    rows = [
+        [
+            html.B(judge.name),
+            [html.Code(judge.model), html.P(judge.base_url, className="code wrap muted")],
+            "stored" if judge.api_key else "none",
+            judge.concurrency,
+            f"{judge.input_price:g} / {judge.output_price:g}",
+            _actions(judge) if _is_admin() else None,
+        ]
+        for judge in Judge.objects.order_by("name")
+    ]
+    if not rows:
+        return ui.card(None, ui.empty("No judges", "The guard, the audit's patterns and patch_ranker need none."))
+    return ui.card(None, ui.table(["Name", "Model", "Key", "Calls at once", "Price in / out", ""], rows))
+
+
+def _actions(judge: Judge) -> Component:
+    question = f"Remove {judge}? A run that names it cannot start or resume until it is registered again."
+    waiting = ui.data(busy="judge-test", note=f"Asking {judge}…")
+    buttons = [
+        ui.button("Test", {"test-judge": judge.pk}, "small", **waiting),
+        ui.link_button("Edit", f"/judges/{judge.pk}", "small"),
+        ui.button("Remove", {"remove-judge": judge.pk}, "small danger", **ui.data(confirm=question)),
+    ]
+    return html.Div(buttons, className="actions")
