@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import json
 import os
+from array import array
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -101,7 +102,19 @@ async def long_dialogues(pool: HarnessPool, engine: Any, loops: int = 64) -> dic
         await engine.release(turn)
     tokens = (await work)[0].sequences[0].context_tokens[0]
     costs = {f"cpu_ms_turns_{a}_to_{b}": round(1000 * (clock[b] - clock[a]) / loops / (b - a), 2) for a, b in spans}
+    await engine.hold_at([])
+    for a, b in spans:
+        costs[f"of_which_request_{a}_to_{b}"] = await bare_requests(engine, tokens * (a + b) // 400, loops)
     return costs | {"longest_context": tokens}
+
+
+async def bare_requests(engine: Any, tokens: int, at_once: int) -> float:
+    """What it costs just to hand the engine a prompt of this length, with no Agent Loop."""
+    ids, before = array("i", range(1000, 1000 + tokens)), cpu_seconds()
+    for _ in range(20):
+        requests = (GenerationRequest(ids.tolist(), 256, 1.0, frozenset(), 0) for _ in range(at_once))
+        await asyncio.gather(*map(engine.generate, requests))
+    return round(1000 * (cpu_seconds() - before) / 20 / at_once, 2)
 
 
 async def measure(spec: RunSpec, loops: int, turns: int) -> dict[str, float]:

@@ -1,4 +1,5 @@
 import asyncio
+from array import array
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -27,8 +28,8 @@ class _Dialogue:
     context: Context
     tools: list[ToolSchema]
     messages: list[Message] = field(default_factory=list)
-    # All of the Context's, so that a turn does not gather them again.
-    tokens: list[int] = field(default_factory=list)
+    # All of the Context's, packed, so that a turn does not gather them again.
+    tokens: "array[int]" = field(default_factory=lambda: array("i"))
     busy: bool = False
 
     def leads_to(self, messages: list[Message], tools: list[ToolSchema]) -> bool:
@@ -79,7 +80,8 @@ class Gateway:
             unread = sum(len(message["content"]) for message in messages[len(dialogue.messages) :])
             added = await _work(unread > SHORT_CHARACTERS, self._tokenise, dialogue, messages)
             self._unanswered = self._unanswered or [Context(added)]
-            prompt = dialogue.tokens + [token for segment in added for token in segment.tokens]
+            prompt = dialogue.tokens.tolist()
+            prompt += [token for segment in added for token in segment.tokens]
             turn, routes, finish = await self._generate(prompt, dialogue.context.routes, max_tokens)
             reply = await _work(len(turn.tokens) > SHORT_TOKENS, self._read, turn, tools, finish, len(prompt))
         finally:
@@ -87,7 +89,7 @@ class Gateway:
         if not dialogue.messages:
             self._dialogues.append(dialogue)
         dialogue.messages += [*messages[len(dialogue.messages) :], reply.message]
-        dialogue.tokens += [token for segment in (*added, turn) for token in segment.tokens]
+        dialogue.tokens.extend(token for segment in (*added, turn) for token in segment.tokens)
         dialogue.context.segments += [*added, turn]
         dialogue.context.routes += routes
         self.last_context = self._dialogues.index(dialogue)
