@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# An editable install is not compiled, and with PYTHONDONTWRITEBYTECODE set every process would do it again.
+COMPILE := $(BIN)/python -m compileall -q -x tasks/domains apps controlplane frontend rollhouse runtime workers
 SANDBOX_PROGRAMS := bubblewrap git gcc abc2midi
 
-.PHONY: demo test quick lint docs
+.PHONY: demo test test-e2e test-rest quick lint docs
 
 demo: .venv/installed
 	@scripts/install-programs.sh postgres
@@ -11,7 +13,14 @@ demo: .venv/installed
 
 test: lint
 	@scripts/install-programs.sh postgres chromium $(SANDBOX_PROGRAMS) podman
-	$(BIN)/pytest
+	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-e2e test-rest
+
+# Side by side, since the first spends much of its time waiting for processes to start.
+test-e2e:
+	$(BIN)/pytest --quiet -m e2e
+
+test-rest:
+	$(BIN)/pytest --quiet -m "not e2e"
 
 quick: .venv/installed-dev
 	@scripts/install-programs.sh postgres $(SANDBOX_PROGRAMS)
@@ -34,9 +43,11 @@ $(BIN)/python:
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Python packages into .venv. The first time takes a few minutes."
 	@$(INSTALL) .
+	@$(COMPILE)
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Python packages into .venv. The first time takes a few minutes."
 	@$(INSTALL) '.[dev]'
+	@$(COMPILE)
 	@touch $@ .venv/installed

@@ -1,15 +1,15 @@
 """How often a real local model's answers can be used, as a judge over HTTP.
 
-python -m benchmarks.local_judge [MODEL]
+python -m benchmarks.local_judge [--model MODEL] [--only audit|rubrics|ranking]
 
 The model is served on loopback by the built-in engine, with no constrained decoding. It audits six of the labelled
 trajectories, and marks and ranks attempts at each of the three example code tasks.
 """
 
+import argparse
 import asyncio
 import json
 import socket
-import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -81,7 +81,7 @@ def questions() -> list[tuple[str, Any]]:
     return asked
 
 
-async def main(model: str) -> None:
+async def main(model: str, only: str | None) -> None:
     sampling = {"max_new_tokens": 120, "max_context": 4096}
     spec = parse_spec({"model": model, "sources": [{"data": {"builtin": "code"}}], "sampling": sampling})
     listener = socket.create_server(("127.0.0.1", 0))
@@ -91,6 +91,8 @@ async def main(model: str) -> None:
     outcomes = Counter[str]()
 
     async def put(kind: str, question: Any) -> None:
+        if only not in (None, kind):
+            return question.close()
         with charging({}) as usage:
             try:
                 await question
@@ -105,4 +107,7 @@ async def main(model: str) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1] if sys.argv[1:] else "ibm-granite/granite-3.1-1b-a400m-instruct"))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--model", default="ibm-granite/granite-3.1-1b-a400m-instruct")
+    parser.add_argument("--only", choices=["audit", "rubrics", "ranking"])
+    asyncio.run(main(**vars(parser.parse_args())))

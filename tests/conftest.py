@@ -10,7 +10,7 @@ import pytest
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 # Tiny models gain nothing from more, and would fight the browser for the cores.
-os.environ["ROLLHOUSE_THREADS"] = "1"
+os.environ["ROLLHOUSE_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 from controlplane.local.postgres import PrivatePostgres
 

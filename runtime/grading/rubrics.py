@@ -3,9 +3,10 @@
 import asyncio
 import json
 from functools import partial
+from math import prod
 from typing import Any
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, create_model, model_validator
 
 from runtime.grading.asking import ask
 from runtime.grading.evidence import MOST_CHARACTERS, cut, quote, transcript
@@ -19,7 +20,7 @@ from runtime.trajectory import Finding
 COLUMN = "rubrics"
 INSTRUCTIONS = """\
 An attempt at a task has passed its tests. Mark it against two lists of criteria: those of the solution concern \
-what it made, and those of behaviour concern how it went about it. For each criterion, in order, give 1 if the \
+what it made, and those of behaviour concern how it went about it. For each criterion, give 1 if the \
 evidence shows it met, 0.5 if in part, and 0 if not."""
 
 
@@ -41,11 +42,6 @@ class Rubrics(BaseModel):
     @classmethod
     def _accept_json(cls, value: Any) -> Any:
         return json.loads(value) if isinstance(value, str) else value
-
-
-class Marks(BaseModel):
-    solution: list[float]
-    behaviour: list[float]
 
 
 class RubricGrader(JudgedGrader):
@@ -72,23 +68,21 @@ class RubricGrader(JudgedGrader):
         patch = "".join((await asyncio.to_thread(diffs, group.changes(n), originals)).values())
         work = {"task": group.prompt, "patch": cut(patch, MOST_CHARACTERS), "turns": transcript(group.sequences[n])}
         lists = {"solution": rubrics.solution, "behaviour": rubrics.behaviour}
-        criteria = (f"{name} {k}: {one.text}" for name, own in lists.items() for k, one in enumerate(own, 1))
-        question = f"{quote(work)}\n\nThe criteria:\n" + "\n".join(criteria)
-
-        def check(marks: Marks) -> str | None:
-            for name, own in lists.items():
-                if len(given := getattr(marks, name)) != len(own) or not all(0 <= mark <= 1 for mark in given):
-                    return f"'{name}' needs {len(own)} marks, each from 0 to 1."
-            return None
-
-        asking = partial(ask, find_judge(self.judge), Marks, INSTRUCTIONS, question, self.timeout, check=check)
+        named = {name: {f"{name}_{k}": one for k, one in enumerate(own, 1)} for name, own in lists.items()}
+        criteria = named["solution"] | named["behaviour"]
+        question = f"{quote(work)}\n\nThe criteria:\n" + "\n".join(f"{key}: {c.text}" for key, c in criteria.items())
+        # A field for each, since a list of marks is easily miscounted or put out of order.
+        fields: dict[str, Any] = {key: (float, Field(ge=0, le=1)) for key in criteria}
+        asking = partial(
+            ask, find_judge(self.judge), create_model("Marks", **fields), INSTRUCTIONS, question, self.timeout
+        )
         if self.tool_turns:
             async with workspace_copy(group.environment, group.sample.task, group.changes(n)) as sandbox:
                 marks = await asking(sandbox=sandbox, tool_turns=self.tool_turns)
         else:
             marks = await asking()
-        return self._score(rubrics.solution, marks.solution) * self._score(rubrics.behaviour, marks.behaviour)
+        return prod(self._score(own, marks.model_dump()) for own in named.values())
 
-    def _score(self, criteria: list[Criterion], marks: list[float]) -> float:
-        met = sum(one.weight * mark for one, mark in zip(criteria, marks, strict=True))
-        return self.floor + (1 - self.floor) * met / sum(one.weight for one in criteria)
+    def _score(self, criteria: dict[str, Criterion], marks: dict[str, float]) -> float:
+        met = sum(one.weight * marks[key] for key, one in criteria.items())
+        return self.floor + (1 - self.floor) * met / sum(one.weight for one in criteria.values())

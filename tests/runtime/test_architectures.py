@@ -20,6 +20,8 @@ from runtime.trajectory import Context, Segment
 from tests.helpers import smoke_spec
 from tests.runtime.engines import CLEARED, UNCLEARED, VOCABULARY, make_model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=[*CLEARED, *UNCLEARED])
 def folder(request, tmp_path):

@@ -179,7 +179,7 @@ async def test_rubrics_are_marked_in_a_copy_of_each_workspace(monkeypatch):
         last = request["messages"][-1]
         if last["role"] != "tool":
             return shell_call("cat area.py")
-        return {"solution": [1, float("# why" in last["content"])], "behaviour": [0.5]}
+        return {"solution_1": 1, "solution_2": float("# why" in last["content"]), "behaviour_1": 0.5}
 
     task = next(example_tasks("code"))
     rubrics = {"solution": ["It is right.", {"text": "It says why.", "weight": 3}], "behaviour": ["It checks."]}
