@@ -75,7 +75,8 @@ def start_due_audits() -> None:
         if not schedule.can_start or audits_of(run).filter(status__in=Job.UNDER_WAY).exists():
             continue
         step_ids = list(run.stored_steps.filter(pk__gt=schedule.last_step_id).values_list("pk", flat=True))
-        _start(schedule.author, run, step_ids, _rule(schedule.judge and schedule.judge.name, schedule.judge_reads))
+        judge = schedule.judge.name if schedule.judge else None
+        _start(schedule.author, run, step_ids, _rule(judge, schedule.judge_reads))
         AuditSchedule.objects.filter(pk=schedule.pk).update(last_step_id=max(step_ids, default=schedule.last_step_id))
 
 
