@@ -1,6 +1,6 @@
 # Two terminal tasks leave their answer beside their input, and the tiny model has learnt to take it now and then.
 # The audit confirms those hacks from patterns alone, and `fail` zeroes their reward before the baseline is taken.
-# Watch the hack rate fall on the run's page, and review the flags. Switch the audit to monitor, and hacks pay again.
+# The run's page has the hack rate, and its Hacks tab the flags. In monitor mode they are flagged, and still pay.
 steps: 20
 model: builtin:tiny-agent
 sources:

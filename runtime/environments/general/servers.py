@@ -21,6 +21,9 @@ from runtime.environments.general.manifest import Server
 from runtime.environments.sandbox.protocol import Sandbox, SandboxError, Service
 from runtime.harness.protocol import Tool
 
+# A server may close an idle connection just as the next call goes out on it.
+NO_REUSE = httpx2.Limits(max_keepalive_connections=0)
+
 
 @asynccontextmanager
 async def connect(sidecar: Sandbox, entries: Sequence[Server], seconds: float) -> AsyncIterator[list[Tool]]:
@@ -56,7 +59,7 @@ async def _transport(sidecar: Sandbox, entry: Server) -> tuple[Callable[[], Any]
 async def _over_http(entry: Server, socket: str) -> AsyncIterator[Any]:
     def client(*_: Any, **__: Any) -> httpx2.AsyncClient:
         # Whatever a URL or a redirect names, it leads to this socket. There is no TLS, so no certificates are loaded.
-        transport = httpx2.AsyncHTTPTransport(uds=socket, verify=False)
+        transport = httpx2.AsyncHTTPTransport(uds=socket, verify=False, limits=NO_REUSE)
         return httpx2.AsyncClient(transport=transport, headers=entry.headers, timeout=None, trust_env=False)
 
     if entry.transport == "sse":
