@@ -93,15 +93,18 @@ class _Actor:
 class Remote:
     """Has the async methods of the worker that lives in its actor."""
 
-    def __init__(self, factory: str) -> None:
+    def __init__(self, factory: str, **options: Any) -> None:
         self._factory = factory
         # Ray's default of 1,000 calls at once would leave `pause` queued behind the requests that it is to abort.
         actor_class: Any = ray.remote(_Actor)
-        self._actor = actor_class.options(num_cpus=0, max_concurrency=1_000_000).remote()
+        self._actor = actor_class.options(num_cpus=0, max_concurrency=1_000_000, **options).remote()
         self._actor.preload.remote(factory)
 
     def create(self, *args: Any, factory: str | None = None) -> Awaitable[None]:
         return _result(self._actor.create.remote(factory or self._factory, *args))
+
+    def kill(self) -> None:
+        ray.kill(self._actor)
 
     def __getattr__(self, method: str) -> Callable[..., Awaitable[Any]]:
         if method.startswith("_"):

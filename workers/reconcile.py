@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable
-from datetime import timedelta
 
 from django.utils import timezone
 
@@ -11,14 +10,13 @@ from apps.background import exclusively
 from apps.ingest.services import ingest_events
 from apps.runs.models import Attempt, Status
 from apps.runs.services.attempts import claim_next_run, close_attempt
+from apps.runs.services.watch import DIED, GRACE, close_lost_attempt, overdue
 from runtime.telemetry.events import Outcome
 from runtime.telemetry.log import LogReader
 from workers.job_scheduler import close_if_gone, open_jobs, reconcile_jobs
 from workers.launcher import LocalDriver
 
 logger = logging.getLogger(__name__)
-# How long a driver that should exit may stay silent before it is killed. Saving a large model is silent.
-GRACE = timedelta(minutes=5)
 
 
 def reconcile() -> None:
@@ -26,8 +24,9 @@ def reconcile() -> None:
         if not held:
             return
         for driver in _open_drivers():
-            if not driver.is_alive() or _overdue(driver.attempt):
-                _close_if_gone(driver, expected=not driver.was_started or driver.attempt.run.status == Status.STOPPING)
+            if problem := DIED if not driver.is_alive() else overdue(driver.attempt):
+                is_expected = not driver.was_started or driver.attempt.run.status == Status.STOPPING
+                _close_if_gone(driver, None if is_expected else problem)
         while claim := claim_next_run():
             attempt, token = claim
             try:
@@ -52,7 +51,7 @@ def suspend_all(hurry: Callable[[], bool]) -> None:
             close_if_gone(process, "The server was shut down. Start it again.")
         for driver in drivers:
             if not driver.is_alive() or hurry() or timezone.now() - max(asked, driver.attempt.last_event) > GRACE:
-                _close_if_gone(driver, expected=True)
+                _close_if_gone(driver, None)
         time.sleep(0.1)
 
 
@@ -60,25 +59,15 @@ def _open_drivers() -> list[LocalDriver]:
     return [LocalDriver(attempt) for attempt in Attempt.objects.filter(holds_machine=True).select_related("run")]
 
 
-def _overdue(attempt: Attempt) -> bool:
-    if attempt.run.status == Status.STOPPING or (attempt.run.rollback_to is not None and not attempt.is_the_rollback):
-        return timezone.now() - max(attempt.last_event, attempt.run.revision.created) > GRACE
-    return bool(attempt.outcome) and timezone.now() - attempt.last_event > GRACE
-
-
-def _close_if_gone(driver: LocalDriver, expected: bool) -> None:
+def _close_if_gone(driver: LocalDriver, problem: str | None) -> None:
+    """With no `problem`, its end was expected."""
     if not driver.kill():
         return  # The next round finds them gone.
     _collect_unsent_events(driver)
-    if expected:
+    if problem:
+        close_lost_attempt(driver.attempt, problem, driver.last_output())
+    else:
         close_attempt(driver.attempt, Outcome.INTERRUPTED)
-        return
-    output = driver.last_output()
-    reason = "The driver ended without a word: it was killed, ran out of memory, or the machine restarted."
-    cure = "Resume the run to go on from its last checkpoint."
-    close_attempt(
-        driver.attempt, Outcome.FAILED, f"{reason} {cure}" + (f"\nIts last output:\n{output}" if output else "")
-    )
 
 
 def _collect_unsent_events(driver: LocalDriver) -> None:

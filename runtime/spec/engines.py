@@ -1,15 +1,18 @@
-"""The settings of the policy, and of the engines that sample from it and train it."""
+"""The settings of the policy and its optimizer."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from runtime import plugins
 from runtime.errors import suggest
-from runtime.spec.base import NamedIn, Section
+from runtime.spec.base import Section
+from runtime.spec.devices import DEVICE_PATTERN
+from runtime.spec.inference import InferenceSpec
+from runtime.spec.trainer import TrainerSpec
+
+__all__ = ["DEVICE_PATTERN", "InferenceSpec", "LearningRate", "LoraSpec", "ModelSpec", "OptimizerSpec", "TrainerSpec"]
 
 LearningRate = Annotated[float, Field(gt=0, le=1)]
-DEVICE_PATTERN = r"^(cpu|cuda(:(0|[1-9][0-9]{0,2}))?)$"
 # Sections 5.1 and 6.4 of the report.
 RECIPES: dict[str, dict[str, Any]] = {
     "mimo-v2.6": {
@@ -97,37 +100,3 @@ class OptimizerSpec(Section):
                     raise ValueError(f"there is no recipe named '{name}'. {suggest(name, RECIPES)}")
                 return RECIPES[name] | changes
         return values
-
-
-class InferenceSpec(Section):
-    """The engine that samples."""
-
-    kind: Annotated[str, NamedIn(plugins.INFERENCE_ENGINES)] = "torch"
-    """The implementation."""
-    device: str | None = Field(None, pattern=DEVICE_PATTERN)
-    """Such as `cuda:0` or `cpu`. With none, `model.device`."""
-    max_batch: int = Field(64, ge=1)
-    """The most generations in progress at once."""
-    cache_tokens: int = Field(32768, ge=8)
-    """The size of the key-value cache."""
-    prefill_tokens: int = Field(1024, ge=1)
-    """The most prompt tokens read in one forward pass."""
-
-
-class TrainerSpec(Section):
-    """The engine that learns."""
-
-    kind: Annotated[str, NamedIn(plugins.TRAINERS)] = "torch"
-    """The implementation."""
-    device: str | None = Field(None, pattern=DEVICE_PATTERN)
-    """Such as `cuda:1` or `cpu`. With none, `model.device`."""
-    micro_batch_tokens: int = Field(1024, ge=1)
-    """Tokens in one forward and backward pass; it sets the peak of memory. A longer dialogue gets a pass of its own."""
-    loss_chunk_tokens: int = Field(256, ge=1)
-    """Tokens whose logits are held at once, each as wide as the vocabulary."""
-    router: Literal["frozen", "trained", "base"] = "frozen"
-    """Of an MoE. Training it unbalances the experts. `base` also puts the base model's back into any checkpoint."""
-    routing_replay: Literal["auto", "on", "off"] = "auto"
-    """Trains each token on the experts that sampled it (R3). `auto` does where it can; `on` refuses other models."""
-    candidate_replay: Literal["auto", "off"] = "auto"
-    """With top-k or top-p sampling, `auto` renormalises each token's probability over the set it was drawn from."""

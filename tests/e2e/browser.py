@@ -23,12 +23,17 @@ def chromium(origins, expected_errors=()):
     """Gives a function that opens a page with no cookies. Only `origins` may be asked for anything."""
     problems = []
 
+    def note(error):
+        # At once, so that a test can add to `expected_errors` as it goes.
+        if not any(text in error for text in expected_errors):
+            problems.append(error)
+
     def open_page(**options):
         # With no animations: drawn in software, they take a core from the run.
         page = browser.new_page(**{"viewport": {"width": 1280, "height": 900}, "reduced_motion": "reduce"} | options)
         page.set_default_timeout(120_000)
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on("pageerror", lambda error: note(str(error)))
+        page.on("console", lambda message: message.type == "error" and note(message.text))
         page.on("request", lambda request: is_ours(request.url) or problems.append(f"Asked for {request.url}"))
         page.on(
             "websocket", lambda socket: is_ours(f"http{socket.url[2:]}") or problems.append(f"Dialled {socket.url}")
@@ -43,8 +48,7 @@ def chromium(origins, expected_errors=()):
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=OFFLINE)
         yield open_page
         browser.close()
-    unexpected = [problem for problem in problems if not any(text in problem for text in expected_errors)]
-    assert not unexpected, unexpected
+    assert not problems, problems
 
 
 @contextmanager

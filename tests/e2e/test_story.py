@@ -58,7 +58,8 @@ def check_download(page, folder, base_model):
 
 @pytest.mark.parametrize("account", ACCOUNTS)
 def test_the_whole_story(account, tmp_path):
-    with Stack(ACCOUNTS[account]) as stack, signed_in_page(stack, expected_errors=["400 (Bad Request)"]) as page:
+    expected_errors = ["400 (Bad Request)"]
+    with Stack(ACCOUNTS[account]) as stack, signed_in_page(stack, expected_errors) as page:
         assert (stack.service("web").uids().real == 0) == (account == "root")
         expect(page.get_by_text("No runs yet")).to_be_visible()
         first = int(stack.command("runs", "start", "smoke", "--set", "steps=5000").stdout)
@@ -93,6 +94,8 @@ def test_the_whole_story(account, tmp_path):
         assert (run["datasets"][0]["name"], run["packages"]["torch"]) == ("pens", torch.__version__)
         check_download(page, tmp_path, stack.home / "models/tiny-moe-1")
 
+        # The button scrolls charts into view, whose requests may arrive just after the session has ended.
+        expected_errors.append("401 (Unauthorized)")
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
         assert (stack.ctrl_c(), stack.processes()) == (0, [])
