@@ -15,7 +15,7 @@ class InferenceSpec(Section):
     device: str | None = Field(None, pattern=DEVICE_PATTERN)
     """Such as `cuda:0` or `cpu`. With none, `model.device`."""
     devices: list[Device] = []
-    """For several devices of one machine: one for each GPU of each server. With none, they are taken in order, or given by Ray."""
+    """On one machine: one for each GPU of each server. With none, they are taken in order, or given by Ray."""
     max_batch: int = Field(64, ge=1)
     """The most generations in progress at once."""
     cache_tokens: int = Field(32768, ge=8)
