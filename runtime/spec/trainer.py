@@ -1,6 +1,7 @@
-from typing import Annotated, Literal
+from math import gcd
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from runtime import plugins
 from runtime.spec.base import NamedIn, Section
@@ -11,11 +12,23 @@ class TrainerSpec(Section):
     """The engine that learns."""
 
     kind: Annotated[str, NamedIn(plugins.TRAINERS)] = "torch"
-    """The implementation."""
+    """The implementation: `torch` trains any model, and `megatron` splits a large one. See docs/megatron.md."""
     device: str | None = Field(None, pattern=DEVICE_PATTERN)
     """Such as `cuda:1` or `cpu`. With none, `model.device`."""
     devices: list[Device] = []
     """For several devices of one machine: one for each rank. With none, they are taken in order, or given by Ray."""
+    data_parallel: int | None = Field(None, ge=1, le=4096)
+    """Shares that a batch is dealt into; `torch` then uses FSDP2. With none, what `devices` allows, or the fewest."""
+    tensor_parallel: int = Field(1, ge=1, le=64)
+    """Megatron only: ranks that split each attention and dense matrix, and each micro-batch's tokens."""
+    pipeline_parallel: int = Field(1, ge=1, le=256)
+    """Megatron only: stages that split the layers. A run has data x tensor x pipeline ranks."""
+    expert_parallel: int = Field(1, ge=1, le=4096)
+    """Megatron only: ranks of one stage that split each layer's experts. It must divide data x tensor."""
+    transformer_engine: Literal["auto", "on", "off"] = Field("auto", title="Transformer Engine")
+    """Megatron only: NVIDIA's fused layers. `auto` uses them on CUDA, if they are installed."""
+    activation_checkpointing: bool = False
+    """Keeps only each layer's input, and computes the rest again in the backward pass: less memory, more time."""
     micro_batch_tokens: int = Field(1024, ge=1)
     """Tokens in one forward and backward pass; it sets the peak of memory. A longer dialogue gets a pass of its own."""
     loss_chunk_tokens: int = Field(256, ge=1)
@@ -27,6 +40,39 @@ class TrainerSpec(Section):
     candidate_replay: Literal["auto", "off"] = "auto"
     """With top-k or top-p sampling, `auto` renormalises each token's probability over the set it was drawn from."""
 
+    @model_validator(mode="after")
+    def _layout_is_possible(self) -> Self:
+        for setting in ("tensor_parallel", "pipeline_parallel", "expert_parallel"):
+            if self.kind == "torch" and getattr(self, setting) > 1:
+                raise ValueError(f"{setting} needs `kind: megatron`. The built-in trainer has only data_parallel.")
+        if self.devices and len(self.devices) != self.device_count:
+            raise ValueError(
+                f"data x tensor x pipeline parallelism is {self.data_ranks} x {self.tensor_parallel} x "
+                f"{self.pipeline_parallel} = {self.device_count} ranks, but devices lists {len(self.devices)}. "
+                "List one for each rank."
+            )
+        if (stage := self.data_ranks * self.tensor_parallel) % self.expert_parallel:
+            raise ValueError(
+                f"expert_parallel is {self.expert_parallel}, which does not divide the {stage} ranks of a stage "
+                "(data x tensor parallelism). Lower it, or add ranks."
+            )
+        gpus = ["cuda:0" if device == "cuda" else device for device in self.devices if device != "cpu"]
+        if gpus and len(set(gpus)) < len(self.devices):
+            raise ValueError("devices must be all `cpu`, or another GPU for each rank.")
+        if self.device_count > 1 and not self.devices and ":" in (self.device or ""):
+            raise ValueError(f"{self.device_count} ranks cannot share {self.device}. List one for each in devices.")
+        return self
+
+    @property
+    def data_ranks(self) -> int:
+        """`data_parallel`, worked out if it was not given."""
+        if self.data_parallel:
+            return self.data_parallel
+        if self.devices:
+            return max(len(self.devices) // (self.tensor_parallel * self.pipeline_parallel), 1)
+        return self.expert_parallel // gcd(self.expert_parallel, self.tensor_parallel)
+
     @property
     def device_count(self) -> int:
-        return max(len(self.devices), 1)
+        """One for each rank."""
+        return self.data_ranks * self.tensor_parallel * self.pipeline_parallel

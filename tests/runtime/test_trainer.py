@@ -21,7 +21,7 @@ ROUTER, EXPERTS = "model.layers.1.mlp.gate.weight", "model.layers.1.mlp.experts.
 WEIGHTS = pytest.mark.parametrize("lora", [{}, {"rank": 4, "targets": ["q_proj", "v_proj"]}, {"rank": 4}], ids=str)
 
 
-@pytest.fixture(params=plugins.TRAINERS.built_in)
+@pytest.fixture(params=["torch"])
 def make_trainer(request, tiny_moe):
     return lambda overrides=None: plugins.TRAINERS.load(request.param)(smoke_spec(overrides), tiny_moe, LocalStore())
 

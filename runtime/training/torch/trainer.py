@@ -21,6 +21,7 @@ from runtime.spec import RunSpec
 from runtime.spec.schema import ClipSpec
 from runtime.training.loss import LossMeter
 from runtime.training.optimizer import Optimizer, require_finite
+from runtime.training.protocol import Trainer
 from runtime.training.torch.gradients import Backpropagator
 from runtime.training.torch.packing import MicroBatch, pack_padded, pack_trees
 from runtime.training.torch.policy import hidden_matrices, make_policy
@@ -28,6 +29,10 @@ from runtime.trajectory import Ref
 
 BUCKET_ELEMENTS = 2**25
 T = TypeVar("T")
+
+
+def make_trainer(spec: RunSpec, model_folder: Path, store: PayloadStore) -> Trainer:
+    return TorchTrainer(spec, model_folder, store)
 
 
 class TorchTrainer:
