@@ -1,32 +1,99 @@
-"""Where the processes of an engine or a trainer run when it has several: one seat for each device."""
+"""Where the processes of an engine or a trainer run: one seat for each device."""
 
+import asyncio
+import os
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from runtime.cluster import Remote, ray
+from runtime.devices import ROLES, Role, local_devices, uses_gpus
 from runtime.spec import RunSpec
 
-Role = Literal["inference", "trainer"]
+__all__ = ["Role", "Seat", "reserve_seats", "take_seats"]
+
+# Each job has a namespace of its own, so all of an attempt's processes find its group by this name.
+GROUP = "seats"
+REPORT_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class Seat:
-    # As torch names it on the seat's node: `cpu`, `cuda:3`; or `auto`, where only that node can tell.
+    # As torch names it on the seat's node: `cpu`, `cuda:3`.
     device: str
     # At which other nodes reach that node.
     address: str
-    _placement: Any
+    node: str
 
     def start(self, factory: str) -> Remote:
-        """A seat can be taken again after its actor has died."""
-        return Remote(factory, scheduling_strategy=self._placement)
+        """A seat can be taken again after its actor has died. It is lost with its node."""
+        strategy = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(self.node, soft=False)
+        return Remote(factory, scheduling_strategy=strategy)
 
 
 async def take_seats(spec: RunSpec, role: Role) -> list[Seat]:
-    """Seats on one node are next to each other."""
-    section = getattr(spec, role)
-    devices = section.devices or [section.device or spec.model.device] * section.device_count
-    group = ray.util.placement_group([{"CPU": 0.001}] * len(devices))
-    await group.ready()
-    place = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy
-    return [Seat(device, "127.0.0.1", place(group, index)) for index, device in enumerate(devices)]
+    """Seats on one node are next to each other. Every process of an attempt gets the same answer."""
+    try:
+        group = ray.util.get_placement_group(GROUP)
+    except ValueError:
+        node = ray.get_runtime_context().get_node_id()
+        return [Seat(device, "127.0.0.1", node) for device in local_devices(spec, await _count_local_gpus())[role]]
+    nodes = ray.util.placement_group_table(group)["bundles_to_node_id"]
+    addresses = {node["NodeID"]: node["NodeManagerAddress"] for node in ray.nodes()}
+    in_order = sorted(nodes, key=lambda bundle: (nodes[bundle], bundle))
+    gpus = [bundle for bundle in in_order if "GPU" in group.bundle_specs[bundle]]
+    count = getattr(spec, role).device_count
+    on_gpus = uses_gpus(spec, role, has_gpus=bool(gpus))
+    suitable = gpus if on_gpus else [bundle for bundle in in_order if bundle not in gpus]
+    from_start = role == "inference" or (on_gpus and spec.sampling.placement == "shared")
+    bundles = suitable[:count] if from_start else suitable[-count:]
+    devices = await asyncio.gather(*(_find_gpu(group, bundle) for bundle in bundles)) if on_gpus else ["cpu"] * count
+    return [Seat(device, addresses[nodes[b]], nodes[b]) for b, device in zip(bundles, devices, strict=True)]
+
+
+async def reserve_seats(spec: RunSpec, on_wait: Callable[[str], None]) -> None:
+    """On a cluster, before any seat is taken. All or nothing, so two runs never each hold half of what they need."""
+    counts = {role: getattr(spec, role).device_count for role in ROLES}
+    has_gpus = _has_had_gpus() or any(uses_gpus(spec, role, has_gpus=False) for role in ROLES)
+    on_gpus = [count for role, count in counts.items() if uses_gpus(spec, role, has_gpus)]
+    gpus = max(on_gpus, default=0) if spec.sampling.placement == "shared" else sum(on_gpus)
+    cpus = sum(counts.values()) - sum(on_gpus)
+    # GPUs exchange much, so they are kept close. An engine on a CPU uses all the cores of its node.
+    bundles = [{"GPU": 1.0}] * gpus + [{"CPU": 1.0}] * cpus
+    group = ray.util.placement_group(bundles, "PACK" if gpus else "SPREAD", name=GROUP)
+    while not await asyncio.to_thread(group.wait, REPORT_SECONDS):
+        on_wait("; ".join(_shortage(kind, count) for kind, count in (("GPU", gpus), ("CPU", cpus)) if count))
+
+
+def _shortage(kind: str, count: int) -> str:
+    free, total = (int(resources.get(kind, 0)) for resources in (ray.available_resources(), ray.cluster_resources()))
+    return f"needs {count} {kind}s, and the cluster has {total}, of which {free} are free"
+
+
+def _has_had_gpus() -> bool:
+    """Dead nodes count: a run that has lost its GPUs should wait for others, and not go on at a crawl."""
+    return any(node["Resources"].get("GPU") for node in ray.nodes())
+
+
+async def _find_gpu(group: Any, bundle: int) -> str:
+    strategy = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group, bundle)
+    return await ray.remote(_own_gpu).options(num_cpus=0, num_gpus=1, scheduling_strategy=strategy).remote()
+
+
+def _own_gpu() -> str:
+    """Ray gives the machine's name for it, and torch counts only the visible ones."""
+    name, visible = str(ray.get_gpu_ids()[0]), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return f"cuda:{visible.split(',').index(name) if visible else name}"
+
+
+async def _count_local_gpus() -> int:
+    """Only torch knows whether it can use them, and it is slow to import. So the driver's library is asked first."""
+    if not ray._private.accelerators.get_accelerator_manager_for_resource("GPU").get_current_node_num_accelerators():
+        return 0
+    return await ray.remote(_count_cuda_devices).options(num_cpus=0).remote()
+
+
+def _count_cuda_devices() -> int:
+    import torch
+
+    return torch.cuda.device_count()

@@ -1,0 +1,56 @@
+"""Which devices a spec's engine and trainer get. Arithmetic only: `seats.py` asks Ray what there is."""
+
+from typing import Literal
+
+from runtime.errors import InputError
+from runtime.spec import RunSpec
+
+Role = Literal["inference", "trainer"]
+ROLES: tuple[Role, ...] = ("inference", "trainer")
+
+
+def uses_gpus(spec: RunSpec, role: Role, has_gpus: bool) -> bool:
+    section = getattr(spec, role)
+    name = section.devices[0] if section.devices else section.device or spec.model.device
+    return has_gpus if name == "auto" else name != "cpu"
+
+
+def local_devices(spec: RunSpec, gpus: int) -> dict[Role, list[str]]:
+    """On one machine that has `gpus` CUDA devices. What the spec names is checked by the process that opens it."""
+    chosen = {role: _named(spec, role, gpus > 0) for role in ROLES}
+    every = [f"cuda:{index}" for index in range(gpus)]
+    for role, other in (ROLES, ROLES[::-1]):
+        if chosen[role]:
+            continue
+        count, taken = getattr(spec, role).device_count, [name for name in chosen[other] if name != "cpu"]
+        free = [name for name in every if name not in taken]
+        if spec.sampling.placement == "shared":
+            offered = taken + free if getattr(spec, other).devices else every
+        else:
+            # Two single processes can work on one device at once.
+            offered = free or (every if count == len(taken) == 1 else [])
+        if len(offered) < count:
+            raise InputError(_shortage(spec, role, gpus, len(offered)))
+        chosen[role] = offered[:count]
+    return chosen
+
+
+def _named(spec: RunSpec, role: Role, has_gpus: bool) -> list[str]:
+    """Nothing, if the spec leaves the choice of GPUs open."""
+    section = getattr(spec, role)
+    if section.devices:
+        return ["cuda:0" if name == "cuda" else name for name in section.devices]
+    if not uses_gpus(spec, role, has_gpus):
+        return ["cpu"] * section.device_count
+    first = (section.device or "").partition(":")[2]
+    return [f"cuda:{int(first) + offset}" for offset in range(section.device_count)] if first else []
+
+
+def _shortage(spec: RunSpec, role: Role, gpus: int, left: int) -> str:
+    need = f"The {role} section needs {getattr(spec, role).device_count} CUDA device(s)"
+    if left < gpus:
+        return (
+            f"{need}, and only {left} of this machine's {gpus} are left for it. "
+            "Use fewer, or set sampling.placement to 'shared' so that the engines take turns on them."
+        )
+    return f"{need}, and torch sees {gpus} on this machine. Use fewer, a cluster, or 'cpu' as model.device."
