@@ -19,8 +19,9 @@ from filelock import FileLock, Timeout
 
 from runtime.archive import StepArchive
 from runtime.code.pinning import unpack_code
-from runtime.control import Control, Halt
+from runtime.control import Control
 from runtime.driver import Driver
+from runtime.endings import Restarts, ending_of
 from runtime.errors import InputError
 from runtime.launch import TOKEN_VARIABLE, Launch
 from runtime.mirrors import Mirrors
@@ -28,12 +29,13 @@ from runtime.models import hub
 from runtime.preflight import load_sources
 from runtime.spec import dump_yaml
 from runtime.telemetry.desired import DesiredState
-from runtime.telemetry.events import Ended, Event, Outcome
+from runtime.telemetry.events import Ended, Event
 from runtime.telemetry.log import EventLog
 from runtime.telemetry.reporting import EventLogHandler, PhaseReporter
 from runtime.telemetry.shipper import Deliver, Shipper, post_events
 from runtime.threads import in_daemon_thread
 from runtime.training.checkpoints import CheckpointStore
+from runtime.watchdog import Watchdog
 
 # Not __name__, which is __main__ when a launcher runs this file.
 logger = logging.getLogger("runtime")
@@ -49,8 +51,8 @@ def run_attempt(launch: Launch, *listeners: Callable[[Event], None]) -> Ended:
         except Timeout:
             raise InputError(f"Another process is training in {launch.lock_file.parent}. Wait for it.") from None
         launch.event_log.with_name("spec.yaml").write_text(dump_yaml(launch.spec.model_dump(mode="json")), "utf-8")
-        mirrors = Mirrors()
-        log = EventLog(launch.event_log, mirrors, *listeners)
+        mirrors, restarts = Mirrors(), Restarts(launch.spec.recovery, control)
+        log = EventLog(launch.event_log, mirrors, restarts, *listeners)
         stack.callback(log.close)
         handler = EventLogHandler(log)
         logger.setLevel(logging.INFO)
@@ -62,15 +64,13 @@ def run_attempt(launch: Launch, *listeners: Callable[[Event], None]) -> Ended:
             stack.callback(shipper.close)
         mirrors.open(launch.spec, launch.name, launch.lock_file.parent)
         stack.callback(mirrors.close)
-        try:
-            ending = _run_on_ray(launch, control, log)
-        except Halt as halt:
-            ending = Ended(outcome=halt.outcome)  # Before there was anything to save.
-        except InputError as error:
-            ending = Ended(outcome=Outcome.FAILED, reason=str(error))
-        except Exception as error:
-            logger.exception("The driver failed.")
-            ending = Ended(outcome=Outcome.FAILED, reason=_summarise(error))
+
+        def drive() -> Ended:
+            # A restart must not roll back again what was trained since the rollback.
+            order = launch.model_copy(update={"from_step": None}) if restarts.has_started else launch
+            return ending_of(partial(_run_on_ray, order, control, log), launch.event_log.parent)
+
+        ending = drive() if launch.events_url else restarts.run(drive)
         log.emit(ending)
         return ending
 
@@ -124,8 +124,11 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
         )
         stores = CheckpointStore(launch.checkpoints_url), StepArchive(launch.steps_url)
         start_replay = str(launch.model_cache.with_name("replay"))
+        watchdog = Watchdog(workers, spec.recovery.hung_after)
+        driver = Driver(spec, tasks, watchdog.workers, *stores, control, log, start_replay)
         try:
-            return await Driver(spec, tasks, workers, *stores, control, log, start_replay).run(launch.from_step)
+            with watchdog.watching_the_driver(log):
+                return await watchdog.guard(driver.run(launch.from_step))
         finally:
             with suppress(Exception):  # Its actor may be what failed, and that error is the one to report.
                 await asyncio.wait_for(workers.rollouts.close(), CLOSE_SECONDS)
@@ -138,12 +141,6 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
 def _halt_on_signals(control: Control) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: control.interrupt())
-
-
-def _summarise(error: Exception) -> str:
-    # An error from an actor carries its whole traceback, which the log already has.
-    lines = str(error).strip().splitlines() or [""]
-    return f"{type(error).__name__}: {lines[-1]}"[:1000]
 
 
 if __name__ == "__main__":

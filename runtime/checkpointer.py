@@ -46,7 +46,11 @@ class Checkpointer:
         else:
             self._store.remove(step)  # What a crash may have left.
             url = self._store.url(step)
-            names = await self._trainer.save(url)
+            try:
+                names = await self._trainer.save(url)
+            except Exception:
+                self._store.remove(step)  # If the disk is full, this is the room that it has left.
+                raise
             components = {name: Component(files=artifacts.file_sizes(f"{url}/{name}")) for name in names}
         self._last = Manifest(
             step=step,

@@ -22,13 +22,13 @@ class Control:
 
     def __init__(self, desired: DesiredState) -> None:
         self._desired = desired
-        self._interrupted = False
+        self.is_interrupted = False
 
     def update(self, desired: DesiredState) -> None:
         self._desired = desired
 
     def interrupt(self) -> None:
-        self._interrupted = True
+        self.is_interrupted = True
 
     @property
     def superseded(self) -> bool:
@@ -42,7 +42,7 @@ class Control:
     def check(self) -> None:
         if outcome := HALTS.get(self._desired.state):
             raise Halt(outcome)
-        if self._interrupted:
+        if self.is_interrupted:
             raise Halt(Outcome.INTERRUPTED)
 
     async def haltable(self, work: Coroutine[Any, Any, T]) -> T:

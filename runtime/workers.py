@@ -30,6 +30,9 @@ class Rollouts(Protocol):
     async def loads(self) -> dict[str, Load]:
         """By source."""
 
+    async def engine_traffic(self) -> tuple[int, int]:
+        """The requests that wait for the engine, and those that it has answered so far."""
+
     async def overlook(self, seconds: float) -> None:
         """Pushes back the deadlines of all rollouts in flight."""
 

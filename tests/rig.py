@@ -18,6 +18,7 @@ from runtime.telemetry.events import Phase
 from runtime.telemetry.log import EventLog
 from runtime.training.checkpoints import CheckpointStore
 from runtime.training.torch.trainer import TorchTrainer
+from runtime.watchdog import Watchdog
 from runtime.workers import Workers
 from tests.helpers import read_events, smoke_spec
 
@@ -35,6 +36,7 @@ class Rig:
         self.payloads, self._start_replay = LocalStore(), start_replay and str(start_replay)
 
     async def attempt(self, overrides, react=lambda event, control: None, tamper=lambda workers: None, from_step=None):
+        is_watched = "recovery.hung_after" in overrides
         spec = smoke_spec({"sampling.prompts_per_step": 2, "evaluation.max_tasks": 4, **SYNCHRONOUS, **overrides})
         control, payloads = (
             Control(DesiredState(revision=1, state="running", controls=Controls.of(spec))),
@@ -50,9 +52,12 @@ class Rig:
         log = EventLog(self.folder / "events.jsonl", _check_defined, lambda event: react(event, control))
         try:
             tasks = await load_sources(spec, {})
-            return await Driver(spec, tasks, workers, self.store, self.archive, control, log, self._start_replay).run(
-                from_step
+            watchdog = Watchdog(workers, spec.recovery.hung_after)
+            stores = self.store, self.archive
+            driver = Driver(
+                spec, tasks, watchdog.workers if is_watched else workers, *stores, control, log, self._start_replay
             )
+            return await (watchdog.guard(driver.run(from_step)) if is_watched else driver.run(from_step))
         finally:
             await workers.rollouts.close()
             await engine.pause()

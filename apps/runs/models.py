@@ -8,6 +8,7 @@ from apps.accounts.models import User
 from apps.datasets.models import Dataset
 from runtime.archive import StepArchive
 from runtime.jobs.order import JobFolder, Order
+from runtime.spec.recovery import RecoverySpec
 from runtime.telemetry.desired import DesiredState
 from runtime.training.checkpoints import CheckpointStore
 
@@ -53,6 +54,8 @@ class Run(models.Model):
     created = models.DateTimeField(auto_now_add=True)
     # The queue is served in this order.
     queued = models.DateTimeField(default=timezone.now)
+    restarts = models.PositiveIntegerField(default=0, help_text="In a row, with no new checkpoint between them.")
+    restart_at = models.DateTimeField(null=True, help_text="After a failure, it waits in the queue until then.")
 
     def __str__(self) -> str:
         return f"{self.name} (run {self.pk})"
@@ -64,6 +67,10 @@ class Run(models.Model):
     @property
     def attempt(self) -> "Attempt | None":
         return self.attempts.order_by("number").last()
+
+    @property
+    def recovery(self) -> RecoverySpec:
+        return RecoverySpec.model_validate((self.spec or {}).get("recovery", {}))
 
     @property
     def checkpoint_store(self) -> CheckpointStore:
@@ -143,8 +150,10 @@ class Attempt(models.Model):
     packages = models.JSONField(default=dict)
     outcome = models.CharField(blank=True)
     reason = models.TextField(blank=True)
+    is_transient = models.BooleanField(default=False, help_text="It failed in a way that a restart may cure.")
     created = models.DateTimeField(auto_now_add=True)
     last_contact = models.DateTimeField(default=timezone.now)
+    doubted = models.DateTimeField(null=True, help_text="Since when it has been silent though the server answers.")
     last_event = models.DateTimeField(default=timezone.now)
     # By the trainer's clock, so that events which come late are not counted as time spent.
     first_time = models.DateTimeField(null=True)

@@ -110,7 +110,7 @@ class PinSerializer(serializers.Serializer[Any]):
 class AttemptSerializer(serializers.ModelSerializer[Attempt]):
     class Meta:
         model = Attempt
-        exclude = ["id", "run", "token_digest", "metric_batches", "clocked_step"]
+        exclude = ["id", "run", "token_digest", "doubted", "metric_batches", "clocked_step"]
 
 
 class CheckpointSerializer(serializers.ModelSerializer[Checkpoint]):

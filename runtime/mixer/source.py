@@ -41,7 +41,8 @@ class Source:
         self.spec, self._sampling = spec, run.sampling
         self.stream = TaskStream(tasks, derive_seed(run.seed, spec.name), run.sampling.set_aside_after)
         self.estimates = Estimates(spec.schedule, run.sampling)
-        self.staleness = run.sampling.staleness if spec.schedule.staleness is None else spec.schedule.staleness
+        staleness = run.sampling.staleness if spec.schedule.staleness is None else spec.schedule.staleness
+        self.staleness = 0 if run.deterministic else staleness
         # Its groups in a batch, before rounding; and what rounding has withheld, which later batches make up.
         self.share = self.owed = 0.0
         # The p of Eq. 6.

@@ -57,6 +57,8 @@ def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
 
 def engine_thread(name: str, spec: RunSpec) -> ThreadPoolExecutor:
     """The one thread on which an engine runs its model."""
+    if spec.deterministic:
+        torch.use_deterministic_algorithms(True, warn_only=True)
     engines_at_once = 2 if spec.sampling.placement == "separate" else 1
     return ThreadPoolExecutor(1, name, initializer=use_all_cores, initargs=(engines_at_once,))
 

@@ -18,11 +18,11 @@ from runtime.harness.agent import Agent
 from runtime.harness.guard import blocker
 from runtime.harness.protocol import ChatGateway, Message, Stop, Tool
 from runtime.harness.tools.base import Desk, needs_sandbox, place
-from runtime.inference.protocol import EngineError, InferenceEngine
+from runtime.inference.protocol import EngineError
 from runtime.rollout.activity import Activity, WatchedTool
 from runtime.rollout.chat import ChatFormat
 from runtime.rollout.command import run_command
-from runtime.rollout.gateway import Gateway
+from runtime.rollout.gateway import Gateway, Generator
 from runtime.rollout.supervision import SupervisedGateway
 from runtime.rollout.wire.client import WireClient
 from runtime.rollout.wire.door import Door
@@ -38,7 +38,7 @@ from runtime.trajectory import Reward, Sample, Sequence, StopReason
 class AgentLoop:
     """Runs one Sequence of a source, from the environment's set-up to its clean-up, and then its rules."""
 
-    engine: InferenceEngine
+    engine: Generator
     chat_format: ChatFormat
     limits: SamplingSpec
     harness: HarnessSpec

@@ -19,6 +19,7 @@ from runtime.porter.store import PayloadStore
 from runtime.rollout.activity import Activity
 from runtime.rollout.agent_loop import AgentLoop
 from runtime.rollout.loops import Loops
+from runtime.rollout.metering import MeteredEngine
 from runtime.rollout.transcript import Rollout
 from runtime.seeds import derive_seed
 from runtime.spec import RunSpec
@@ -40,8 +41,8 @@ class RolloutHost:
         store: PayloadStore,
         teachers: Teachers | None = None,
     ) -> None:
-        self._spec, self._engine, self._store, self._teachers = spec, engine, store, teachers
-        self.loops = Loops(spec, model_folder, engine)
+        self._spec, self._engine, self._store, self._teachers = spec, MeteredEngine(engine), store, teachers
+        self.loops = Loops(spec, model_folder, self._engine)
         self.tokenizer = self.loops.tokenizer
         self._grading: set[Activity] = set()
 
@@ -89,6 +90,9 @@ class RolloutHost:
         for activity in self.loops.in_flight:
             loads[activity.sample.source] += Load(1, activity.awaits == "model", activity.context_tokens)
         return dict(loads)
+
+    async def engine_traffic(self) -> tuple[int, int]:
+        return self._engine.waiting, self._engine.answered
 
     async def overlook(self, seconds: float) -> None:
         self.loops.overlook(seconds)

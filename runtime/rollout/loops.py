@@ -10,11 +10,11 @@ from runtime.environments.protocol import Environment
 from runtime.environments.sandbox.opening import check_sandbox
 from runtime.errors import InputError
 from runtime.harness.protocol import ToolSchema
-from runtime.inference.protocol import InferenceEngine
 from runtime.models.tokenizer import load_tokenizer, stop_tokens
 from runtime.rollout.activity import Activity
 from runtime.rollout.agent_loop import AgentLoop
 from runtime.rollout.chat import ChatFormat
+from runtime.rollout.gateway import Generator
 from runtime.rollout.tool_formats import load_format
 from runtime.rollout.wire.server import GatewayServer
 from runtime.spec import RunSpec
@@ -23,7 +23,7 @@ from runtime.spec.sources import EnvironmentSpec
 
 
 class Loops:
-    def __init__(self, spec: RunSpec, model_folder: Path, engine: InferenceEngine) -> None:
+    def __init__(self, spec: RunSpec, model_folder: Path, engine: Generator) -> None:
         self._spec, self._engine = spec, engine
         self.tokenizer = load_tokenizer(model_folder)
         self._stop_tokens = stop_tokens(model_folder, self.tokenizer)

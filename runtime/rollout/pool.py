@@ -75,6 +75,10 @@ class HarnessPool:
                 totals[source] += load
         return dict(totals)
 
+    async def engine_traffic(self) -> tuple[int, int]:
+        waiting, answered = zip(*await self._on_all(lambda host: host.engine_traffic()), strict=True)
+        return sum(waiting), sum(answered)
+
     async def overlook(self, seconds: float) -> None:
         await self._on_all(lambda host: host.overlook(seconds))
 

@@ -7,6 +7,7 @@ from runtime.errors import InputError, suggest
 from runtime.spec.base import Section
 from runtime.spec.engines import InferenceSpec, LearningRate, LoraSpec, ModelSpec, OptimizerSpec, TrainerSpec
 from runtime.spec.penalties import Binding, Bindings
+from runtime.spec.recovery import RecoverySpec
 from runtime.spec.sampling import ClipSpec, PoolSpec, SamplingSpec
 from runtime.spec.sources import SourceSpec
 
@@ -105,6 +106,8 @@ class RunSpec(Section):
     """Updates to make."""
     seed: int = Field(0, ge=0, lt=2**31)
     """Sets the order of tasks, sampling, and the first values of adapters."""
+    deterministic: bool = False
+    """On a CPU, a resumed run then equals an unbroken one bit for bit. It is synchronous, and samples slowly."""
     model: ModelSpec
     sources: list[SourceSpec] = Field(min_length=1)
     penalties: Bindings = []
@@ -116,6 +119,7 @@ class RunSpec(Section):
     lora: LoraSpec = LoraSpec()
     clip: ClipSpec = ClipSpec()
     checkpoint: CheckpointSpec = CheckpointSpec()
+    recovery: RecoverySpec = RecoverySpec()
     retention: RetentionSpec = RetentionSpec()
     cost: CostSpec = CostSpec()
     mirror: MirrorSpec = MirrorSpec()
@@ -137,6 +141,8 @@ class RunSpec(Section):
             raise ValueError("at least one source needs a weight above 0.")
         if self.inference.cache_tokens < self.sampling.max_context:
             raise ValueError("one dialogue must fit the cache: raise inference.cache_tokens to sampling.max_context.")
+        if self.deterministic and self.inference.kind == "sglang":
+            raise ValueError("only the built-in inference engine is deterministic. Set inference.kind to torch.")
         if self.evaluation.target is not None and self.evaluation.every is None:
             raise ValueError("a target score needs evaluations: set evaluation.every.")
         names = sorted({harness.name for source in self.sources for harness in source.all_harnesses})

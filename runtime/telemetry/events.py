@@ -239,6 +239,8 @@ class Ended(Event):
     kind: Literal["ended"] = "ended"
     outcome: Outcome
     reason: Text = ""
+    # A failure that a restart may cure.
+    is_transient: bool = False
 
 
 AnyEvent = (

@@ -25,15 +25,25 @@ class EventLog:
     def emit(self, event: Event) -> None:
         with self._lock:
             record = {"seq": self.last_seq + 1, "time": time.time(), **event.model_dump(mode="json")}
-            self._file.write(json.dumps(record).encode() + b"\n")
-            if not isinstance(event, Phase | Sampler):
-                os.fsync(self._file.fileno())
-            self.last_seq += 1
+            self._append(json.dumps(record).encode() + b"\n", must_last=not isinstance(event, Phase | Sampler))
         for listener in self._listeners:
             listener(event)
 
     def close(self) -> None:
         self._file.close()
+
+    def _append(self, line: bytes, must_last: bool) -> None:
+        """All of it or none: a disk that fills takes part of a line, which would spoil the next."""
+        end, written = self._file.seek(0, os.SEEK_END), 0
+        try:
+            while written < len(line):
+                written += self._file.write(line[written:])
+        except OSError:
+            self._file.truncate(end)
+            raise
+        self.last_seq += 1
+        if must_last:
+            os.fsync(self._file.fileno())
 
     def _drop_torn_line(self) -> int:
         count = whole = 0

@@ -9,7 +9,7 @@ import pytest
 from django.db import connection
 
 from apps.runs.models import Attempt, Run
-from apps.runs.services import steering
+from apps.runs.services import steering, watch
 from apps.runs.services.attempts import claim_next_run
 from tests.e2e.stack import is_alive, wait_for
 from workers import launcher
@@ -33,7 +33,8 @@ time.sleep(60)
 
 
 @pytest.fixture
-def driver_does(monkeypatch):
+def driver_does(monkeypatch, run):
+    Run.objects.update(spec=run.spec | {"recovery": {"restarts": 0}})
     yield lambda script: monkeypatch.setattr(launcher, "DRIVER_COMMAND", [sys.executable, "-c", script])
     for attempt in Attempt.objects.all():
         LocalDriver(attempt).kill()
@@ -78,7 +79,7 @@ def test_a_stop_ends_processes_that_ignore_it_and_shows_only_when_they_are_gone(
     steering.stop_run(operator, run)
     reconcile_until(run, "stopping")
     assert is_alive(child)
-    monkeypatch.setattr(scheduler, "GRACE", timedelta(0))
+    monkeypatch.setattr(watch, "GRACE", timedelta(0))
     reconcile_until(run, "stopped")
     assert (is_alive(child), run.reason) == (False, "")
 

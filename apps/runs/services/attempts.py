@@ -1,5 +1,7 @@
 """The scheduler's side of a run: giving it the machine, and settling its status when its processes are gone."""
 
+from datetime import timedelta
+
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
@@ -20,7 +22,8 @@ def claim_next_run() -> tuple[Attempt, str] | None:
     take_turn("run queue")
     if Attempt.objects.filter(holds_machine=True).count() >= settings.MAX_LIVE_RUNS:
         return None
-    for run_id in Run.objects.filter(status=Status.QUEUED).order_by("queued").values_list("pk", flat=True):
+    due = Run.objects.filter(status=Status.QUEUED).exclude(restart_at__gt=timezone.now())
+    for run_id in due.order_by("queued").values_list("pk", flat=True):
         # Conditional, because a user may pause or stop it at this very moment.
         if Run.objects.filter(pk=run_id, status=Status.QUEUED).update(status=Status.STARTING, reason="", phase=None):
             token, digest = new_secret(TOKEN_PREFIX)
@@ -35,14 +38,14 @@ def claim_next_run() -> tuple[Attempt, str] | None:
 
 
 @transaction.atomic
-def close_attempt(attempt: Attempt, outcome: Outcome, reason: str = "") -> None:
-    """`outcome` and `reason` count only if the driver did not report its own."""
+def close_attempt(attempt: Attempt, outcome: Outcome, reason: str = "", is_transient: bool = False) -> None:
+    """The last three count only if the driver did not report its own."""
     run = Run.objects.select_for_update().get(pk=attempt.run_id)
     attempt.refresh_from_db()
     if not attempt.holds_machine:
         return
     if not attempt.outcome:
-        attempt.outcome, attempt.reason = outcome, storable(reason)
+        attempt.outcome, attempt.reason, attempt.is_transient = outcome, storable(reason), is_transient
         if reason:
             LogLine.objects.create(run=run, time=timezone.now(), level="error", text=attempt.reason)
     attempt.holds_machine, attempt.closed = False, timezone.now()
@@ -63,10 +66,12 @@ def settle(run: Run, attempt: Attempt) -> None:
         run.status = Status.FINISHED
     elif wanted.state == Revision.State.STOPPED or attempt.outcome == Outcome.STOPPED:
         run.status = Status.STOPPED
-    elif attempt.outcome == Outcome.FAILED:
+    elif attempt.outcome == Outcome.FAILED and (run.external or not attempt.is_transient):
         run.status = Status.FAILED
     elif wanted.state == Revision.State.PAUSED:
         run.status = Status.PAUSED
+    elif attempt.outcome == Outcome.FAILED:
+        _restart(run, attempt)
     elif run.external or (attempt.outcome == Outcome.PAUSED and attempt.reason):
         # Only a driver that paused by itself gives a reason.
         run.status = Status.PAUSED
@@ -74,3 +79,17 @@ def settle(run: Run, attempt: Attempt) -> None:
     else:
         # Interrupted, or resumed while it was pausing. It keeps its place in the queue.
         run.status = Status.QUEUED
+
+
+def _restart(run: Run, attempt: Attempt) -> None:
+    """It keeps its place in the queue, but others may start while it waits."""
+    recovery, now = run.recovery, timezone.now()
+    run.restarts += 1
+    verdict = recovery.announce(run.restarts)
+    if run.restarts > recovery.restarts:
+        run.status, verdict = Status.FAILED, f"{verdict} Resume the run to go on from its last checkpoint.".strip()
+    else:
+        run.status, run.restart_at = Status.QUEUED, now + timedelta(seconds=recovery.wait_before(run.restarts))
+    cause, _, details = attempt.reason.partition("\n")
+    run.reason = f"{cause} {verdict}\n{details}".strip()
+    LogLine.objects.create(run=run, time=now, level="warning", text=verdict)

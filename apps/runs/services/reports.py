@@ -51,6 +51,8 @@ class Reports:
             case _ if self.run.external:
                 pass  # Its checkpoints are not in this server's store.
             case events.CheckpointSaved(step=step, size=size):
+                if attempt.first_step is not None and step >= attempt.first_step:
+                    self.run.restarts = 0
                 Checkpoint.objects.update_or_create(
                     run=self.run, step=step, defaults={"size": size}, create_defaults={"size": size, "created": time}
                 )
@@ -104,6 +106,7 @@ class Reports:
         if self.is_current:
             self._enter_phase(None, time)
         self.attempt.outcome, self.attempt.reason = event.outcome, event.reason
+        self.attempt.is_transient = event.is_transient
         level = "error" if event.outcome is events.Outcome.FAILED else "notice"
         self.log(time, level, f"Attempt {self.attempt.number} {event.outcome}. {event.reason}".strip())
         if self.run.external and self.is_current:

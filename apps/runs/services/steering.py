@@ -41,7 +41,8 @@ def resume_run(actor: User, run: Run, reason: str = "") -> Run:
         raise Conflict(f"{run} is {run.status}, so it cannot be resumed. Fork one of its checkpoints to go on.")
     if run.status in (Status.PAUSED, Status.FAILED):
         run.status = Status.RUNNING if run.external else Status.QUEUED
-        run.reason, run.queued = "", timezone.now()
+        run.reason, run.queued, run.restarts = "", timezone.now(), 0
+    run.restart_at = None
     return _want(actor, run, Revision.State.RUNNING, reason)
 
 

@@ -19,7 +19,9 @@ class TorchEngine:
     """Requests join and leave the batch between tokens. The model runs on a thread, so the event loop stays free."""
 
     def __init__(self, spec: RunSpec, model_folder: Path) -> None:
-        self._limits = limits = spec.inference
+        # Rounding depends on what shares a forward pass and on what is cached, and timing decides both.
+        self._is_alone = spec.deterministic
+        self._limits = limits = spec.inference.model_copy(update={"max_batch": 1} if self._is_alone else {})
         placement = Placement.choose(spec.model, limits.device, "inference.device")
         self._model = load_for_computing(model_folder, placement, spec.model).requires_grad_(False)
         replay = RouterReplay.if_wanted(self._model, spec.trainer)
@@ -117,6 +119,8 @@ class TorchEngine:
             reply = self._replies.pop(stream)
             if stream.finish and not reply.done():
                 reply.set_result(self._result(stream, stream.finish))
+        if ended and self._is_alone:
+            self._decoder.forget()
 
     def _result(self, stream: Stream, finish: Finish) -> Generation:
         return Generation(
