@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.browser import points_drawn, signed_in_page, wait_for_points
-from tests.e2e.stack import Stack, wait_for
+from tests.e2e.chaos import Chaos
+from tests.e2e.stack import Stack
 from tests.helpers import read_events
 
 pytestmark = pytest.mark.e2e
@@ -90,26 +91,7 @@ def test_ctrl_c_checkpoints_leaves_no_process_and_the_run_goes_on_at_the_next_up
     assert (stack.process.wait(120), stack.processes()) == (0, [])
 
 
-def test_a_killed_driver_fails_the_run_and_a_resume_goes_on_from_its_checkpoint(stack, run):
-    wait_for(lambda: stack.get(f"runs/{run}/checkpoints/")["results"], "a checkpoint")
-    family = stack.driver(run).children(recursive=True)
-    stack.driver(run).kill()
-    failed = stack.wait_for_run(run, lambda run: run["status"] == "failed")
-    assert "Resume the run" in failed["reason"]
-    assert not set(family) & set(stack.processes())
-    stack.command("runs", "resume", run)
-    step = stack.wait_for_run(run, lambda run: run["step"] > failed["step"])["step"]
-    assert stored_steps(stack, run)[:step] == list(range(1, step + 1))
-
-
-def test_training_and_the_queue_outlive_a_crash_of_postgres_and_of_the_worker(stack, run):
-    psutil.Process(int((stack.home / "postgres/postmaster.pid").read_text().split()[0])).kill()
-    stack.service("worker").kill()
-    time.sleep(3)
-    wait_for(lambda: is_serving(stack), "the database")
-    step = len([event for event in logged(stack, run) if TAG in event.get("values", ())]) + 2
-    stack.wait_for_run(run, lambda run: run["step"] >= step)
-    stack.post(f"runs/{run}/pause/")
-    paused = stack.wait_for_run(run, lambda run: run["status"] == "paused")
-    assert stored_steps(stack, run) == list(range(1, paused["step"] + 1))
-    assert len(stack.get(f"runs/{run}/attempts/")["results"]) == 1
+def test_a_run_outlives_the_death_of_each_part(stack):
+    chaos = Chaos(stack, seed=0, kills=5)
+    chaos.wreak()
+    assert chaos.check()["attempts"] >= 2
