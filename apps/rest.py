@@ -6,7 +6,8 @@ from django.core.exceptions import RequestDataTooBig
 from rest_framework import exceptions, pagination, serializers, status, views
 from rest_framework.response import Response
 
-from apps.errors import Conflict
+from apps.errors import Conflict, TooLarge
+from apps.rates import TooOften
 from runtime.errors import InputError
 
 S = TypeVar("S", bound=serializers.Serializer[Any])
@@ -27,6 +28,10 @@ def checked(serializer: type[S], data: Any) -> dict[str, Any]:
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     """Every refusal has the same body: `{"detail": a sentence}`."""
+    if isinstance(error, TooOften):
+        return Response({"detail": str(error)}, 429, headers={"Retry-After": str(error.seconds)})
+    if isinstance(error, TooLarge):
+        return Response({"detail": str(error)}, status.HTTP_413_REQUEST_ENTITY_TOO_LARGE)
     if isinstance(error, InputError):
         code = status.HTTP_409_CONFLICT if isinstance(error, Conflict) else status.HTTP_400_BAD_REQUEST
         return Response({"detail": str(error)}, code)
@@ -36,6 +41,8 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
         return Response(
             {"detail": "The body is too large. Send it in parts."}, status.HTTP_413_REQUEST_ENTITY_TOO_LARGE
         )
+    if isinstance(error, RecursionError):  # JSON in a form's field, which `apps.bodies` does not see.
+        return Response({"detail": "A field is nested too deeply. Flatten it."}, status.HTTP_400_BAD_REQUEST)
     return views.exception_handler(error, context)
 
 

@@ -9,12 +9,20 @@ from django.core.asgi import get_asgi_application
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "controlplane.settings")
 # No other route is loaded here, and no session is ever read.
 settings.ROOT_URLCONF = "frontend.public"
-settings.MIDDLEWARE = ["django.middleware.security.SecurityMiddleware", "django.middleware.common.CommonMiddleware"]
+settings.MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "frontend.policy.PolicyMiddleware",
+    "django.middleware.common.CommonMiddleware",
+]
 django_application = get_asgi_application()
 
+from controlplane.body_limit import with_body_limit  # noqa: E402
 from frontend.live.consumers import no_such_socket  # noqa: E402
 from frontend.public import websocket_urlpatterns  # noqa: E402
 
 application = ProtocolTypeRouter(
-    {"http": django_application, "websocket": URLRouter([*websocket_urlpatterns, no_such_socket])}
+    {
+        "http": with_body_limit(django_application),
+        "websocket": URLRouter([*websocket_urlpatterns, no_such_socket]),
+    }
 )

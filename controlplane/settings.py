@@ -33,6 +33,8 @@ CODE_MODULES = _list("ROLLHOUSE_CODE_MODULES", ",")
 MAX_LIVE_JOBS = _count("ROLLHOUSE_MAX_JOBS", 2)
 MAX_LIVE_RUNS = _count("ROLLHOUSE_MAX_RUNS", 1)
 STALLED_AFTER_SECONDS = _count("ROLLHOUSE_STALLED_AFTER", 900)
+REQUESTS_PER_MINUTE = _count("ROLLHOUSE_REQUESTS_PER_MINUTE", 12_000)
+LARGEST_UPLOAD_BYTES = _count("ROLLHOUSE_MAX_UPLOAD_MB", 32_768) * 2**20
 # Where drivers and the command line reach the server, and where browsers do.
 SERVER_URL = os.environ.get("ROLLHOUSE_URL", "http://127.0.0.1:8000").rstrip("/")
 PUBLIC_URL = os.environ.get("ROLLHOUSE_PUBLIC_URL", SERVER_URL).rstrip("/")
@@ -54,6 +56,15 @@ ALLOWED_HOSTS = [
 ]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+if os.environ.get("ROLLHOUSE_HTTPS_ONLY", "0") not in ("", "0"):
+    # Not the default: it needs a proxy that sends X-Forwarded-Proto, and browsers remember it for a year.
+    if _public.scheme != "https":
+        raise InputError("ROLLHOUSE_HTTPS_ONLY needs a --public-url that starts with https://.")
+    SECURE_SSL_REDIRECT, SECURE_SSL_HOST = True, _public.netloc
+    # Drivers and the command line come straight to the server, and links may have a host of their own.
+    SECURE_REDIRECT_EXEMPT = ["^api/", "^healthz$", "^public/"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 # Cookies are shared between the ports of a host, so the usual names would clash with other local Django sites.
 SESSION_COOKIE_NAME = "rollhouse_session"
 CSRF_COOKIE_NAME = "rollhouse_csrf"
@@ -90,12 +101,17 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "frontend.policy.PolicyMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "apps.bodies.JsonLimitsMiddleware",
 ]
+_IN_MEMORY = {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"}
+# Apart, so that a flood of answers cannot push a count out.
+CACHES = {"default": _IN_MEMORY, "rates": _IN_MEMORY | {"LOCATION": "rates", "OPTIONS": {"MAX_ENTRIES": 100_000}}}
 ROOT_URLCONF = "controlplane.urls"
 TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
 TIME_ZONE = "UTC"
@@ -117,6 +133,7 @@ REST_FRAMEWORK = {
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["apps.accounts.authentication.ViewersOnlyRead"],
+    "DEFAULT_THROTTLE_CLASSES": ["apps.accounts.authentication.UserRate"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PAGINATION_CLASS": "apps.rest.NewestFirst",

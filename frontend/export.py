@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 from base64 import b64encode
 from itertools import islice
 from pathlib import PurePosixPath
@@ -27,7 +28,7 @@ from apps.downloads import attachment
 from apps.metrics.services.series import expert_loads
 from apps.rest import checked
 from apps.runs.models import Run
-from frontend import static
+from frontend import policy, static
 
 # Shared among a run's tags, so that a file of any run still opens.
 POINTS_IN_ALL = 500_000
@@ -52,7 +53,10 @@ class ExportView(APIView):
 
 def export_page(views: list[View], heading: str) -> str:
     modules = {PurePosixPath(name).name: _data_url(_with_bare_imports(name)) for name in static.BOARD_MODULES}
+    nonce = secrets.token_hex(16)
     inline = {
+        "nonce": nonce,
+        "policy": policy.for_export(nonce),
         "styles": "\n".join(static.load(name).content.decode() for name in static.BOARD_STYLES),
         "theme": static.load("theme.js").content.decode(),
         "modules": json.dumps({"imports": modules}),

@@ -10,6 +10,8 @@ from django.views.decorators.gzip import gzip_page
 from werkzeug.test import EnvironBuilder
 from werkzeug.wrappers import Response
 
+from apps.rates import TooOften, count_request
+from frontend import policy
 from frontend.app import app
 from frontend.callbacks import USER_KEY
 
@@ -18,6 +20,10 @@ from frontend.callbacks import USER_KEY
 @gzip_page
 def pages(request: HttpRequest) -> HttpResponse:
     if request.user.is_authenticated:
+        try:
+            count_request(f"the user {request.user}")
+        except TooOften as error:
+            return JsonResponse({"detail": str(error)}, status=429, headers={"Retry-After": str(error.seconds)})
         return _call_dash(request)
     if request.path.startswith("/_dash"):
         return JsonResponse({"detail": "Sign in again."}, status=403)
@@ -35,4 +41,5 @@ def _call_dash(request: HttpRequest) -> HttpResponse:
     ).get_environ()
     with Response.from_app(app.server, environ, buffered=True) as reply:
         headers = {name: value for name, value in reply.headers if name != "Date"}
+        headers[policy.HEADER] = policy.for_dash(app.csp_hashes())
         return HttpResponse(reply.get_data(), status=reply.status_code, headers=headers)

@@ -11,7 +11,6 @@ from frontend import static
 from frontend.live.consumers import PublicConsumer
 
 LOOK = {"logo": "/public/assets/logo.svg", "styles": static.BOARD_STYLES}
-POLICY = "default-src 'self'; base-uri 'none'"
 
 
 @require_safe
@@ -29,9 +28,7 @@ def page(request: HttpRequest, key: str) -> HttpResponse:
         "modules": static.BOARD_MODULES,
         "source": {"base": request.path, "count": len(views)},
     }
-    response = render(request, "public.html", LOOK | context)
-    response.headers["Content-Security-Policy"] = POLICY
-    return response
+    return render(request, "public.html", LOOK | context)
 
 
 urlpatterns = [

@@ -3,6 +3,7 @@ from typing import Any
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, permissions, serializers, status, viewsets
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -17,12 +18,20 @@ class UserSerializer(serializers.Serializer[User]):
     username = serializers.CharField()
     role = serializers.ChoiceField(Role.choices)
     password = serializers.CharField(write_only=True, trim_whitespace=False)
+    is_active = serializers.BooleanField(read_only=True)
+    last_login = serializers.DateTimeField(read_only=True, allow_null=True)
+
+
+class UserChangeSerializer(serializers.Serializer[Any]):
+    role = serializers.ChoiceField(Role.choices, required=False)
+    is_active = serializers.BooleanField(required=False, help_text="False stops the user's sessions and tokens.")
+    password = serializers.CharField(required=False, trim_whitespace=False)
 
 
 class TokenSerializer(serializers.ModelSerializer[ApiToken]):
     class Meta:
         model = ApiToken
-        fields = ["id", "name", "created"]
+        fields = ["id", "name", "created", "used"]
 
 
 class IssuedTokenSerializer(TokenSerializer):
@@ -50,10 +59,28 @@ class UserViewSet(AdminList):
 
     queryset = User.objects.all()
     serializer_class = UserSerializer
+    lookup_value_converter = "int"
 
     def create(self, request: Request) -> Response:
         user = services.create_user(caller(request), **checked(UserSerializer, request.data))
         return Response(UserSerializer(user).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=UserChangeSerializer)
+    def partial_update(self, request: Request, pk: int) -> Response:
+        """What is not given is kept. The last admin cannot be demoted or disabled."""
+        user = services.change_user(caller(request), self.get_object(), **checked(UserChangeSerializer, request.data))
+        return Response(UserSerializer(user).data)
+
+    def destroy(self, request: Request, pk: int) -> Response:
+        """A user whom the history names can only be disabled."""
+        services.remove_user(caller(request), self.get_object())
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+    @extend_schema(responses=TokenSerializer(many=True))
+    @action(detail=True)
+    def tokens(self, request: Request, pk: int) -> Response:
+        page = self.paginate_queryset(self.get_object().tokens.all())
+        return self.get_paginated_response(TokenSerializer(page, many=True).data)
 
 
 class ChangeViewSet(AdminList):
@@ -64,7 +91,7 @@ class ChangeViewSet(AdminList):
 
 
 class TokenViewSet(mixins.ListModelMixin, mixins.DestroyModelMixin, viewsets.GenericViewSet[ApiToken]):
-    """The caller's own API tokens."""
+    """The caller's own API tokens. An admin may revoke anyone's."""
 
     queryset = ApiToken.objects.none()
     serializer_class = TokenSerializer
@@ -72,7 +99,8 @@ class TokenViewSet(mixins.ListModelMixin, mixins.DestroyModelMixin, viewsets.Gen
     lookup_value_converter = "int"
 
     def get_queryset(self) -> QuerySet[ApiToken]:
-        return caller(self.request).tokens.all()
+        user = caller(self.request)
+        return ApiToken.objects.all() if self.action == "destroy" and user.has_role(Role.ADMIN) else user.tokens.all()
 
     @extend_schema(responses={201: IssuedTokenSerializer})
     def create(self, request: Request) -> Response:

@@ -1,11 +1,12 @@
 from typing import Any
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
-from rest_framework import authentication, exceptions, permissions
+from rest_framework import authentication, exceptions, permissions, throttling
 from rest_framework.request import Request
 
 from apps.accounts import services
 from apps.accounts.models import Role, User
+from apps.rates import count_request
 
 
 class BearerAuthentication(authentication.TokenAuthentication):
@@ -33,6 +34,15 @@ class ViewersOnlyRead(permissions.BasePermission):
 
     def has_permission(self, request: Request, view: Any) -> bool:
         services.require(caller(request), Role.VIEWER if request.method in permissions.SAFE_METHODS else Role.OPERATOR)
+        return True
+
+
+class UserRate(throttling.BaseThrottle):
+    """DRF's own throttles keep a list of times, which is slow at thousands a minute."""
+
+    def allow_request(self, request: Request, view: Any) -> bool:
+        if isinstance(request.user, User):
+            count_request(f"the user {request.user}")
         return True
 
 

@@ -23,6 +23,7 @@ class ApiToken(models.Model):
     # The token itself is shown once and never stored.
     digest = models.CharField(unique=True)
     created = models.DateTimeField(auto_now_add=True)
+    used = models.DateTimeField(null=True, editable=False, help_text="When it was last used, to within a minute.")
 
     def __str__(self) -> str:
         return f"{self.user}: {self.name}"

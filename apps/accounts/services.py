@@ -2,15 +2,20 @@ import hashlib
 import secrets
 from datetime import timedelta
 
-from django.contrib.auth.password_validation import validate_password
 from django.core import signing
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
+from django.db.models import ProtectedError
+from django.utils import timezone
 
 from apps.accounts.models import ApiToken, Change, Role, User
+from apps.accounts.passwords import guessing, set_password
+from apps.background import take_turn
+from apps.errors import Conflict
 from apps.names import clean_name
 from runtime.errors import InputError
 
+LOCAL_ADMIN = "admin"
 SIGN_IN_LINK_LIFE = timedelta(hours=24)
 SIGN_IN_SALT = "sign-in link"
 
@@ -26,22 +31,77 @@ def record_change(actor: User | None, action: str, target: object) -> None:
 
 def local_admin() -> User:
     """The account of whoever can reach the server's files. It has no password; links and tokens sign it in."""
-    return User.objects.get_or_create(username="admin", defaults={"role": Role.ADMIN, "password": "!"})[0]
+    return User.objects.get_or_create(username=LOCAL_ADMIN, defaults={"role": Role.ADMIN, "password": "!"})[0]
 
 
 @transaction.atomic
 def create_user(actor: User, username: str, password: str, role: str) -> User:
     require(actor, Role.ADMIN)
     user = User(username=username, role=role)
-    user.set_password(password)
+    set_password(user, password)
     try:
         user.full_clean()
-        validate_password(password, user)
     except ValidationError as error:
         raise InputError(" ".join(error.messages)) from None
     user.save()
     record_change(actor, f"added the {role}", user)
     return user
+
+
+@transaction.atomic
+def change_user(
+    actor: User, user: User, role: str | None = None, is_active: bool | None = None, password: str | None = None
+) -> User:
+    """What is not given is kept. A new password ends the user's sessions, and leaves their tokens."""
+    user = _lock(actor, user)
+    if role not in (None, *Role.values):
+        raise InputError(f"A role is one of {', '.join(Role.values)}.")
+    if role not in (None, Role.ADMIN) or is_active is False:
+        _check_dispensable(user)
+    if role and role != user.role:
+        user.role = role
+        record_change(actor, f"gave the {role} role to", user)
+    if is_active is not None and is_active != user.is_active:
+        user.is_active = is_active
+        record_change(actor, "enabled" if is_active else "disabled", user)
+    if password is not None:
+        set_password(user, password)
+        record_change(actor, "reset the password of", user)
+    user.save()
+    return user
+
+
+@transaction.atomic
+def remove_user(actor: User, user: User) -> None:
+    user = _lock(actor, user)
+    _check_dispensable(user)
+    record_change(actor, "removed the user", user)
+    try:
+        user.delete()
+    except ProtectedError:
+        raise Conflict(f"The history names {user}, so the account must stay. Disable it instead.") from None
+
+
+def change_own_password(user: User, old: str, new: str) -> None:
+    with guessing(user.username):
+        if user.has_usable_password() and not user.check_password(old):
+            raise InputError("That is not your present password.")
+    set_password(user, new)
+    user.save(update_fields=["password"])
+    record_change(user, "changed the password of", user)
+
+
+def _lock(actor: User, user: User) -> User:
+    require(actor, Role.ADMIN)
+    take_turn("change users")  # Or two admins could demote each other at once.
+    return User.objects.get(pk=user.pk)
+
+
+def _check_dispensable(user: User) -> None:
+    if user.username == LOCAL_ADMIN and user.has_role(Role.ADMIN):
+        raise Conflict(f"`rollhouse up`, `link` and `token` act as {user}, so it must stay an enabled admin.")
+    if user.has_role(Role.ADMIN) and User.objects.filter(role=Role.ADMIN, is_active=True).count() == 1:
+        raise Conflict(f"{user} is the last admin. Make another one first.")
 
 
 def new_secret(prefix: str) -> tuple[str, str]:
@@ -78,7 +138,12 @@ def revoke_token(actor: User, token: ApiToken) -> None:
 
 
 def user_for_token(secret: str) -> User | None:
-    return User.objects.filter(tokens__digest=digest_of(secret), is_active=True).first()
+    token = ApiToken.objects.filter(digest=digest_of(secret), user__is_active=True).select_related("user").first()
+    if token is None:
+        return None
+    if token.used is None or timezone.now() - token.used > timedelta(minutes=1):
+        ApiToken.objects.filter(pk=token.pk).update(used=timezone.now())
+    return token.user
 
 
 def sign_in_path(user: User) -> str:

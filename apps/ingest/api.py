@@ -13,7 +13,9 @@ from rest_framework.views import APIView
 
 from apps.accounts.authentication import BearerAuthentication, BearerScheme, caller
 from apps.accounts.services import digest_of
-from apps.ingest.services import ingest_events
+from apps.errors import TooLarge
+from apps.ingest.services import MOST_EVENTS, ingest_events
+from apps.rates import count_request
 from apps.rest import checked
 from apps.runs.models import Attempt, Run
 from apps.runs.services.attempts import TOKEN_PREFIX
@@ -66,6 +68,8 @@ class AcknowledgementSerializer(serializers.Serializer[Any]):
 class EventsView(APIView):
     authentication_classes = [AttemptOrUserAuthentication]
     parser_classes = [LenientJSONParser]
+    # Counted for each run, since one user may be logging many.
+    throttle_classes = ()
 
     def check_permissions(self, request: Request) -> None:
         if not isinstance(request.auth, Attempt):
@@ -83,5 +87,8 @@ class EventsView(APIView):
             raise exceptions.PermissionDenied(
                 "Only a run's own driver, or the creator of an external run, may log to it."
             )
+        count_request(f"the trainer of run {run.pk}")
+        if len(batch["events"]) > MOST_EVENTS:
+            raise TooLarge(f"A batch holds at most {MOST_EVENTS:,} events. Send it in parts.")
         acked, desired = ingest_events(run.pk, batch["attempt"], batch["events"])
         return Response({"acked": acked, "desired": desired.model_dump(mode="json")})

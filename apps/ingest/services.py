@@ -6,16 +6,25 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import BaseModel, ValidationError
 
+from apps.bodies import MOST_TAGS
 from apps.ingest.models import HeldEvent, SetAsideEvent
+from apps.metrics.models import CLOCK
 from apps.metrics.services.recording import record_expert_load, record_metrics
-from apps.runs.models import OVER, Revision, Run, Status
+from apps.runs.models import OVER, Attempt, Revision, Run, Status
 from apps.runs.news import announce
 from apps.runs.services.reports import Reports
 from apps.trajectories import flags
 from apps.trajectories import services as trajectories
 from runtime.spec.base import describe
 from runtime.telemetry.desired import DesiredState
-from runtime.telemetry.events import EVENT, ExpertLoad, HackFlag, Metrics, StepStored, Time, storable
+from runtime.telemetry.events import EVENT, ExpertLoad, HackFlag, Metrics, Started, StepStored, Time, storable
+
+# In a batch, and held beyond a gap.
+MOST_EVENTS = 100_000
+# Of one batch. The rest are only counted.
+PROBLEMS_LOGGED = 20
+# An event's body, and what is wrong with it.
+Problems = list[tuple[Any, str]]
 
 
 class _Stamp(BaseModel):
@@ -32,9 +41,11 @@ def ingest_events(run_id: int, attempt_number: int, events: list[Any]) -> tuple[
     if created and reports.is_current and run.status not in OVER and run.revision.state == Revision.State.RUNNING:
         run.status, run.reason = Status.RUNNING, ""  # Another trainer has started again after a failure.
     attempt.last_contact = timezone.now()
-    if ready := _next_in_order(reports, events):
-        _record(reports, ready)
+    problems: Problems = []
+    if ready := _next_in_order(attempt, events, problems):
+        _record(reports, ready, problems)
         attempt.acked, attempt.last_event = attempt.acked + len(ready), attempt.last_contact
+    _set_aside(reports, problems)
     attempt.save()
     if events or created:
         run.save()
@@ -44,14 +55,14 @@ def ingest_events(run_id: int, attempt_number: int, events: list[Any]) -> tuple[
     return attempt.acked, desired if is_wanted else desired.model_copy(update={"state": "exit"})
 
 
-def _next_in_order(reports: Reports, events: list[Any]) -> list[Any]:
+def _next_in_order(attempt: Attempt, events: list[Any], problems: Problems) -> list[Any]:
     """The events that continue the stored ones with no gap. Those beyond a gap are held until it is filled."""
-    attempt, arrived = reports.attempt, dict[int, Any]()
+    arrived = dict[int, Any]()
     for event in events:
         seq = event.get("seq") if isinstance(event, dict) else None
         if type(seq) is not int or not 1 <= seq < 2**63:
-            _set_aside(reports, event, "an event needs a 'seq', a whole number from 1.")
-        elif seq > attempt.acked:
+            problems.append((event, "an event needs a 'seq', a whole number from 1."))
+        elif attempt.acked < seq <= attempt.acked + MOST_EVENTS:  # One further ahead will be sent again.
             arrived.setdefault(seq, event)
     if not arrived:
         return []
@@ -67,13 +78,13 @@ def _next_in_order(reports: Reports, events: list[Any]) -> list[Any]:
     return ready
 
 
-def _record(reports: Reports, bodies: list[Any]) -> None:
+def _record(reports: Reports, bodies: list[Any], problems: Problems) -> None:
     metrics = []
     for body in bodies:
         try:
             event, time = EVENT.validate_python(body), datetime.fromtimestamp(_Stamp.model_validate(body).time, UTC)
         except ValidationError as error:
-            _set_aside(reports, body, describe(error))
+            problems.append((body, _newer_format(body) or describe(error)))
             continue
         reports.record(event, time)
         if reports.is_current and not reports.run.external:
@@ -87,10 +98,40 @@ def _record(reports: Reports, bodies: list[Any]) -> None:
                 flags.record_flag(reports.attempt, event, time, reports.is_current)
             case StepStored() if reports.is_current:
                 flags.link_flags(reports.attempt, event)
-    record_metrics(reports.attempt, metrics)
+    record_metrics(reports.attempt, _within_tag_limit(reports.run, metrics, problems))
 
 
-def _set_aside(reports: Reports, body: Any, problem: str) -> None:
-    problem = storable(problem[:500])
-    SetAsideEvent.objects.create(attempt=reports.attempt, body=json.dumps(body), problem=problem)
-    reports.log(timezone.now(), "warning", f"An event was set aside: {problem}")
+def _newer_format(body: dict[str, Any]) -> str | None:
+    if body.get("kind") == "started" and type(found := body.get("format")) is int and found > Started(step=0).format:
+        return f"this log has format {found}, and was written by a newer Rollhouse. Upgrade the server to read it all."
+    return None
+
+
+def _within_tag_limit(
+    run: Run, logged: list[tuple[Metrics, datetime]], problems: Problems
+) -> list[tuple[Metrics, datetime]]:
+    """The values of tags that the run has no room for are set aside, and the others are kept."""
+    if not logged or run.tags.count() + sum(len(event.values) for event, _ in logged) <= MOST_TAGS:
+        return logged
+    known, kept = set(run.tags.values_list("name", flat=True)) - {CLOCK}, []
+    for event, time in logged:
+        if not known.issuperset(event.values):
+            known.update([tag for tag in event.values if tag not in known][: max(MOST_TAGS - len(known), 0)])
+            if beyond := {tag: value for tag, value in event.values.items() if tag not in known}:
+                problem = f"a run has at most {MOST_TAGS:,} tags, so the values of {next(iter(beyond))} are left out."
+                problems.append(({"kind": "metrics", "step": event.step, "values": beyond}, problem))
+                event = event.model_copy(update={"values": {t: v for t, v in event.values.items() if t in known}})
+        kept.append((event, time))
+    return kept
+
+
+def _set_aside(reports: Reports, problems: Problems) -> None:
+    rows = [
+        SetAsideEvent(attempt=reports.attempt, body=json.dumps(body), problem=storable(problem[:500]))
+        for body, problem in problems
+    ]
+    SetAsideEvent.objects.bulk_create(rows, batch_size=1000)
+    for row in rows[:PROBLEMS_LOGGED]:
+        reports.log(timezone.now(), "warning", f"An event was set aside: {row.problem}")
+    if more := len(rows[PROBLEMS_LOGGED:]):
+        reports.log(timezone.now(), "warning", f"{more:,} more events were set aside.")

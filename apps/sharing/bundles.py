@@ -13,12 +13,15 @@ import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import DataError, IntegrityError, transaction
 
 from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
+from apps.bodies import MOST_TAGS, check_json
+from apps.errors import TooLarge
 from apps.metrics.models import CLOCK, POINT, ExpertLoad
 from apps.metrics.services.recording import add_points, record_expert_load, tag_ids
 from apps.metrics.services.series import read_by_attempt, tag_names
@@ -30,6 +33,9 @@ from runtime.errors import InputError
 from runtime.telemetry import events
 
 TAGS_AT_ONCE = 50
+LARGEST_DESCRIPTION_BYTES, MOST_DESCRIBED_VALUES = 256 * 2**20, 10_000_000
+# A row group is read whole.
+LARGEST_ROW_GROUP_BYTES, MOST_ROW_GROUP_VALUES = 2**30, 100_000_000
 # The empty tag holds the Unix time at which each step was reached.
 METRICS = pa.schema(
     {"tag": pa.string(), "attempt": pa.int32(), "step": pa.list_(pa.int32()), "value": pa.list_(pa.float64())}
@@ -44,7 +50,8 @@ EXPERTS = pa.schema(
 )
 DAMAGE = (
     *(BadZipFile, zlib.error, EOFError, pa.ArrowException, KeyError, TypeError, ValueError, AttributeError),
-    *(ValidationError, IntegrityError, DataError),
+    # An encrypted member, or an unknown way of packing, is a RuntimeError.
+    *(RuntimeError, OverflowError, ValidationError, IntegrityError, DataError),
 )
 
 
@@ -81,10 +88,7 @@ def import_bundle(actor: User, file: IO[bytes]) -> Run:
     run = None
     try:
         with ZipFile(file) as bundle, transaction.atomic():
-            described = json.loads(bundle.read("run.json"))
-            if described["format"] != FORMAT:
-                raise InputError("This bundle was written by a newer Rollhouse. Upgrade to import it.")
-            run = restore_run(actor, described)
+            run = restore_run(actor, _read_description(bundle))
             _restore_numbers(run, bundle)
             for name, url in _step_files(run, list(run.stored_steps.values_list("number", flat=True))):
                 if name in bundle.NameToInfo:
@@ -99,6 +103,31 @@ def import_bundle(actor: User, file: IO[bytes]) -> Run:
     return run
 
 
+def _read_description(bundle: ZipFile) -> dict[str, Any]:
+    """A zip gives no more of a member than it declares, so the sizes are checked before anything is unpacked."""
+    if sum(member.file_size for member in bundle.infolist()) > (most := settings.LARGEST_UPLOAD_BYTES):
+        raise TooLarge(f"This bundle unpacks to over {most // 2**20:,} MB. An admin can raise ROLLHOUSE_MAX_UPLOAD_MB.")
+    if bundle.getinfo("run.json").file_size > LARGEST_DESCRIPTION_BYTES:
+        raise TooLarge(f"This bundle's run.json is over {LARGEST_DESCRIPTION_BYTES // 2**20} MB. Shorten its log.")
+    with bundle.open("run.json") as member:
+        text = member.read(LARGEST_DESCRIPTION_BYTES)
+    check_json(text, "This bundle's run.json", MOST_DESCRIBED_VALUES)
+    if (described := json.loads(text.decode("utf-8-sig")))["format"] != FORMAT:
+        raise InputError("This bundle was written by a newer Rollhouse. Upgrade to import it.")
+    return described
+
+
+def _read_rows(bundle: ZipFile, name: str) -> Iterator[pa.RecordBatch]:
+    with bundle.open(name) as member:
+        table = pq.ParquetFile(member)
+        for group in map(table.metadata.row_group, range(table.num_row_groups)):
+            values = max(group.column(index).num_values for index in range(group.num_columns))
+            if values > MOST_ROW_GROUP_VALUES or group.total_byte_size > LARGEST_ROW_GROUP_BYTES:
+                limits = f"{MOST_ROW_GROUP_VALUES:,} values or {LARGEST_ROW_GROUP_BYTES // 2**20:,} MB"
+                raise TooLarge(f"A row group of this bundle's {name} holds over {limits}. Write smaller ones.")
+        yield from table.iter_batches(TAGS_AT_ONCE)
+
+
 def _step_files(run: Run, steps: list[int]) -> Iterator[tuple[str, str]]:
     """Names come from step numbers, and never from the zip."""
     for step in steps:
@@ -108,14 +137,14 @@ def _step_files(run: Run, steps: list[int]) -> Iterator[tuple[str, str]]:
 
 def _restore_numbers(run: Run, bundle: ZipFile) -> None:
     attempts = {attempt.number: attempt for attempt in run.attempts.all()}
-    with bundle.open("metrics.parquet") as member:
-        for batch in pq.ParquetFile(member).iter_batches(TAGS_AT_ONCE):
-            ids = tag_ids(run, set(batch["tag"].to_pylist()))
-            for tag, attempt, steps, values in zip(*(batch[name] for name in METRICS.names), strict=True):
-                points: Any = np.empty(len(steps), POINT)
-                points["step"], points["value"] = steps.values.to_numpy(), values.values.to_numpy()
-                add_points(attempts[attempt.as_py()], np.full(len(points), ids[tag.as_py()]), points)
-    with bundle.open("experts.parquet") as member:
-        for batch in pq.ParquetFile(member).iter_batches(TAGS_AT_ONCE):
-            for row in batch.to_pylist():
-                record_expert_load(attempts[row["attempt"]], events.ExpertLoad.model_validate(row))
+    for batch in _read_rows(bundle, "metrics.parquet"):
+        ids = tag_ids(run, set(batch["tag"].to_pylist()))
+        if len(ids.keys() - {CLOCK}) > MOST_TAGS:
+            raise TooLarge(f"This bundle has over {MOST_TAGS:,} tags, which is the most that a run may have.")
+        for tag, attempt, steps, values in zip(*(batch[name] for name in METRICS.names), strict=True):
+            points: Any = np.empty(len(steps), POINT)
+            points["step"], points["value"] = steps.values.to_numpy(), values.values.to_numpy()
+            add_points(attempts[attempt.as_py()], np.full(len(points), ids[tag.as_py()]), points)
+    for batch in _read_rows(bundle, "experts.parquet"):
+        for row in batch.to_pylist():
+            record_expert_load(attempts[row["attempt"]], events.ExpertLoad.model_validate(row))

@@ -12,6 +12,7 @@ from rest_framework.request import Request
 
 from apps.board.api import BoardViewSet
 from apps.board.view import View
+from apps.rates import count_request
 from apps.rest import checked
 from apps.sharing.models import Share
 from apps.sharing.services import open_share, view_at
@@ -43,6 +44,7 @@ class PublicBoard(BoardViewSet):
         key = f"public:{derive_seed(self.share.updated, request.get_full_path())}"
         if "v" in request.query_params and (content := cache.get(key)):
             return HttpResponse(content, content_type="application/json")
+        count_request(f"the viewers of {self.share}")  # Answers that are shared cost little, and do not count.
         reply = getattr(self, route)(request, pk)
         if "v" in request.query_params and not reply.streaming:
             content = self.renderer_classes[0]().render(reply.data)

@@ -1,6 +1,9 @@
 import click
 
 from controlplane.cli.client import Api, echo_table
+from runtime.errors import InputError, suggest
+
+ROLE = click.Choice(["viewer", "operator", "admin"])
 
 
 @click.group()
@@ -10,7 +13,7 @@ def users() -> None:
 
 @users.command()
 @click.argument("username")
-@click.option("--role", type=click.Choice(["viewer", "operator", "admin"]), default="viewer", show_default=True)
+@click.option("--role", type=ROLE, default="viewer", show_default=True)
 @click.password_option()
 def add(username: str, role: str, password: str) -> None:
     """Add a user who signs in with a password."""
@@ -21,4 +24,22 @@ def add(username: str, role: str, password: str) -> None:
 @users.command("list")
 def list_users() -> None:
     """List users and their roles."""
-    echo_table(["username", "role"], [[user["username"], user["role"]] for user in Api().each("users/")])
+    rows = [[u["username"], u["role"], "enabled" if u["is_active"] else "disabled"] for u in Api().each("users/")]
+    echo_table(["username", "role", "state"], rows)
+
+
+@users.command()
+@click.argument("username")
+@click.option("--role", type=ROLE)
+@click.option("--enable/--disable", "is_active", default=None, help="Disabling stops their sessions and tokens.")
+@click.option("--password", "resets", is_flag=True, help="Ask for a new password.")
+def change(username: str, role: str | None, is_active: bool | None, resets: bool) -> None:
+    """Change a user's role or password, or disable them."""
+    api = Api()
+    ids = {user["username"]: user["id"] for user in api.each("users/")}
+    if username not in ids:
+        raise InputError(f"There is no user named '{username}'. {suggest(username, ids)}")
+    password = click.prompt("New password", hide_input=True, confirmation_prompt=True) if resets else None
+    given = {"role": role, "is_active": is_active, "password": password}
+    user = api.patch(f"users/{ids[username]}/", json={key: value for key, value in given.items() if value is not None})
+    click.echo(f"{username} has the {user['role']} role, and is {'enabled' if user['is_active'] else 'disabled'}.")

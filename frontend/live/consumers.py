@@ -3,6 +3,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from channels.auth import get_user
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
@@ -11,7 +12,6 @@ from django.http import Http404
 from django.http.request import split_domain_port, validate_host
 from django.urls import re_path
 
-from apps.accounts.models import User
 from apps.board.pulse import pulse
 from apps.board.view import View
 from apps.penalties.services.audits import audits_of
@@ -66,10 +66,10 @@ class NewsConsumer(_Viewer):
                 await self.send(frame)
             return topic.close_code
 
-    @database_sync_to_async
-    def _is_signed_in(self) -> bool:
+    async def _is_signed_in(self) -> bool:
+        """Signing out, a new password and a disabled account each end it."""
         session = import_module(settings.SESSION_ENGINE).SessionStore(self.scope["session"].session_key)
-        return bool(session.load()) and User.objects.filter(pk=self.scope["user"].pk, is_active=True).exists()
+        return (await get_user({"session": session})).is_authenticated
 
 
 class PublicConsumer(_Viewer):

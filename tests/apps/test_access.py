@@ -26,7 +26,7 @@ def routes(run, operator):
     job = Job.objects.create(run=run, owner=operator, kind="backtest", input={}, total=1)
     ids = {"runs": run.pk, "datasets": dataset.pk, "uploads": dataset.upload_id, "tokens": 10**9, "jobs": job.pk}
     ids["shares"] = create_share(operator, [run]).pk
-    ids["harnesses"], ids["judges"] = "calculator", 1
+    ids["harnesses"], ids["judges"], ids["users"] = "calculator", 1, 1
     found = []
     for path, methods in APIClient().get("/api/v1/schema/").json()["paths"].items():
         resource = path.split("/")[3]
@@ -52,7 +52,7 @@ def test_a_viewer_changes_nothing_but_their_own_tokens(routes, api_as, make_user
     viewer = api_as(make_user("viewer"))
     for method, url, options in routes:
         if "/tokens/" not in url:
-            forbidden = method != "get" or url.endswith(("/users/", "/changes/")) or "/shares/" in url
+            forbidden = method != "get" or "/users/" in url or url.endswith("/changes/") or "/shares/" in url
             assert (getattr(viewer, method)(url, **options).status_code == 403) == forbidden, (method, url)
 
 

@@ -5,6 +5,7 @@ import pytest
 from asgiref.testing import ApplicationCommunicator
 from channels.db import database_sync_to_async
 
+from apps.accounts.models import User
 from apps.ingest.services import ingest_events
 from apps.runs.news import announce
 from apps.runs.services.creation import create_external_run
@@ -67,10 +68,11 @@ async def test_a_socket_from_elsewhere_is_refused(run, cookie, change):
         assert (await receive())["type"] == "websocket.close"
 
 
-async def test_signing_out_closes_an_open_socket(run, cookie, client):
+@pytest.mark.parametrize("change", [None, {"is_active": False}, {"password": "new"}], ids=str)
+async def test_signing_out_disabling_and_a_new_password_each_close_an_open_socket(run, cookie, client, change):
     async with socket(run.pk, cookie) as receive:
         await receive(), await receive()
-        await database_sync_to_async(client.logout)()
+        await (User.objects.aupdate(**change) if change else client.alogout())
         await database_sync_to_async(announce)(run.pk)
         while (message := await receive())["type"] != "websocket.close":
             pass

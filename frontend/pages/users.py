@@ -1,0 +1,201 @@
+"""Accounts. An admin manages everyone's; the others manage their own tokens and password."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dash import ALL, Output, State, dcc, html, no_update, set_props
+from dash.development.base_component import Component
+
+from apps.accounts import services
+from apps.accounts.models import ApiToken, Change, Role, User
+from frontend import components as ui
+from frontend.callbacks import clicked, current_user, navigation, on_click
+from runtime.errors import InputError
+
+ROLES = "A viewer reads. An operator also starts, steers and shares runs. An admin also manages users and servers."
+CHANGES_SHOWN = 20
+SHOWN_USER = State("user-id", "data")
+
+
+def layout(query: dict[str, str]) -> Component:
+    services.require(current_user(), Role.ADMIN)
+    form = ui.fields(
+        ui.field("User name", dcc.Input("", id="new-username", type="text", autoComplete="off")),
+        _password_field("Password", "first-password", "At least 8 characters."),
+        _role_field("first-role", Role.VIEWER),
+    )
+    changes = Change.objects.select_related("actor").order_by("-id")[:CHANGES_SHOWN]
+    log = [[ui.ago(c.created), str(c.actor or "the server"), f"{c.action} {c.target}"] for c in changes]
+    return ui.stack(
+        ui.page_header("Users", ROLES),
+        ui.card(None, html.Div(_listing(), id="users")),
+        ui.card("Add a user", form, html.Div(id="add-user-result"), html.Div(ui.button("Add", "add-user", "primary"))),
+        ui.fold("Latest changes", ui.table(["When", "Who", "What"], log)),
+    )
+
+
+def account_layout(query: dict[str, str], user_id: int | None = None) -> Component:
+    me = current_user()
+    if user_id not in (None, me.pk):
+        services.require(me, Role.ADMIN)
+    user = User.objects.get(pk=user_id or me.pk)
+    tokens = html.Div(_tokens(user), id="tokens")
+    return ui.stack(
+        html.Div(_heading(user), id="user-heading"),
+        _access_form(user) if me.has_role(Role.ADMIN) and user.username != services.LOCAL_ADMIN else None,
+        ui.card("API tokens", tokens, *(_token_form() if user == me else []), note="A token acts as its owner."),
+        _password_form(user) if user == me else None,
+        dcc.Store(id="user-id", data=user.pk),
+    )
+
+
+ROUTES: dict[str, Callable[..., Component]] = {
+    r"/users": layout,
+    r"/users/(\d{1,18})": account_layout,
+    r"/account": account_layout,
+}
+
+
+@on_click(
+    "add-user",
+    Output("users", "children"),
+    Output("add-user-result", "children"),
+    State("new-username", "value"),
+    State("first-password", "value"),
+    State("first-role", "value"),
+)
+def add(username: str, password: str, role: str) -> tuple[Any, Component]:
+    try:
+        user = services.create_user(current_user(), username.strip(), password, role)
+    except InputError as error:
+        return no_update, ui.banner(str(error), "error")
+    _clear("new-username", "first-password")
+    return _listing(), ui.banner(f"Added {user} with the {role} role.", "success")
+
+
+@on_click(
+    "save-user",
+    Output("user-heading", "children"),
+    Output("user-result", "children"),
+    SHOWN_USER,
+    State("user-role", "value"),
+    State("user-enabled", "value"),
+    State("user-password", "value"),
+)
+def save(user_id: int, role: str, enabled: list[str], password: str) -> tuple[Any, Component]:
+    try:
+        user = services.change_user(current_user(), User.objects.get(pk=user_id), role, bool(enabled), password or None)
+    except InputError as error:
+        return no_update, ui.banner(str(error), "error")
+    _clear("user-password")
+    return _heading(user), ui.banner("Saved.", "success")
+
+
+@on_click("remove-user", navigation(), SHOWN_USER)
+def remove(user_id: int) -> str:
+    services.remove_user(current_user(), User.objects.get(pk=user_id))
+    return "/users"
+
+
+@on_click("make-token", Output("tokens", "children"), Output("new-token", "children"), State("token-name", "value"))
+def make_token(name: str) -> tuple[Any, Component]:
+    try:
+        _, secret = services.create_token(current_user(), name)
+    except InputError as error:
+        return no_update, ui.banner(str(error), "error")
+    _clear("token-name")
+    copy = html.Button("Copy", className="button small", **ui.data(action="copy", text=secret))
+    shown = ["Keep it now: it is not shown again.", html.Code(secret), copy]
+    return _tokens(current_user()), ui.banner(html.Span(shown, className="actions"), "success")
+
+
+@on_click({"revoke-token": ALL}, Output("tokens", "children", allow_duplicate=True))
+def revoke_token() -> Component:
+    token = ApiToken.objects.get(pk=clicked()["revoke-token"])
+    services.revoke_token(current_user(), token)
+    return _tokens(token.user)
+
+
+@on_click(
+    "change-password",
+    Output("password-result", "children"),
+    State("old-password", "value"),
+    State("new-password", "value"),
+)
+def change_password(old: str, new: str) -> Component:
+    try:
+        services.change_own_password(current_user(), old, new)
+    except InputError as error:
+        return ui.banner(str(error), "error")
+    return ui.banner(["Changed, and signed out everywhere. ", html.A("Sign in again", href="/sign-in/")], "success")
+
+
+def _listing() -> Component:
+    rows = [
+        [
+            dcc.Link(user.username, href=f"/users/{user.pk}"),
+            user.role,
+            _state(user),
+            len(user.tokens.all()),
+            ui.ago(user.last_login) if user.last_login else "never",
+        ]
+        for user in User.objects.prefetch_related("tokens").order_by("username")
+    ]
+    return ui.table(["Name", "Role", "State", "Tokens", "Last signed in"], rows)
+
+
+def _heading(user: User) -> Component:
+    return ui.page_header([html.Span(user.username), _state(user)], f"Has the {user.role} role.")
+
+
+def _state(user: User) -> Component:
+    return html.Span("enabled", className="badge ready") if user.is_active else ui.badge("disabled")
+
+
+def _tokens(user: User) -> Component:
+    rows = []
+    for token in user.tokens.order_by("-id"):
+        question = ui.data(confirm=f"Revoke {token.name}? Whatever uses it stops working.")
+        revoke = ui.button("Revoke", {"revoke-token": token.pk}, "small danger", **question)
+        rows.append([token.name, ui.ago(token.created), ui.ago(token.used) if token.used else "never", revoke])
+    return ui.table(["Name", "Made", "Last used", ""], rows) if rows else html.P("None yet.", className="muted")
+
+
+def _token_form() -> list[Component]:
+    name = ui.field("Name of a new token", dcc.Input("", id="token-name", type="text"), "Say what will use it.")
+    return [html.Div(id="new-token"), ui.fields(name), html.Div(ui.button("Make a token", "make-token"))]
+
+
+def _access_form(user: User) -> Component:
+    enabled = dcc.Checklist(["Enabled"], ["Enabled"] * user.is_active, id="user-enabled")
+    form = ui.fields(
+        _role_field("user-role", user.role),
+        ui.field("Account", enabled, "Disabling it stops its sessions and tokens."),
+        _password_field("Reset the password", "user-password", "Leave this empty to keep it."),
+    )
+    remove = ui.button("Remove", "remove-user", "danger", **ui.data(confirm=f"Remove {user}?"))
+    buttons = html.Div([ui.button("Save", "save-user", "primary"), remove], className="actions")
+    return ui.card("Access", form, html.Div(id="user-result"), buttons)
+
+
+def _password_form(user: User) -> Component:
+    lacks = "" if user.has_usable_password() else "You have none, so leave this empty."
+    form = ui.fields(
+        _password_field("Present password", "old-password", lacks, "current-password"),
+        _password_field("New password", "new-password", "At least 8 characters."),
+    )
+    change = html.Div(ui.button("Change the password", "change-password"))
+    return ui.card("Password", form, html.Div(id="password-result"), change)
+
+
+def _role_field(id: str, role: str) -> Component:
+    return ui.field("Role", dcc.Dropdown(Role.values, role, id=id, clearable=False, searchable=False))
+
+
+def _password_field(label: str, id: str, help: str, completes: str = "new-password") -> Component:
+    return ui.field(label, dcc.Input("", id=id, type="password", autoComplete=completes), help)
+
+
+def _clear(*ids: str) -> None:
+    for id in ids:
+        set_props(id, {"value": ""})

@@ -1,0 +1,26 @@
+"""The content security policy. No page runs a script that the server did not ship, or talks to another address."""
+
+from django.http import HttpRequest, HttpResponseBase
+from django.utils.deprecation import MiddlewareMixin
+
+HEADER = "Content-Security-Policy"
+# A public page may be framed, since it holds no session.
+PUBLIC = "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'self'"
+PRIVATE = f"{PUBLIC}; frame-ancestors 'none'"
+
+
+def for_dash(script_hashes: list[str]) -> str:
+    # Its components add <style> elements, with icons in them.
+    looks = "style-src 'self' 'unsafe-inline'; img-src 'self' data:"
+    return f"{PRIVATE}; script-src 'self' {' '.join(script_hashes)}; {looks}"
+
+
+def for_export(nonce: str) -> str:
+    own = f"script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; img-src data:"
+    return f"default-src 'none'; base-uri 'none'; form-action 'none'; {own}"
+
+
+class PolicyMiddleware(MiddlewareMixin):
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        response.headers.setdefault(HEADER, PUBLIC if request.path.startswith("/public/") else PRIVATE)
+        return response
