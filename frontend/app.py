@@ -13,6 +13,7 @@ from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
 from django.http import Http404
 
+from apps.accounts.models import Role
 from frontend import components as ui
 from frontend.callbacks import CLICK_STORES, current_user
 from frontend.pages import (
@@ -37,6 +38,7 @@ from frontend.pages import (
     share,
     study_form,
     trajectories,
+    users,
 )
 from runtime.errors import InputError
 
@@ -71,6 +73,7 @@ ROUTES: dict[str, Callable[..., Component]] = {
     r"/datasets/(\d{1,18})/rubrics/new": study_form.rubrics_layout,
     **hacks.ROUTES,
     **judges.ROUTES,
+    **users.ROUTES,
 }
 INDEX = """<!DOCTYPE html>
 <html lang="en">
@@ -167,12 +170,13 @@ def _header(path: str) -> Component:
         {"Datasets": "/datasets", "Harnesses": "/harnesses", "Rules": "/rules", "Judges": "/judges"},
     )
     tabs = [(name, href, path.startswith(href)) for name, href in sections.items()]
-    tabs.insert(0, ("Runs", "/", not any(here for _, _, here in tabs)))
+    tabs += [("Users", "/users", path.startswith("/users"))] * user.has_role(Role.ADMIN)
+    tabs.insert(0, ("Runs", "/", path != "/account" and not any(here for _, _, here in tabs)))
     return html.Div(
         [
             dcc.Link([html.Img(src="/assets/logo.svg", alt=""), html.Span("Rollhouse")], href="/", className="brand"),
             html.Nav([dcc.Link(name, href=href, className="current" if here else "") for name, href, here in tabs]),
-            html.Span(user.username, title=f"Role: {user.role}", className="muted who"),
+            dcc.Link(user.username, href="/account", title="Your tokens and password", className="muted who"),
             html.Button("Theme", className="button quiet", title="Light or dark", **ui.data(action="theme")),
             html.Button("Sign out", className="button quiet", **ui.data(action="sign-out")),
         ],
