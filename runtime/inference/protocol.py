@@ -33,6 +33,12 @@ class GenerationRequest:
     # Those routes, in runs. An engine that computes their positions again, as after a weight update, uses the same
     # experts if it can, because the trainer will.
     routes: tuple[NDArray[Any], ...] = ()
+    # The same for all requests of one Context. An engine with several servers sends them to the one that has its cache.
+    affinity: int | None = None
+
+    @property
+    def is_narrowed(self) -> bool:
+        return self.temperature > 0 and (self.top_k is not None or self.top_p < 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +62,11 @@ class Capacity:
     # Tokens whose keys and values it can hold at once.
     kv_tokens: int
     max_running: int
+    # What it has taken on just now, if it can tell: the requests that are queued or running, and their tokens.
+    used_tokens: int = 0
+    requests: int = 0
+    # Since the engine was made.
+    servers_replaced: int = 0
 
 
 class InferenceEngine(Protocol):

@@ -11,6 +11,15 @@ class Admission:
     def __init__(self, sampling: SamplingSpec, sources: Collection[Source], capacity: Capacity | None) -> None:
         self._limits, self._group_size = sampling.mixer, sampling.group_size
         self._sources, self.capacity = sources, capacity
+        # What the engine last reported beyond the estimates.
+        self._unforeseen_tokens = self._unforeseen_requests = 0.0
+
+    def observe(self, capacity: Capacity | None) -> None:
+        """Capacity changes when a server is lost. Load counts where it is more than was expected."""
+        self.capacity = capacity
+        if capacity:
+            self._unforeseen_tokens = max(capacity.used_tokens - self.total_kv_demand(), 0)
+            self._unforeseen_requests = max(capacity.requests - self.expected_requests(), 0)
 
     def kv_demand(self, source: Source) -> float:
         """In tokens, once its rollouts in flight are full grown; or what they hold already, if that is more."""
@@ -34,6 +43,6 @@ class Admission:
             return False
         if self.capacity is None:
             return True
-        tokens = self._limits.kv_margin * (self.total_kv_demand() + size * source.estimates.tokens)
-        requests = self.expected_requests() + size * source.estimates.model_share
-        return tokens <= self.capacity.kv_tokens and requests <= self.capacity.max_running
+        tokens = self.total_kv_demand() + self._unforeseen_tokens + size * source.estimates.tokens
+        requests = self.expected_requests() + self._unforeseen_requests + size * source.estimates.model_share
+        return self._limits.kv_margin * tokens <= self.capacity.kv_tokens and requests <= self.capacity.max_running

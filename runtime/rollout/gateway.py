@@ -27,6 +27,7 @@ class Generator(Protocol):
 class _Dialogue:
     context: Context
     tools: list[ToolSchema]
+    affinity: int
     messages: list[Message] = field(default_factory=list)
     # All of the Context's, packed, so that a turn does not gather them again.
     tokens: "array[int]" = field(default_factory=lambda: array("i"))
@@ -74,7 +75,9 @@ class Gateway:
         max_tokens: int | None = None,
     ) -> Reply:
         dialogue = next((known for known in reversed(self._dialogues) if known.leads_to(messages, tools)), None)
-        dialogue = dialogue or _Dialogue(Context(cause=cause or self._infer_cause(messages)), tools)
+        if dialogue is None:
+            affinity = derive_seed(self._seed, "context", len(self._dialogues))
+            dialogue = _Dialogue(Context(cause=cause or self._infer_cause(messages)), tools, affinity)
         dialogue.busy = True
         try:
             unread = sum(len(message["content"]) for message in messages[len(dialogue.messages) :])
@@ -82,7 +85,7 @@ class Gateway:
             self._unanswered = self._unanswered or [Context(added)]
             prompt = dialogue.tokens.tolist()
             prompt += [token for segment in added for token in segment.tokens]
-            turn, routes, finish = await self._generate(prompt, dialogue.context.routes, max_tokens)
+            turn, routes, finish = await self._generate(prompt, dialogue, max_tokens)
             reply = await _work(len(turn.tokens) > SHORT_TOKENS, self._read, turn, tools, finish, len(prompt))
         finally:
             dialogue.busy = False
@@ -109,9 +112,9 @@ class Gateway:
         return self._format.extend(dialogue.tokens[-1], messages[len(dialogue.messages) :])
 
     async def _generate(
-        self, prompt: list[int], routed: list[Any], limit: int | None
+        self, prompt: list[int], dialogue: _Dialogue, limit: int | None
     ) -> tuple[Segment, list[Any], Finish]:
-        limits = self._limits
+        limits, routed = self._limits, dialogue.context.routes
         room = min(limits.max_new_tokens, limit or limits.max_new_tokens, limits.max_context - len(prompt))
         if room < 1:
             raise ContextFull
@@ -128,6 +131,7 @@ class Gateway:
                 top_p=limits.top_p,
                 routes_from=sum(map(len, routed + routes)),
                 routes=(*routed, *routes),
+                affinity=dialogue.affinity,
             )
             try:
                 generation = await self._engine.generate(request)

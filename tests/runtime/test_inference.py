@@ -1,4 +1,4 @@
-"""The contract that every inference engine keeps, and what is particular to the built-in one."""
+"""What is particular to the built-in inference engine."""
 
 import asyncio
 from collections import Counter
@@ -6,60 +6,25 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
 
-from runtime import plugins
 from runtime.errors import InputError
-from runtime.inference.protocol import Capacity, Finish, GenerationRequest
+from runtime.inference.protocol import Capacity
+from runtime.inference.torch.engine import TorchEngine
 from runtime.inference.torch.prefix_cache import PrefixCache
 from runtime.inference.torch.stream import Stream, sample_next
-from runtime.models.routers import find_routers
-from runtime.porter.store import LocalRef
 from tests.helpers import smoke_spec
 from tests.runtime.engines import needs_gpu
-
-PROMPT = list(range(10, 50))
-HEAD = "lm_head.weight"
+from tests.runtime.test_inference_contract import PROMPT, request
 
 
-def request(prompt=PROMPT, tokens=6, temperature=1.0, stop=(), seed=0, **options):
-    return GenerationRequest(prompt, tokens, temperature, frozenset(stop), seed, **options)
-
-
-@pytest.fixture(params=plugins.INFERENCE_ENGINES.built_in)
-def make_engine(request, tiny_moe):
-    return lambda overrides=None: plugins.INFERENCE_ENGINES.load(request.param)(smoke_spec(overrides), tiny_moe)
+@pytest.fixture
+def make_engine(tiny_moe):
+    return lambda overrides=None: TorchEngine(smoke_spec(overrides), tiny_moe)
 
 
 @pytest.fixture
 def engine(make_engine):
     return make_engine()
-
-
-async def update(engine, weights, version):
-    await engine.pause()
-    await engine.load_weights(LocalRef(weights))
-    await engine.resume(version)
-
-
-async def test_it_ends_at_the_limit_or_with_the_stop_token(engine):
-    full = await engine.generate(request())
-    assert (len(full.tokens), len(full.logprobs), full.finish) == (6, 6, Finish.LENGTH)
-    stopped = await engine.generate(request(stop=[full.tokens[0]]))
-    assert (stopped.tokens, stopped.finish) == (full.tokens[:1], Finish.STOP)
-
-
-async def test_a_seed_gives_the_same_tokens_alone_and_in_a_batch(engine):
-    alone = await engine.generate(request(temperature=3, seed=3))
-    together = await asyncio.gather(*(engine.generate(request(temperature=3, seed=seed)) for seed in range(8)))
-    assert together[3].tokens == alone.tokens
-    assert len({tuple(reply.tokens) for reply in together}) > 1
-
-
-async def test_temperature_zero_is_greedy(engine, tiny_moe):
-    model = AutoModelForCausalLM.from_pretrained(tiny_moe)
-    expected = model.generate(torch.tensor([PROMPT]), max_new_tokens=4, do_sample=False)[0, len(PROMPT) :].tolist()
-    assert (await engine.generate(request(tokens=len(expected), temperature=0))).tokens == expected
 
 
 async def test_a_group_and_its_next_turn_compute_the_prompt_once(engine):
@@ -69,56 +34,6 @@ async def test_a_group_and_its_next_turn_compute_the_prompt_once(engine):
     assert turn.cached_tokens == len(PROMPT) + 5
 
 
-async def test_a_short_request_overtakes_a_long_one(engine):
-    long = asyncio.create_task(engine.generate(request(tokens=400)))
-    await asyncio.sleep(0.02)
-    await engine.generate(request(tokens=2, seed=1))
-    assert not long.done()
-    long.cancel()
-
-
-async def test_an_update_aborts_with_partial_tokens_and_leaves_no_stale_cache(engine, make_engine, tiny_moe):
-    weights = AutoModelForCausalLM.from_pretrained(tiny_moe).named_parameters()
-    changed = {name: (1.1 * weight).detach().numpy() for name, weight in weights}
-    running = asyncio.create_task(engine.generate(request(tokens=400)))
-    await engine.generate(request(tokens=3, seed=1))
-    await update(engine, changed, version=7)
-    partial = await running
-    assert (partial.finish, partial.version) == (Finish.ABORTED, 0)
-    assert 0 < len(partial.tokens) == len(partial.logprobs) < 400
-
-    cold = make_engine()
-    await update(cold, changed, version=7)
-    after, expected = await engine.generate(request()), await cold.generate(request())
-    assert (after.version, after.cached_tokens, after.tokens) == (7, 0, expected.tokens)
-    assert after.logprobs == pytest.approx(expected.logprobs, abs=1e-5)
-    assert after.logprobs != pytest.approx(partial.logprobs[:6], abs=1e-3)
-
-
-async def test_requests_wait_while_it_is_paused(engine):
-    await engine.pause()
-    waiting = asyncio.create_task(engine.generate(request()))
-    await asyncio.sleep(0.05)
-    assert not waiting.done()
-    await engine.resume(2)
-    assert (await waiting).version == 2
-
-
-async def test_it_may_be_paused_twice_while_requests_come_and_go(engine):
-    running = asyncio.create_task(engine.generate(request(tokens=400)))
-    await engine.generate(request(tokens=1))
-    await asyncio.gather(engine.pause(), engine.pause())
-    dropped, kept = (asyncio.create_task(engine.generate(request())) for _ in range(2))
-    await asyncio.sleep(0)
-    dropped.cancel()
-    await engine.pause()
-    await engine.resume(1)
-    assert [(reply.finish, reply.version) for reply in (await running, await kept)] == [
-        (Finish.ABORTED, 0),
-        (Finish.LENGTH, 1),
-    ]
-
-
 async def test_it_says_how_much_it_can_hold(make_engine):
     assert await make_engine({"inference": {"cache_tokens": 600, "max_batch": 3}}).capacity() == Capacity(600, 3)
 
@@ -126,29 +41,6 @@ async def test_it_says_how_much_it_can_hold(make_engine):
 def test_a_device_that_is_not_there_is_refused(make_engine):
     with pytest.raises(InputError, match=r"inference\.device is 'cuda:99'"):
         make_engine({"inference.device": "cuda:99"})
-
-
-async def test_a_cancelled_request_frees_its_place(make_engine):
-    engine = make_engine({"inference.max_batch": 1})
-    abandoned = [asyncio.create_task(engine.generate(request(tokens=30000))) for _ in range(2)]
-    await asyncio.sleep(0.02)
-    for task in abandoned:
-        task.cancel()
-    assert (await asyncio.wait_for(engine.generate(request()), 30)).finish is Finish.LENGTH
-
-
-async def test_broken_weights_raise_and_do_not_hang(engine, tiny_moe):
-    head = AutoModelForCausalLM.from_pretrained(tiny_moe).get_parameter(HEAD).detach().numpy()
-    await update(engine, {HEAD: np.full_like(head, np.nan)}, version=1)
-    with pytest.raises(FloatingPointError):
-        await engine.generate(request())
-    await update(engine, {HEAD: head}, version=2)
-    assert (await engine.generate(request())).version == 2
-
-
-async def test_a_request_that_could_never_fit_is_refused(engine):
-    with pytest.raises(ValueError, match="cache_tokens"):
-        await engine.generate(request(tokens=10**6))
 
 
 def test_tokens_are_drawn_as_often_as_their_probabilities_say():
@@ -186,33 +78,6 @@ def test_a_candidate_set_is_never_cut_short():
     stream = Stream(request(top_p=0.9005))
     sample_next([stream], torch.zeros(1, 1000))
     assert len(stream.candidates[0]) == 901
-
-
-async def test_routes_cover_a_cached_prefix_and_start_where_they_are_asked_to(engine, tiny_moe):
-    first, again = await engine.generate(request()), await engine.generate(request())
-    rest = await engine.generate(request(routes_from=30))
-    assert again.cached_tokens >= len(PROMPT) - 1
-    model, chosen = AutoModelForCausalLM.from_pretrained(tiny_moe), []
-    for router in find_routers(model).values():
-        router.register_forward_hook(lambda _router, _inputs, output: chosen.append(output[2].sort().values))
-    model(torch.tensor([PROMPT + first.tokens[:-1]]))
-    expected = torch.stack(chosen, dim=1).tolist()
-    assert [reply.routes.tolist() for reply in (first, again, rest)] == [expected, expected, expected[30:]]
-
-
-async def test_an_aborted_generation_has_its_routes_and_candidates(engine):
-    running = asyncio.create_task(engine.generate(request(tokens=400, top_k=5)))
-    await engine.generate(request(tokens=3, seed=1))
-    await engine.pause()
-    partial = await running
-    assert len(partial.routes) == len(PROMPT) + len(partial.tokens) - 1
-    assert all(token in ids for token, ids in zip(partial.tokens, partial.candidates, strict=True))
-
-
-async def test_nothing_is_recorded_with_the_replays_off(make_engine):
-    engine = make_engine({"trainer": {"routing_replay": "off", "candidate_replay": "off"}})
-    reply = await engine.generate(request(top_k=5))
-    assert (reply.routes, reply.candidates) == (None, None)
 
 
 @pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_gpu)])

@@ -9,7 +9,7 @@ FIRST_LOOK = 256
 
 
 def is_narrowed(request: GenerationRequest) -> bool:
-    return request.temperature > 0 and (request.top_k is not None or request.top_p < 1)
+    return request.is_narrowed
 
 
 def candidate_mask(logprobs: torch.Tensor, requests: list[GenerationRequest]) -> torch.Tensor:

@@ -1,0 +1,1 @@
+"""SGLang servers, spoken to over HTTP. Nothing here imports SGLang, which has a Python of its own."""

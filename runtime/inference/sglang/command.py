@@ -1,0 +1,112 @@
+"""The command line and the environment of a server."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from runtime.errors import InputError
+from runtime.spec import RunSpec
+
+PYTHON_VARIABLE = "ROLLHOUSE_SGLANG_PYTHON"
+ARGUMENTS_VARIABLE = "ROLLHOUSE_SGLANG_ARGUMENTS"
+# SGLang refuses a prompt that comes within a few tokens of its limit.
+SPARE_TOKENS = 8
+# It returns candidate sets only under a top-k, so top-p alone gets this one.
+WIDEST_TOP_K = 2048
+
+
+def sglang_python() -> str:
+    if not (python := shutil.which(os.environ.get(PYTHON_VARIABLE, ""))):
+        raise InputError(
+            f"To launch SGLang, {PYTHON_VARIABLE} must name the Python of an environment that has it, on every node "
+            f"that runs a server. It is {os.environ.get(PYTHON_VARIABLE) or 'not set'}. See docs/sglang.md."
+        )
+    return python
+
+
+def takes_turns(spec: RunSpec) -> bool:
+    """Whether the trainer may need the servers' devices while they are paused."""
+    ours, theirs = ({*section.devices, section.device} - {None} for section in (spec.inference, spec.trainer))
+    are_apart = ours and theirs and "cuda" not in ours | theirs and not ours & theirs
+    return spec.sampling.placement == "shared" and not are_apart
+
+
+def server_arguments(spec: RunSpec, model: Path, draft: Path | None, on_cpu: bool, with_routes: bool) -> list[str]:
+    limits, own = spec.inference, spec.inference.sglang
+    longest, lends = spec.sampling.max_context + SPARE_TOKENS, takes_turns(spec) and not on_cpu
+    options: dict[str, Any] = {
+        "model_path": model,
+        "device": "cpu" if on_cpu else "cuda",
+        "dtype": spec.model.dtype if spec.model.dtype != "auto" else "float32" if on_cpu else "bfloat16",
+        "tp_size": own.tensor_parallel,
+        "context_length": longest,
+        "max_total_tokens": max(limits.cache_tokens, longest),
+        "max_running_requests": limits.max_batch,
+        "chunked_prefill_size": limits.prefill_tokens,
+        "random_seed": spec.seed,
+        "skip_tokenizer_init": True,
+        "grammar_backend": "none",
+        "log_level": "warning",
+        "enable_return_routed_experts": with_routes,
+        # Ties can make a set larger than k, and one that overflows fails its request.
+        "sampling_mask_max_tokens": 2 * max(spec.sampling.top_k or 0, WIDEST_TOP_K),
+        "enable_memory_saver": lends,
+        # An update may bring only some of the weights.
+        "enable_weights_cpu_backup": lends,
+    }
+    if own.hierarchical_cache:
+        options |= {"enable_hierarchical_cache": True, "hicache_ratio": own.host_cache_ratio}
+    if draft:
+        options |= {
+            "speculative_algorithm": "DFLASH",
+            "speculative_draft_model_path": draft,
+            "speculative_dflash_block_size": own.draft_block_size,
+            "enable_draft_weights_cpu_backup": lends,
+        }
+    words = [word for name, value in (options | own.arguments).items() for word in _flag(name, value)]
+    return [*words, *shlex.split(os.environ.get(ARGUMENTS_VARIABLE, ""))]
+
+
+def server_environment(devices: list[str], address: str, admin_key: str) -> dict[str, str]:
+    # Ours holds the run's secrets, and paths to packages that SGLang must not find.
+    dropped = ("ROLLHOUSE_", "RAY_", "AWS_", "DJANGO_", "DATABASE_URL", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(known.address == address for known in addresses):
+            environment.setdefault("GLOO_SOCKET_IFNAME", interface)
+    if devices[0] == "cpu":
+        environment["SGLANG_USE_CPU_ENGINE"] = "1"
+    else:
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(map(_visible_name, devices))
+    return environment | {
+        # Or it would dial a public DNS server to learn its own address.
+        "SGLANG_HOST_IP": address,
+        "SGLANG_ADMIN_API_KEY": admin_key,
+        "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN": "1",
+        "SGLANG_RETURN_ORIGINAL_LOGPROB": "0",
+        "HF_HUB_OFFLINE": "1",
+        # It calls itself once it is up.
+        "no_proxy": "*",
+        "NO_PROXY": "*",
+    }
+
+
+def _flag(name: str, value: Any) -> list[str]:
+    if value is None or value is False:
+        return []
+    values = [] if value is True else value if isinstance(value, list) else [value]
+    return [f"--{name.replace('_', '-')}", *map(str, values)]
+
+
+def _visible_name(device: str) -> str:
+    """`cuda:1` is the second of the devices that this process may see."""
+    index, visible = int(device.partition(":")[2] or 0), os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return str(index)
+    if index >= len(names := [name for name in visible.split(",") if name]):
+        raise InputError(f"An SGLang server is to run on {device}, but CUDA_VISIBLE_DEVICES is '{visible}'.")
+    return names[index]

@@ -1,0 +1,104 @@
+import asyncio
+from contextlib import suppress
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import Any
+
+from runtime.errors import InputError
+from runtime.inference.protocol import Capacity, Generation, GenerationRequest, Weights
+from runtime.inference.sglang.client import ServerLost
+from runtime.inference.sglang.fleet import Fleet
+from runtime.inference.sglang.origins import Origin, find_origins
+from runtime.inference.sglang.routing import Router
+from runtime.inference.sglang.weights import WeightStore, load_skeleton
+from runtime.inference.sglang.wire import RouteLayout, Wire
+from runtime.models.replay import RouterReplay
+from runtime.models.routers import find_routers
+from runtime.spec import RunSpec
+from runtime.trajectory import Ref
+
+# The load is a hint, and the dispatcher waits for it.
+MEASURE_SECONDS = 2
+
+
+class SglangEngine:
+    """Make it on the event loop that will use it. Its servers start at once, and every call waits for them."""
+
+    def __init__(self, spec: RunSpec, model_folder: Path) -> None:
+        self._spec, skeleton = spec, load_skeleton(model_folder)
+        _check_model(skeleton)
+        vocabulary = skeleton.config.get_text_config().vocab_size
+        self._wire = Wire(vocabulary, _route_layout(skeleton, spec), spec.trainer.candidate_replay != "off")
+        self._weights = WeightStore(model_folder, skeleton)
+        self._fleet, self._router = Fleet(spec, self._wire, self._weights), Router()
+        self._origins: list[Origin] = []
+        self._capacity = Capacity(0, 0)
+        self._started = asyncio.create_task(self._start(model_folder))
+
+    async def generate(self, request: GenerationRequest) -> Generation:
+        await asyncio.shield(self._started)
+        if not request.prompt or request.max_new_tokens < 1:
+            raise ValueError("A request needs a prompt and room for a token.")
+        while True:
+            server = self._router.choose(await self._fleet.serving(), request.affinity)
+            if len(request.prompt) + request.max_new_tokens > server.capacity.kv_tokens:
+                raise ValueError("A request must fit in inference.cache_tokens.")
+            try:
+                return await server.generate(request)
+            except ServerLost as error:
+                server.give_up(str(error))
+
+    async def capacity(self) -> Capacity:
+        """Of the servers that are up. While none is, what it was last."""
+        await asyncio.shield(self._started)
+        # A server that does not answer is dealt with by its keeper.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(MEASURE_SECONDS):
+                await asyncio.gather(*(server.measure() for server in self._fleet.live), return_exceptions=True)
+        if parts := [server.capacity for server in self._fleet.live]:
+            self._capacity = Capacity(*map(sum, zip(*map(astuple, parts), strict=True)))
+        return replace(self._capacity, servers_replaced=self._fleet.replaced)
+
+    async def pause(self) -> None:
+        await asyncio.shield(self._started)
+        await asyncio.shield(self._fleet.pause())
+
+    async def load_weights(self, weights: Ref[Weights]) -> None:
+        """They reach the servers in `resume`, when the trainer has done with any devices that it shares."""
+        async with self._fleet.changing:
+            if not self._fleet.is_paused:
+                raise RuntimeError("Pause the engine before changing its weights.")
+            await asyncio.to_thread(self._weights.put, await weights.fetch())
+
+    async def resume(self, version: int) -> None:
+        await asyncio.shield(self._started)
+        # A caller that gives up must not leave a server half way through an update.
+        await asyncio.shield(self._fleet.resume(version))
+
+    async def close(self) -> None:
+        """Servers that it launched also end with its process."""
+        self._started.cancel()
+        await asyncio.gather(self._started, return_exceptions=True)
+        await self._fleet.close()
+        for origin in self._origins:
+            await origin.stop()
+        self._weights.close()
+
+    async def _start(self, model_folder: Path) -> None:
+        self._origins = await find_origins(self._spec, model_folder, self._wire.routes is not None)
+        if self._spec.model.expert_precision != "full":
+            await asyncio.to_thread(self._weights.round_experts, self._spec.model)
+        await self._fleet.start(self._origins)
+
+
+def _check_model(skeleton: Any) -> None:
+    config = skeleton.config
+    # SGLang would give such layers experts, and leave those unloaded.
+    if config.model_type == "qwen3_moe" and len(find_routers(skeleton)) < config.num_hidden_layers:
+        raise InputError("SGLang cannot run a Qwen3-MoE that has dense layers. Set inference.kind to 'torch'.")
+
+
+def _route_layout(skeleton: Any, spec: RunSpec) -> RouteLayout | None:
+    if not (replay := RouterReplay.if_wanted(skeleton, spec.trainer)):
+        return None
+    return RouteLayout(skeleton.config.num_hidden_layers, list(find_routers(skeleton)), replay.shape[1], replay.dtype)

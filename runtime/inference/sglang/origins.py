@@ -1,0 +1,110 @@
+"""Where servers come from: the admin's register, Ray actors, or this process."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+import httpx
+import torch
+
+from runtime.devices import local_devices
+from runtime.errors import InputError, suggest
+from runtime.inference.sglang.client import Endpoint, ServerLost, wait_until_up
+from runtime.inference.sglang.supervisor import Supervisor
+from runtime.models import hub
+from runtime.spec import RunSpec
+from runtime.spec.schema import ModelSpec
+from runtime.threads import in_daemon_thread
+
+SERVERS_VARIABLE = "ROLLHOUSE_SGLANG_SERVERS"
+
+
+class Origin(Protocol):
+    async def start(self) -> Endpoint:
+        """Called again whenever its server is lost."""
+
+    async def stop(self) -> None: ...
+
+
+class Attached:
+    def __init__(self, endpoint: Endpoint, seconds: float) -> None:
+        self._endpoint, self._seconds = endpoint, seconds
+
+    async def start(self) -> Endpoint:
+        """Whoever runs it must bring it back."""
+        if not await wait_until_up(self._endpoint, self._seconds):
+            raise InputError(
+                f"The SGLang server {self._endpoint.name} did not answer within inference.sglang.startup_seconds "
+                f"({self._seconds:g}). Start it, or correct its address in {SERVERS_VARIABLE}."
+            )
+        return self._endpoint
+
+    async def stop(self) -> None:
+        pass
+
+
+class Seated:
+    """A Supervisor in an actor, on the first of its server's seats. Each server gets a new one."""
+
+    def __init__(self, seats: list[Any], spec: RunSpec, model: Path, draft: Path | None, with_routes: bool) -> None:
+        if len({seat.address for seat in seats}) > 1:
+            raise InputError(
+                f"An SGLang server's {len(seats)} devices must be on one node. Lower inference.sglang.tensor_parallel."
+            )
+        self._seat = seats[0]
+        self._actor: Any = None
+        self._arguments = (spec, model, draft, [seat.device for seat in seats], self._seat.address, with_routes)
+
+    async def start(self) -> Endpoint:
+        from ray.exceptions import RayError
+
+        await self.stop()
+        self._actor = self._seat.start("runtime.inference.sglang.supervisor:Supervisor")
+        try:
+            await self._actor.create(*self._arguments)
+            return await self._actor.start()
+        except RayError as error:
+            raise ServerLost(f"The supervisor of an SGLang server failed: {error}") from None
+
+    async def stop(self) -> None:
+        if self._actor:
+            self._actor.kill()
+
+
+async def find_origins(spec: RunSpec, model: Path, with_routes: bool) -> list[Origin]:
+    own = spec.inference.sglang
+    if own.attach:
+        return [Attached(_registered(name), own.startup_seconds) for name in own.attach]
+    draft = await in_daemon_thread(lambda: _fetch(ModelSpec(name=str(own.draft_model)))) if own.draft_model else None
+    spans = [slice(at, at + own.tensor_parallel) for at in range(0, spec.inference.device_count, own.tensor_parallel)]
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        from runtime.seats import take_seats
+
+        seats = await take_seats(spec, "inference")
+        return [Seated(seats[span], spec, model, draft, with_routes) for span in spans]
+    # A job has no Ray.
+    devices = local_devices(spec, torch.cuda.device_count())["inference"]
+    return [Supervisor(spec, model, draft, devices[span], "127.0.0.1", with_routes) for span in spans]
+
+
+def _fetch(model: ModelSpec) -> Path:
+    return Path(model.name) if hub.is_folder(model) else hub.download_model(hub.pin_model(model), lambda *_: None)
+
+
+def _registered(name: str) -> Endpoint:
+    known = None
+    with suppress(ValueError, TypeError, KeyError, AttributeError, httpx.InvalidURL):
+        entries = json.loads(os.environ.get(SERVERS_VARIABLE) or "{}")
+        if all(httpx.URL(entry["url"]).scheme in ("http", "https") and entry["key"] for entry in entries.values()):
+            known = {label: Endpoint(label, entry["url"], entry["key"].strip()) for label, entry in entries.items()}
+    if known is None:
+        # With nothing of the value, which holds keys.
+        raise InputError(
+            f'{SERVERS_VARIABLE} must be JSON like {{"NAME": {{"url": "http://HOST:PORT", "key": "KEY"}}}}.'
+        )
+    if name not in known:
+        raise InputError(f"No SGLang server named '{name}' is registered in {SERVERS_VARIABLE}. {suggest(name, known)}")
+    return known[name]

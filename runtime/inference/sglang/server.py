@@ -1,0 +1,151 @@
+"""One running server, as the engine sees it."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+from uuid import uuid4
+
+from runtime.errors import InputError
+from runtime.inference.protocol import Capacity, EngineError, Generation, GenerationRequest
+from runtime.inference.sglang.client import Client, Endpoint, ServerLost
+from runtime.inference.sglang.command import SPARE_TOKENS, takes_turns
+from runtime.inference.sglang.updates import Broadcast, FromDisk
+from runtime.inference.sglang.weights import WeightStore
+from runtime.inference.sglang.wire import Wire
+from runtime.spec import RunSpec
+
+ABORT_AGAIN_SECONDS = 0.25
+FLUSH_SECONDS = 30
+
+
+class Server:
+    """`connect`, then `pause` and `resume` before the first request. Any call may raise ServerLost."""
+
+    def __init__(self, spec: RunSpec, endpoint: Endpoint, wire: Wire) -> None:
+        self._spec, self._wire, self.name = spec, wire, endpoint.name
+        self._client = Client(endpoint, spec.inference.sglang.startup_seconds)
+        self._updates: FromDisk | Broadcast = FromDisk(self._client)
+        self.capacity = Capacity(0, 0)
+        self.releases_memory = False
+        # Why it was given up, once it has been.
+        self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        # With the most tokens that each may come to hold.
+        self.in_flight: dict[asyncio.Task[Any], int] = {}
+        self._is_paused = False
+        # Of the WeightStore. An attached server may hold anything, such as the weights of an earlier run.
+        self._revision = None if spec.inference.sglang.attach else 0
+        self._version, self._label = 0, ""
+
+    async def connect(self) -> None:
+        info, spec = await self._client.get("/server_info"), self._spec
+        if self._wire.routes and not info.get("enable_return_routed_experts"):
+            raise InputError(
+                f"The SGLang server {self.name} does not record routes. Start it with "
+                "--enable-return-routed-experts, or set trainer.routing_replay to 'off'."
+            )
+        if info["max_req_input_len"] < spec.sampling.max_context:
+            raise InputError(
+                f"The SGLang server {self.name} takes prompts of {info['max_req_input_len']} tokens. Lower "
+                f"sampling.max_context, or give it memory and a --context-length for {SPARE_TOKENS} more than that."
+            )
+        if spec.inference.sglang.weight_update == "broadcast":
+            self._updates = Broadcast(self._client, info["tp_size"])
+        self.releases_memory = info["enable_memory_saver"] and takes_turns(spec)
+        await self.measure()
+
+    async def ping(self) -> None:
+        """Answered by its HTTP process, even while the model is busy."""
+        await self._client.get("/model_info")
+
+    async def measure(self) -> None:
+        ranks = (await self._client.get("/v1/loads"))["loads"]
+
+        def total(*names: str) -> int:
+            return sum(rank.get(name, 0) for rank in ranks for name in names)
+
+        if total("max_total_num_tokens"):
+            self.capacity = Capacity(
+                kv_tokens=total("max_total_num_tokens"),
+                max_running=total("max_running_requests"),
+                used_tokens=total("num_used_tokens", "num_waiting_uncached_tokens"),
+                requests=total("num_running_reqs", "num_waiting_reqs"),
+            )
+
+    async def generate(self, request: GenerationRequest) -> Generation:
+        # Of one width, since an abort takes every id that starts with the one given.
+        rid, version, label = uuid4().hex, self._version, self._label
+        call = self._track(self._client.generate(self._wire.body(request, rid)))
+        self.in_flight[call] = len(request.prompt) + request.max_new_tokens
+        try:
+            await asyncio.wait([call])
+        except asyncio.CancelledError:
+            self._track(self._client.post("/abort_request", rid=rid))
+            raise
+        if call.cancelled():
+            raise ServerLost(self.lost.result())
+        if (reply := call.result())["output_ids"]:
+            self._check_label(reply["meta_info"].get("weight_version"), label)
+        return self._wire.read(request, reply, version)
+
+    async def pause(self) -> None:
+        if self._is_paused:
+            return
+        # Before its own pause, which would hold a request that is still on its way until the next weights.
+        while self.in_flight:
+            await self._client.post("/abort_request", abort_all=True)
+            if self.in_flight:
+                await asyncio.wait(self.in_flight, timeout=ABORT_AGAIN_SECONDS)
+        await self._client.post("/pause_generation", mode="abort")
+        if self.releases_memory:
+            await self._flush()
+            await self._client.post("/release_memory_occupation")
+        self._is_paused = True
+
+    async def resume(self, weights: WeightStore, version: int) -> None:
+        post, label = self._client.post, f"{version}-{uuid4().hex[:8]}"
+        if self.releases_memory:
+            await post("/resume_memory_occupation")
+        if self._revision is None:
+            await self._updates.send(sorted(weights.base.glob("*.safetensors")))
+        if changed := weights.changed_since(self._revision or 0):
+            await self._updates.send(changed)
+        self._revision = weights.revision
+        await post("/update_weight_version", new_version=label, abort_all_requests=False)
+        await self._flush()
+        self._check_label((await self._client.get("/model_info")).get("weight_version"), label)
+        await post("/continue_generation")
+        self._version, self._label, self._is_paused = version, label, False
+
+    def give_up(self, reason: str) -> None:
+        if not self.lost.done():
+            self.lost.set_result(reason)
+        for call in self.in_flight:
+            call.cancel()
+
+    async def close(self) -> None:
+        if not self.lost.done():
+            with suppress(ServerLost):
+                await self._updates.close()
+        self.give_up("The engine was closed.")
+        await self._client.aclose()
+
+    async def _flush(self) -> None:
+        """It refuses while it is busy, so this also shows that it is idle."""
+        await self._client.post(f"/flush_cache?timeout={FLUSH_SECONDS}")
+
+    def _track(self, call: Any) -> asyncio.Task[Any]:
+        """A call outlives a caller that gives up, so that `pause` knows when the server is idle."""
+        task = asyncio.create_task(call)
+        self.in_flight[task] = 0
+        task.add_done_callback(self.in_flight.pop)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return task
+
+    def _check_label(self, found: str | None, expected: str) -> None:
+        if found == "default":
+            raise ServerLost(f"The SGLang server {self.name} has been restarted.")
+        if found != expected:
+            raise EngineError(
+                f"The SGLang server {self.name} has the weight version '{found}', where this run set '{expected}'. "
+                "Is another run using it?"
+            )

@@ -1,0 +1,89 @@
+"""Runs one server as a process of this machine."""
+
+import asyncio
+import secrets
+import socket
+import subprocess
+import sys
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from runtime.errors import InputError
+from runtime.inference.sglang.client import Endpoint, wait_until_up
+from runtime.inference.sglang.command import server_arguments, server_environment, sglang_python
+from runtime.spec import RunSpec
+from runtime.threads import start_daemon
+
+# Leaves a shell in the server's process group that kills the whole group when its standard input closes, which the
+# kernel sees to however we end. That shell is nobody's child, so no clean-up of children can remove it first.
+TETHER = """
+exec 3<&0
+( (trap '' HUP INT TERM; read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & )
+exec "$@" </dev/null 3<&-
+"""
+LINES_KEPT = 12
+
+
+class Supervisor:
+    def __init__(
+        self, spec: RunSpec, model: Path, draft: Path | None, devices: list[str], address: str, with_routes: bool
+    ) -> None:
+        self._python, self._address, self._devices = sglang_python(), address, devices
+        self._arguments = server_arguments(spec, model, draft, self._devices[0] == "cpu", with_routes)
+        self._seconds = spec.inference.sglang.startup_seconds
+        self._process: subprocess.Popen[str] | None = None
+
+    async def start(self) -> Endpoint:
+        """Ends the last server, if there was one, and returns once a new one answers."""
+        await self.stop()
+        with socket.create_server((self._address, 0)) as probe:
+            port = probe.getsockname()[1]
+        endpoint = Endpoint(f"{self._address}:{port}", f"http://{self._address}:{port}", secrets.token_hex(32))
+        process = self._process = self._spawn(port, endpoint.key)
+        assert process.stdout is not None
+        output, last_lines = process.stdout, deque[str](maxlen=LINES_KEPT)
+        relay = start_daemon(lambda: _relay(output, endpoint, last_lines))
+        if await wait_until_up(endpoint, self._seconds, lambda: process.poll() is None):
+            return endpoint
+        status = process.poll()
+        await self.stop()
+        await asyncio.wait([asyncio.wrap_future(relay)], timeout=5)
+        problem = (
+            f"did not answer within inference.sglang.startup_seconds ({self._seconds:g})"
+            if status is None
+            else f"ended with status {status} while starting"
+        )
+        raise InputError(f"SGLang {problem}. Its last lines:\n{''.join(last_lines).rstrip()}")
+
+    async def stop(self) -> None:
+        """With no grace: a server has nothing to save."""
+        if process := self._process:
+            self._process = None
+            assert process.stdin is not None
+            process.stdin.close()
+            process.kill()
+            await asyncio.to_thread(process.wait)
+
+    def _spawn(self, port: int, key: str) -> "subprocess.Popen[str]":
+        launch = [self._python, "-m", "sglang.launch_server", *self._arguments]
+        return subprocess.Popen(
+            ["sh", "-c", TETHER, "sh", *launch, "--host", self._address, "--port", str(port)],
+            env=server_environment(self._devices, self._address, key),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            # Not a session of its own: an attempt's processes are found by theirs.
+            process_group=0,
+        )
+
+
+def _relay(output: IO[str], endpoint: Endpoint, last_lines: deque[str]) -> None:
+    with output:
+        for line in output:
+            last_lines.append(line.replace(endpoint.key, "[key]"))
+            # A server whose output is not read would block.
+            with suppress(OSError, ValueError):
+                print(f"SGLang {endpoint.name}: {last_lines[-1]}", end="", file=sys.stderr, flush=True)

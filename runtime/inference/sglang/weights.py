@@ -1,0 +1,91 @@
+"""The policy's weights as SGLang wants them: under the names, and in the shapes, of a checkpoint."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from transformers import AutoConfig, AutoModelForCausalLM
+from transformers.core_model_loading import revert_weight_conversion
+
+from runtime.errors import InputError
+from runtime.inference.protocol import Weights
+from runtime.models.experts import expert_weights, load_for_computing
+from runtime.models.loading import Placement, from_wire
+from runtime.spec.schema import ModelSpec
+
+FOLDER_VARIABLE = "ROLLHOUSE_SGLANG_WEIGHTS"
+LOT_BYTES = 2**28
+
+
+def load_skeleton(folder: Path) -> Any:
+    """The model with no weights in it."""
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        with torch.device("meta"):
+            return AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"transformers cannot read {folder} as a causal language model ({str(error).splitlines()[0]}). "
+            "Choose another model.name."
+        ) from None
+
+
+class WeightStore:
+    """Every weight that differs from the base model's, in a file of its own. Any server can catch up from it."""
+
+    def __init__(self, base: Path, skeleton: Any) -> None:
+        self.base, self._skeleton = base, skeleton
+        self._scratch = TemporaryDirectory(prefix="rollhouse-weights-", dir=os.environ.get(FOLDER_VARIABLE))
+        self.folder = Path(self._scratch.name)
+        shutil.copy(base / "config.json", self.folder)
+        # Counts the writes. Each file has the count at which it was last written.
+        self.revision = 0
+        self._written: dict[Path, int] = {}
+
+    def put(self, weights: Weights) -> None:
+        for name, array in weights.items():
+            self._write(name, from_wire(array))
+
+    def round_experts(self, spec: ModelSpec) -> None:
+        """The trainer sends rounded experts too, but only after its first step; and with LoRA, never."""
+        model = load_for_computing(self.base, Placement.choose(spec, "cpu"), spec)
+        for name in expert_weights(model):
+            self._write(name, model.get_parameter(name).data)
+
+    def changed_since(self, revision: int) -> list[Path]:
+        return [file for file, written in self._written.items() if written > revision]
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+    def _write(self, name: str, weight: torch.Tensor) -> None:
+        if weight.shape != (expected := self._skeleton.get_parameter(name).shape):
+            raise ValueError(f"{name} has the shape {list(weight.shape)}, and the model's has {list(expected)}.")
+        parts = revert_weight_conversion(self._skeleton, {name: weight})
+        file = self.folder / f"{name}.safetensors"
+        # A server on a CPU may still have the old file mapped.
+        file.unlink(missing_ok=True)
+        save_file({key: part.clone(memory_format=torch.contiguous_format) for key, part in parts.items()}, file)
+        self.revision += 1
+        self._written[file] = self.revision
+
+
+def read_lots(files: Iterable[Path]) -> Iterator[dict[str, torch.Tensor]]:
+    """In lots for which a server can find room beside its own copy."""
+    lot: dict[str, torch.Tensor] = {}
+    size = 0
+    for file in files:
+        with safe_open(file, "pt") as opened:
+            for name in opened.offset_keys():
+                lot[name] = opened.get_tensor(name)
+                if (size := size + lot[name].nbytes) >= LOT_BYTES:
+                    yield lot
+                    lot, size = {}, 0
+    if lot:
+        yield lot

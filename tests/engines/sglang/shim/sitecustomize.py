@@ -1,0 +1,68 @@
+"""Lets stock SGLang run on a CPU without its compiled kernels. Python loads it from PYTHONPATH, in the tests only."""
+
+import importlib.machinery
+import importlib.util
+import multiprocessing
+import os
+import socket
+import sys
+import types
+from pathlib import Path
+
+if [name for _, name in socket.if_nameindex()] != ["lo"]:
+    print("SGLang may reach for the network. Run this under scripts/without-network.sh.", file=sys.stderr)
+    os._exit(1)
+
+import torch
+
+# Each other family would cost a few imports.
+KEPT_MODELS = {"qwen3", "qwen3_moe"}
+models = Path(importlib.util.find_spec("sglang").origin).parent / "srt/models"
+os.environ["SGLANG_DISABLED_MODEL_ARCHS"] = ",".join({path.stem for path in models.iterdir()} - KEPT_MODELS)
+
+# PyPI's torchvision is built for CUDA, so its operators do not load. Text models never call them.
+vision = torch.library.Library("torchvision", "FRAGMENT")
+for operator in ("nms", "qnms"):
+    vision.define(f"{operator}(Tensor dets, Tensor scores, float iou_threshold) -> Tensor")
+
+
+class MissingKernels(types.ModuleType):
+    """Any name imports, and raises if it is called."""
+
+    __path__ = []
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+        def missing(*arguments, **options):
+            raise NotImplementedError(f"sgl_kernel.{name} has no stand-in on a CPU")
+
+        return missing
+
+
+sys.modules["sgl_kernel"] = MissingKernels("sgl_kernel")
+sys.modules["sgl_kernel"].__spec__ = importlib.machinery.ModuleSpec("sgl_kernel", None)
+
+# So that SGLang is imported once, and not again by its scheduler and its detokenizer.
+multiprocessing.set_start_method("fork")
+multiprocessing.set_start_method = lambda *arguments, **options: None
+
+# The buffer of routes is page-locked through the CUDA runtime.
+torch.cuda.cudart = lambda: types.SimpleNamespace(cudaHostRegister=lambda *_: 0, cudaHostUnregister=lambda *_: 0)
+
+
+def hash32(seed, positions, columns):
+    """For seeded sampling. Any well-mixed hash will do, though the draws differ from a GPU's."""
+    mixed = seed.long()[:, None] & 0xFFFFFFFF
+    for part in (0, positions.long()[:, None], columns.long()[None]):
+        mixed = mixed ^ part
+        for _ in range(2):
+            mixed = ((mixed ^ (mixed >> 16)) * 0x45D9F3B) & 0xFFFFFFFF
+        mixed = mixed ^ (mixed >> 16)
+    return mixed.to(torch.uint32)
+
+
+kernels = torch.library.Library("sgl_kernel", "FRAGMENT")
+kernels.define("murmur_hash32_cpu(Tensor seed, Tensor positions, Tensor cols) -> Tensor")
+kernels.impl("murmur_hash32_cpu", hash32, "CPU")
