@@ -34,7 +34,7 @@ class ChatFormat:
 
     def begin(self, messages: list[Message], tools: list[ToolSchema]) -> list[Segment]:
         shown = self.tool_format.adapt(self.tool_format.open_dialogue(messages, tools))
-        return self._segments(self._render(shown, tools), shown)
+        return self._segments(self._render(shown, tools), shown, messages)
 
     def extend(self, last_token: int, messages: list[Message]) -> list[Segment]:
         """The turns that follow a model turn, which ended in `last_token`.
@@ -46,7 +46,7 @@ class ChatFormat:
         text = self._after_a_turn(shown)
         if last_token in self.stop_tokens:
             text = text.removeprefix(self._tokenizer.decode([last_token]))
-        segments = self._segments(text, shown)
+        segments = self._segments(text, shown, messages)
         if all(message["role"] == "tool" for message in messages):
             for segment in segments:
                 segment.role = "tool"
@@ -101,10 +101,29 @@ class ChatFormat:
             roles = ", ".join(message["role"] for message in messages)
             raise InputError(f"The model's chat template refuses a dialogue of {roles}: {error}") from None
 
-    def _segments(self, text: str, messages: list[Message]) -> list[Segment]:
-        """Tokenises `text` in one piece, then cuts it where each message's content ends."""
+    @cached_property
+    def _control_tokens(self) -> dict[int, str]:
+        return {token: added.content for token, added in self._tokenizer.added_tokens_decoder.items() if added.special}
+
+    def _tokenise(self, text: str, results: list[str]) -> tuple[list[int], list[int]]:
+        """With where each token starts. A control token in a tool's result stays text, or a file could forge a turn."""
         encoding = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
         tokens, starts = encoding["input_ids"], [start for start, _ in encoding["offset_mapping"]]
+        searched = len(text)
+        for result in reversed(results):
+            if (found := text.rfind(result, 0, searched)) < 0:
+                continue
+            searched = found
+            for place in reversed(range(bisect_left(starts, found), bisect_left(starts, found + len(result)))):
+                if name := self._control_tokens.get(tokens[place]):
+                    halves = self._tokenizer([name[:1], name[1:]], add_special_tokens=False)["input_ids"]
+                    tokens[place : place + 1] = spelt = [*halves[0], *halves[1]]
+                    starts[place : place + 1] = [starts[place]] * len(spelt)
+        return tokens, starts
+
+    def _segments(self, text: str, messages: list[Message], given: list[Message]) -> list[Segment]:
+        """Tokenises `text` in one piece, then cuts it where each message ends. They were adapted from `given`."""
+        tokens, starts = self._tokenise(text, [m["content"].strip() for m in given if m["role"] == "tool"])
         cuts, searched = [0], 0
         for message in messages[:-1]:
             content = message["content"].strip()

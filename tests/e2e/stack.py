@@ -139,7 +139,7 @@ class Stack:
     def processes(self):
         """Every live process that it has been seen to start, whoever its parent is now."""
         roots = list(self._seen)
-        with suppress(OSError, ValueError, psutil.NoSuchProcess):
+        with suppress(OSError, ValueError, IndexError, psutil.NoSuchProcess):
             roots.append(psutil.Process(int((self.home / "postgres/postmaster.pid").read_text().split()[0])))
         if self.process and self.process.poll() is None:
             roots.append(psutil.Process(self.process.pid))
