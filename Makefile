@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 COMPILE := $(BIN)/python -m compileall -q -x tasks/domains apps controlplane frontend rollhouse runtime workers
 SANDBOX_PROGRAMS := bubblewrap git gcc abc2midi
 
-.PHONY: demo test test-e2e test-rest quick lint docs
+.PHONY: demo test test-e2e test-rest test-engines quick lint docs
 
 demo: .venv/installed
 	@scripts/install-programs.sh postgres
@@ -20,11 +20,17 @@ test-e2e:
 	$(BIN)/pytest --quiet -m e2e
 
 test-rest:
-	$(BIN)/pytest --quiet -m "not e2e"
+	$(BIN)/pytest --quiet -m "not e2e and not engines"
+
+# The real SGLang and megatron-core, on the CPU. SGLang would reach for the network, so it is given none.
+test-engines: .venv/installed-dev
+	@scripts/install-programs.sh postgres iproute2
+	@PYTHON=$(BIN)/python scripts/install-sglang.sh
+	scripts/without-network.sh $(BIN)/pytest --quiet -m engines
 
 quick: .venv/installed-dev
 	@scripts/install-programs.sh postgres $(SANDBOX_PROGRAMS)
-	$(BIN)/pytest -m "not e2e and not slow"
+	$(BIN)/pytest -m "not e2e and not slow and not engines"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

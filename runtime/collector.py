@@ -14,14 +14,15 @@ from runtime.telemetry.events import Outcome
 from runtime.telemetry.log import EventLog
 from runtime.telemetry.reporting import PROGRESS_SECONDS, PhaseReporter
 from runtime.trajectory import Group, Sample
-from runtime.workers import Rollouts
+from runtime.workers import Workers
 
 
 class Collector:
     def __init__(
-        self, mixer: SampleMixer, rollouts: Rollouts, replay: Replay, phase: PhaseReporter, log: EventLog
+        self, mixer: SampleMixer, workers: Workers, replay: Replay, phase: PhaseReporter, log: EventLog
     ) -> None:
-        self._mixer, self._rollouts, self._replay, self._phase, self._log = mixer, rollouts, replay, phase, log
+        self._mixer, self._replay, self._phase, self._log = mixer, replay, phase, log
+        self._rollouts, self._engine_capacity = workers.rollouts, workers.engine_capacity
         # By the Sample's seed, which no other has.
         self._in_flight: dict[int, asyncio.Task[None]] = {}
         self._sampling_ahead: asyncio.Task[None] | None = None
@@ -112,3 +113,4 @@ class Collector:
         if monotonic() - self._observed >= self._mixer.observe_seconds:
             self._observed = monotonic()
             self._mixer.observe(await self._rollouts.loads())
+            self._mixer.admission.observe(await self._engine_capacity())

@@ -48,7 +48,7 @@ class Driver:
         self._phase, self._pauses, self._clip = PhaseReporter(log), EnginePauses(workers), ClipController()
         self._mixer = SampleMixer(spec, {name: t.train for name, t in tasks.items()}, self._pauses.active_seconds)
         self._replay = Replay(spec, workers.rollouts, archive.replay_url, start_replay_url)
-        self._collector = Collector(self._mixer, workers.rollouts, self._replay, self._phase, log)
+        self._collector = Collector(self._mixer, workers, self._replay, self._phase, log)
         self._faults = FaultWatch(spec.sampling.max_invalid_rate, log)
         self._held_out = HeldOut(spec, tasks, workers.rollouts, self._faults, self._phase)
         self._checkpointer = Checkpointer(spec, store, workers.trainer, log)
@@ -170,7 +170,8 @@ class Driver:
         for source, tasks in self._tasks.items():
             if doubt := await self._control.haltable(self._workers.rollouts.doubt_grader(source, tasks.train[0])):
                 logger.warning(doubt)
-        self._mixer.admission.capacity = await self._workers.engine_capacity()
+        self._phase("Starting", "waiting for the inference engine")
+        self._mixer.admission.capacity = await self._control.haltable(self._workers.engine_capacity())
 
     async def _restore(self, step: int | None) -> None:
         self._phase("Starting", "looking for a checkpoint")

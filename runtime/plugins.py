@@ -95,6 +95,8 @@ RULES = Registry(
     },
 )
 INFERENCE_ENGINES = Registry(
-    "rollhouse.inference_engines", "inference engine", {"torch": "runtime.inference.torch.engine:TorchEngine"}
+    "rollhouse.inference_engines",
+    "inference engine",
+    {"torch": "runtime.inference.torch.engine:TorchEngine", "sglang": "runtime.inference.sglang.engine:SglangEngine"},
 )
 TRAINERS = Registry("rollhouse.trainers", "trainer", {"torch": "runtime.training.torch.trainer:TorchTrainer"})

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs, with the system's package manager, those of the named programs that are missing:
-# postgres, chromium, bubblewrap, git, gcc, abc2midi, podman.
+# postgres, chromium, bubblewrap, git, gcc, abc2midi, iproute2, podman.
 set -eu
 
 have_postgres() {
@@ -17,6 +17,7 @@ have_chromium() {
 have_bubblewrap() { command -v bwrap >/dev/null && /usr/bin/python3 -c 'import ctypes' 2>/dev/null; }
 have_git() { [ -x /usr/bin/git ]; }
 have_gcc() { echo 'int main(void) {}' | /usr/bin/gcc -fsanitize=address -x c -o /dev/null - 2>/dev/null; }
+have_iproute2() { PATH=$PATH:/usr/sbin:/sbin command -v ip >/dev/null; }
 have_abc2midi() { command -v abc2midi >/dev/null; }
 have_podman() { command -v podman >/dev/null && command -v runc >/dev/null; }
 

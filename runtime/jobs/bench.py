@@ -71,14 +71,17 @@ class Bench:
                     from runtime.models.adapters import merge_adapter
 
                     folder = merge_adapter(self.base_model(), folder, self.scratch / "merged")
-            engine = plugins.INFERENCE_ENGINES.load(self.spec.inference.kind)(self.spec, folder)
+            # Attached servers belong to the run, whose weights a job must not replace.
+            kind = "torch" if self.spec.inference.sglang.attach else self.spec.inference.kind
+            engine = plugins.INFERENCE_ENGINES.load(kind)(self.spec, folder)
             host = RolloutHost(self.spec, folder, engine, LocalStore())
-        try:
-            await host.start()
-            yield host
-        finally:
-            await host.close()
-            await engine.pause()
+            # With the folder still there: an engine may read it later.
+            try:
+                await host.start()
+                yield host
+            finally:
+                await host.close()
+                await engine.pause()
 
 
 def transcript(sequence: Sequence, task: Task, source: str, bindings: tuple[Binding, ...]) -> dict[str, Any]:

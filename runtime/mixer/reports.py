@@ -71,6 +71,8 @@ def mixer_metrics(mixer: SampleMixer, batch: Batch, version: int) -> dict[str, f
     if capacity := admission.capacity:
         metrics["mixer/kv_occupancy"] = admission.total_kv_demand() / capacity.kv_tokens
         metrics["mixer/request_occupancy"] = admission.expected_requests() / capacity.max_running
+        if capacity.servers_replaced:
+            metrics["inference/servers_replaced"] = capacity.servers_replaced
     for name, result in batch.sources.items():
         source = mixer.sources[name]
         metrics |= {f"mixer/{name}/{key}": value for key, value in source.estimates.state().items()}

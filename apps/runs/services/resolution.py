@@ -51,6 +51,8 @@ def resolve_spec(values: Any) -> Resolved:
             load_source(source)
     for teacher in {source.objective.teacher for source in spec.sources if source.objective.teacher}:
         _pin_model(ModelSpec(name=teacher))
+    if draft := spec.inference.sglang.draft_model:
+        _pin_model(ModelSpec(name=draft))
     pinned["model"] = _pin_model(spec.model).model_dump(mode="json")
     return Resolved(parse_spec(pinned), used)
 

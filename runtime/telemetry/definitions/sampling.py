@@ -40,6 +40,7 @@ DEFINITIONS = (
     Definition("dynsam/<source>/num_set_aside", "Tasks set aside", "count", "gauge", "This source's tasks that are drawn no more, because they kept timing out."),
     Definition("mixer/kv_occupancy", "Expected KV demand", "share", "gauge", "What the groups in flight at the end of sampling were expected to need, as a share of the engine's cache."),
     Definition("mixer/request_occupancy", "Expected requests", "share", "gauge", "The generations that those groups were expected to run at once, as a share of the engine's limit."),
+    Definition("inference/servers_replaced", "Servers replaced", "count", "gauge", "SGLang servers that died or hung and were replaced, since this attempt began. Logged from the first one on."),
     Definition("mixer/<source>/budget", "Concurrency budget", "count", "gauge", "Eq. 6: the groups that this source may have in flight or waiting."),
     Definition("mixer/<source>/oversampling", "Oversampling", "number", "gauge", "The p of Eq. 6: how many batches beyond the next one this source works ahead."),
     Definition("mixer/<source>/acceptance", "Estimated acceptance", "share", "gauge", "The share of this source's groups that the mixer expects to accept."),
