@@ -1,9 +1,7 @@
 """Finds harnesses by `NAME` or `NAME@VERSION`, and puts whole copies of them into specs."""
 
-import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +11,7 @@ from typing import Any, Self
 from apps.harnesses.expansion import expand_spec
 from apps.harnesses.models import HarnessVersion
 from runtime.errors import InputError, suggest
-from runtime.spec import dump_yaml, load_yaml
+from runtime.spec import dump_yaml
 from runtime.spec.base import NAME_PATTERN, validate
 from runtime.spec.harness import HarnessSpec, shipped_harness, shipped_names
 
@@ -51,12 +49,7 @@ class Harness:
 
     @property
     def yaml(self) -> str:
-        values = {"name": self.name, **self.config}
-        with suppress(InputError):
-            if load_yaml(text := dump_yaml(values), self.name) == values:
-                return text
-        # Folding lines can lose a carriage return or a space, and a prompt must come back exactly. JSON is YAML too.
-        return json.dumps(values, indent=2, ensure_ascii=False) + "\n"
+        return dump_yaml({"name": self.name, **self.config})
 
     def is_same_as(self, values: Mapping[str, Any]) -> bool:
         return without_defaults(values) == without_defaults(self.values)

@@ -13,9 +13,8 @@ from runtime.errors import InputError
 from runtime.spec import load_yaml
 from runtime.spec.base import validate
 from runtime.spec.harness import HarnessSpec, expand_harness, shipped_names
+from runtime.spec.yaml_text import LARGEST_FILE_BYTES
 from runtime.telemetry.events import storable
-
-LARGEST_FILE_BYTES = 1_000_000
 
 
 @transaction.atomic

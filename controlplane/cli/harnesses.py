@@ -5,6 +5,7 @@ from urllib.parse import quote
 import click
 
 from controlplane.cli.client import Api, echo_table, echo_text
+from runtime.spec.yaml_text import LARGEST_FILE_BYTES
 
 
 @click.group()
@@ -20,7 +21,9 @@ def harnesses() -> None:
 def add(file: Path, name: str | None, note: str, after: int | None) -> None:
     """Save a YAML file as a harness, or as the next version of one."""
     given = {key: value for key, value in {"name": name, "note": note, "version": after}.items() if value is not None}
-    saved = Api().post("harnesses/", data=given, files={"file": (file.name, file.read_bytes())})
+    with file.open("rb") as content:
+        # One byte too many is enough for the server to refuse it.
+        saved = Api().post("harnesses/", data=given, files={"file": (file.name, content.read(LARGEST_FILE_BYTES + 1))})
     click.echo(f"{saved['name']}@{saved['version']}")
 
 

@@ -3,44 +3,25 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
-from io import StringIO
 from pathlib import Path
 from typing import Any
-
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.scalarstring import walk_tree
 
 from runtime.code.references import Reference
 from runtime.errors import InputError, suggest
 from runtime.spec.base import validate
 from runtime.spec.schema import RunSpec
+from runtime.spec.sources import HUB_DATASETS
+from runtime.spec.yaml_text import dump_yaml as dump_yaml
+from runtime.spec.yaml_text import load_yaml, read_yaml
 
 PRESETS = Path(__file__).parent / "presets"
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.%-]+)?", re.ASCII)
+FILE_ENDING = re.compile(r"\.[A-Za-z]{2,7}$")
 HARNESS_PATH = re.compile(r"sources\.\d+\.(harness|(held_out_)?arms\.\d+)")
 
 
 def parse_spec(values: Any) -> RunSpec:
     return validate(RunSpec, values)
-
-
-def load_yaml(text: str | bytes, origin: str) -> Any:
-    """Reads YAML 1.2, which takes in JSON, reads `1e-6` as a number and refuses a key that is given twice."""
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{origin}, line {mark.line + 1}" if mark else origin
-        raise InputError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}.") from None
-
-
-def dump_yaml(values: Any) -> str:
-    values = deepcopy(values)
-    walk_tree(values)  # Text of several lines becomes a block.
-    yaml, text = YAML(), StringIO()
-    yaml.width = 120
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(values, text)
-    return text.getvalue()
 
 
 def preset_names() -> list[str]:
@@ -57,7 +38,7 @@ def load_spec(file_or_preset: str, overrides: Mapping[str, Any], expand: Callabl
     """Paths in a file start from its folder, and paths in overrides from the working one, but for those of code."""
     path, home = Path(file_or_preset), Path.cwd()
     if path.is_file():
-        values = load_yaml(path.read_bytes(), file_or_preset)
+        values = read_yaml(path, file_or_preset)
         _anchor_paths(values, home := path.resolve().parent)
     elif file_or_preset in preset_names():
         values = load_preset(file_or_preset)
@@ -121,6 +102,15 @@ def _key(block: Any, part: str, path: str) -> Any:
     return int(part)
 
 
+def locate_data(path: str, folder: Path) -> str:
+    """A URL or an absolute path. `OWNER/NAME` is on the Hub, unless `folder` has an `OWNER` or it is a file's name."""
+    if "://" in path or "\0" in path:
+        return path
+    if HUB_NAME.fullmatch(path) and not FILE_ENDING.search(path) and not (folder / path.partition("/")[0]).exists():
+        return HUB_DATASETS + path
+    return str((folder / Path(path).expanduser()).resolve())
+
+
 def _anchor_paths(values: Any, folder: Path) -> None:
     """Makes paths absolute. Values of the wrong shape are left for the schema to report."""
     match values:
@@ -135,8 +125,8 @@ def _anchor_paths(values: Any, folder: Path) -> None:
         case {"sources": [*sources]}:
             for source in sources:
                 match source:
-                    case {"data": {"path": str(path)} as data} if "://" not in path:
-                        data["path"] = str((folder / Path(path).expanduser()).resolve())
+                    case {"data": {"path": str(path)} as data}:
+                        data["path"] = locate_data(path, folder)
                 match source:
                     case {"environment": {"folder": str(name)} as environment}:
                         environment["folder"] = str((folder / Path(name).expanduser()).resolve())

@@ -1,5 +1,6 @@
 """The settings of one source: its tasks, how they are graded, and the agent that attempts them."""
 
+import codecs
 import json
 import re
 from typing import Annotated, Any, Literal, Self
@@ -19,6 +20,7 @@ __all__ = ["HarnessSpec", "Turn"]
 
 HeldOutShare = Annotated[float, Field(ge=0, lt=1)]
 DEFAULT_HELD_OUT = 0.1
+HUB_DATASETS = "hf://datasets/"
 
 
 def _storable(options: dict[str, Any]) -> dict[str, Any]:
@@ -47,6 +49,30 @@ class Columns(Section):
         return as_list(value)
 
 
+class Reading(Section):
+    """What a file or a folder leaves open. Most need none of these."""
+
+    split: str | None = None
+    """Of a folder or a dataset on the Hub. With none, `train`, or the only one."""
+    subset: str | None = None
+    """Of a folder or a dataset on the Hub, if it has several configurations."""
+    sheet: str | None = None
+    """Of an Excel workbook. With none, the first that has a dataset's usual columns."""
+    encoding: str | None = None
+    """Of a text file, such as `cp1252`. With none, it is told from the bytes."""
+    decimal: Literal[",", "."] | None = None
+    """The decimal mark of a table's answers. `,` turns `1.234,5` into `1234.5`, and `.` keeps all as written."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+            return codecs.lookup(encoding).name if encoding else None
+        except LookupError:
+            raise ValueError(f"'{encoding}' is not an encoding. Some are utf-8, utf-16, cp1252 and gbk.") from None
+
+
 class DataSpec(Section):
     """Where the tasks come from. Set exactly one of `dataset`, `builtin`, `path` and `function`."""
 
@@ -59,12 +85,13 @@ class DataSpec(Section):
     ) = None
     """Tasks that are generated on the spot, or the examples of a domain."""
     path: str | None = None
-    """A JSONL, JSON, CSV or Parquet file. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`."""
+    """A data file, a folder, or `OWNER/NAME` on the Hub. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`."""
     function: Function | None = None
     """Your own function that returns or yields the rows, as `tasks.py:rows`. It must give the same ones each time."""
     options: Options = {}
     """Keyword arguments for `function`."""
     columns: Columns = Columns()
+    reading: Reading = Reading()
     held_out: HeldOutShare = DEFAULT_HELD_OUT
     """The share of the tasks that is kept for evaluation. An uploaded dataset has its own split."""
 
@@ -78,6 +105,8 @@ class DataSpec(Section):
             raise ValueError("'version' needs a 'dataset'.")
         if self.columns != Columns() and self.path is None and self.function is None:
             raise ValueError("'columns' needs a 'path'. An uploaded dataset's columns are chosen when it is imported.")
+        if self.reading != Reading() and self.path is None:
+            raise ValueError("'reading' needs a 'path'.")
         if self.held_out != DEFAULT_HELD_OUT and self.dataset is not None:
             raise ValueError("an uploaded dataset's 'held_out' share is chosen when it is imported.")
         return self
