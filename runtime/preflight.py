@@ -14,21 +14,20 @@ from runtime.spec import RunSpec
 from runtime.spec.penalties import Binding
 from runtime.spec.sources import SourceSpec
 from runtime.tasks.examples import DOMAINS
+from runtime.tasks.spool import TaskSpool
 from runtime.tasks.store import load_tasks
 from runtime.tasks.task import Task, TaskSet
 
 
 def check_tasks(source: SourceSpec, tasks: Iterable[Task]) -> None:
-    if not source.objective.runs_episodes:
-        tasks = list(tasks)
-        for task in tasks:
-            if problem := check_dialogue(task, needs_a_turn=source.objective.kind == "sft"):
-                raise InputError(f"Task '{task.id}' of source '{source.name}' cannot be learnt from: {problem}.")
-    if source.environment.reward or is_reference(source.environment.kind):
-        return  # Only the user's code knows what it needs.
-    environment = plugins.ENVIRONMENTS.load(source.environment.kind)(source.environment)
+    # Only the user's code knows what it needs.
+    is_own = source.environment.reward or is_reference(source.environment.kind)
+    environment = None if is_own else plugins.ENVIRONMENTS.load(source.environment.kind)(source.environment)
+    objective = source.objective
     for task in tasks:
-        if problem := environment.check(task):
+        if not objective.runs_episodes and (problem := check_dialogue(task, needs_a_turn=objective.kind == "sft")):
+            raise InputError(f"Task '{task.id}' of source '{source.name}' cannot be learnt from: {problem}.")
+        if environment and (problem := environment.check(task)):
             raise InputError(f"Task '{task.id}' of source '{source.name}' cannot be graded: {problem}.")
 
 
@@ -42,7 +41,8 @@ def load_source(source: SourceSpec, dataset_url: str | None = None, made: Sequen
     tasks = load_tasks(source.data, dataset_url, made)
     check_tasks(source, chain(tasks.train, tasks.held_out))
     if source.objective.prefixes:
-        return TaskSet([prefix for task in tasks.train for prefix in prefixes_of(task)], tasks.held_out)
+        prefixes = (prefix for task in tasks.train for prefix in prefixes_of(task))
+        return TaskSet(TaskSpool.of(prefixes) if isinstance(tasks.train, TaskSpool) else list(prefixes), tasks.held_out)
     return tasks
 
 

@@ -15,7 +15,7 @@ from apps.datasets import editing, services
 from apps.datasets.models import Dataset, Upload
 from apps.rest import checked
 from runtime.grading.rubrics import COLUMN
-from runtime.spec.sources import DEFAULT_HELD_OUT, Columns
+from runtime.spec.sources import DEFAULT_HELD_OUT, Columns, Reading
 from runtime.tasks.task import Task
 
 
@@ -25,6 +25,11 @@ class ColumnsSerializer(serializers.Serializer[Any]):
     prompt = serializers.ListField(child=serializers.CharField(), required=False)
     answer = serializers.CharField(required=False)
     id = serializers.CharField(required=False)
+    split = serializers.CharField(required=False, help_text="Of a zipped folder.")
+    subset = serializers.CharField(required=False, help_text="Of a zipped folder.")
+    sheet = serializers.CharField(required=False, help_text="Of an Excel workbook.")
+    encoding = serializers.CharField(required=False, help_text="Of a text file, such as `cp1252`.")
+    decimal = serializers.CharField(required=False, help_text="The decimal mark of a table's answers: `,` or `.`.")
 
 
 class NewDatasetSerializer(ColumnsSerializer):
@@ -86,6 +91,10 @@ class RubricEditsSerializer(serializers.Serializer[Any]):
     rubrics = serializers.DictField(help_text="By task, its `solution` and `behaviour` criteria, or null for none.")
 
 
+def _part_of(values: dict[str, Any], section: type[Columns | Reading]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key in section.model_fields}
+
+
 def _task_list(tasks: list[Task]) -> Response:
     return Response({"results": [json.loads(task.to_json(with_extra=False)) for task in tasks], "next": None})
 
@@ -102,9 +111,9 @@ class DatasetViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet[Dat
     def create(self, request: Request) -> Response:
         """Starts an import. Read the dataset until its status is `ready` or `failed`."""
         values = checked(NewDatasetSerializer, request.data)
-        columns = {key: value for key, value in values.items() if key in Columns.model_fields}
-        origin = values.get("upload") or values["file"]
-        dataset = services.create_dataset(caller(request), values["name"], origin, columns, values["held_out"])
+        columns, reading = _part_of(values, Columns), _part_of(values, Reading)
+        origin, held_out = values.get("upload") or values["file"], values["held_out"]
+        dataset = services.create_dataset(caller(request), values["name"], origin, columns, held_out, reading)
         return Response(DatasetSerializer(dataset).data, status.HTTP_201_CREATED)
 
     def perform_destroy(self, instance: Dataset) -> None:
@@ -150,4 +159,7 @@ class UploadViewSet(viewsets.GenericViewSet[Upload]):
     @action(detail=True)
     def preview(self, request: Request, pk: int) -> Response:
         """The first tasks, as these columns would make them."""
-        return _task_list(services.preview(self.get_object(), checked(ColumnsSerializer, request.query_params)))
+        query = checked(ColumnsSerializer, request.query_params)
+        return _task_list(
+            services.preview(self.get_object(), _part_of(query, Columns), reading=_part_of(query, Reading))
+        )

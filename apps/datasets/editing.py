@@ -17,10 +17,9 @@ from runtime import artifacts
 from runtime.errors import InputError
 from runtime.grading.rubrics import COLUMN, Rubrics
 from runtime.spec.base import describe
-from runtime.tasks.store import read_split
+from runtime.tasks.store import SPLITS, read_split
 from runtime.tasks.task import Task
 
-SPLITS = ("train", "held_out")
 RUBRICS_BY_TASK = TypeAdapter(dict[str, Rubrics | None])
 
 
@@ -58,7 +57,7 @@ def exclude_tasks(actor: User, dataset: Dataset, tasks: Collection[str], reason:
 @transaction.atomic
 def derive(owner: User, parent: Dataset, note: str, **edits: Any) -> Dataset:
     """Queues the new version, as an import. The caller has checked the owner's role."""
-    same = {key: getattr(parent, key) for key in ("name", "upload", "columns", "held_out")}
+    same = {key: getattr(parent, key) for key in ("name", "upload", "columns", "reading", "held_out")}
     dataset = Dataset.objects.create(**same, owner=owner, parent=parent, note=note, edits=json.dumps(edits))
     record_change(owner, "edited the dataset", dataset)
     enqueue("import_dataset", dataset.pk)

@@ -42,6 +42,8 @@ class Dataset(models.Model):
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
     upload = models.ForeignKey(Upload, models.PROTECT, related_name="datasets")
     columns = models.JSONField()
+    reading = models.JSONField(default=dict, help_text="The sheet, encoding and so on, where they were chosen.")
+    remarks = models.JSONField(default=list, help_text="What the import guessed, or passed over.")
     held_out = models.FloatField()
     train_tasks = models.PositiveIntegerField(default=0)
     held_out_tasks = models.PositiveIntegerField(default=0)

@@ -20,43 +20,68 @@ from apps.names import clean_name
 from runtime import artifacts
 from runtime.errors import InputError, suggest
 from runtime.spec.base import validate
-from runtime.spec.sources import DEFAULT_HELD_OUT, Columns
+from runtime.spec.sources import DEFAULT_HELD_OUT, Columns, Reading
 from runtime.tasks.mapping import complete_columns, list_columns, read_tasks
-from runtime.tasks.readers import reader_for
+from runtime.tasks.readers import check_ending
+from runtime.tasks.rows import Note, Undecided
+from runtime.tasks.sending import check_upload_size
 from runtime.tasks.store import read_split, write_dataset
 from runtime.tasks.task import Task
 from runtime.telemetry.events import storable
 
 logger = logging.getLogger(__name__)
 UNUSED_UPLOAD_LIFE = timedelta(days=1)
+MOST_REMARKS = 50
 
 
 def receive_file(actor: User, file: UploadedFile) -> Upload:
     """Stores a file whose first rows can be read, to be previewed and then imported."""
     upload = _store_file(actor, file)
     try:
-        _read_columns(upload)
+        upload.columns = columns_of(upload, {})
+        upload.save()
+    except Undecided:
+        pass  # Its preview says what must be chosen.
     except InputError:
         _discard(upload)
         raise
     return upload
 
 
-def preview(upload: Upload, columns: dict[str, Any], limit: int = 5) -> list[Task]:
-    return list(islice(read_tasks(upload.url, upload.file_name, validate(Columns, columns)), limit))
+def columns_of(upload: Upload, reading: dict[str, Any]) -> list[str]:
+    return list_columns(upload.url, upload.file_name, reading=validate(Reading, reading))
+
+
+def preview(
+    upload: Upload,
+    columns: dict[str, Any],
+    limit: int = 5,
+    reading: dict[str, Any] | None = None,
+    note: Note = logger.debug,
+) -> list[Task]:
+    choices = validate(Columns, columns), validate(Reading, reading or {})
+    return list(islice(read_tasks(upload.url, upload.file_name, *choices, note), limit))
 
 
 @transaction.atomic
 def create_dataset(
-    actor: User, name: str, origin: Upload | UploadedFile, columns: dict[str, Any], held_out: float = DEFAULT_HELD_OUT
+    actor: User,
+    name: str,
+    origin: Upload | UploadedFile,
+    columns: dict[str, Any],
+    held_out: float = DEFAULT_HELD_OUT,
+    reading: dict[str, Any] | None = None,
 ) -> Dataset:
     """Starts an import. Under a name that exists, it becomes the next version."""
     require(actor, Role.OPERATOR)
     name, columns = clean_name(name, "dataset"), validate(Columns, columns).model_dump()
+    reading = validate(Reading, reading or {}).model_dump(exclude_none=True)
     if not 0 <= held_out < 1:
         raise InputError(f"The held-out share must be at least 0 and below 1, got {held_out:g}.")
     upload = origin if isinstance(origin, Upload) else _store_file(actor, origin)
-    dataset = Dataset.objects.create(name=name, owner=actor, upload=upload, columns=columns, held_out=held_out)
+    dataset = Dataset.objects.create(
+        name=name, owner=actor, upload=upload, columns=columns, reading=reading, held_out=held_out
+    )
     record_change(actor, "imported the dataset", dataset)
     enqueue("import_dataset", dataset.pk)
     return dataset
@@ -116,7 +141,8 @@ def tidy_up() -> None:
 def _store_file(actor: User, file: UploadedFile) -> Upload:
     require(actor, Role.OPERATOR)
     file_name = str(file.name)
-    reader_for(file_name)
+    check_ending(file_name)
+    check_upload_size(file_name, file.size or 0)
     upload = Upload.objects.create(owner=actor, file_name=file_name, size=file.size or 0)
     digest = hashlib.sha256()
     with artifacts.writing_folder(upload.folder_url) as folder, (folder / "original").open("wb") as stored:
@@ -134,19 +160,21 @@ def _discard(upload: Upload) -> None:
     artifacts.remove(url)
 
 
-def _read_columns(upload: Upload) -> None:
-    upload.columns = list_columns(upload.url, upload.file_name)
-    upload.save()
-
-
 def _import(dataset: Dataset) -> None:
-    upload = dataset.upload
+    upload, given, reading, remarks = (
+        dataset.upload,
+        Columns(**dataset.columns),
+        Reading(**dataset.reading),
+        list[str](),
+    )
+    available = list_columns(upload.url, upload.file_name, given, reading)
     if not upload.columns:
-        _read_columns(upload)
-    columns = complete_columns(Columns(**dataset.columns), upload.columns, upload.file_name)
-    dataset.columns = columns.model_dump()
-    read = partial(read_tasks, upload.url, upload.file_name, columns)
+        upload.columns = available
+        upload.save()
+    dataset.columns = complete_columns(given, available, upload.file_name).model_dump()
+    read = partial(read_tasks, upload.url, upload.file_name, given, reading, remarks.append)
     dataset.train_tasks, dataset.held_out_tasks = write_dataset(dataset.url, read, dataset.held_out)
+    dataset.remarks = [storable(remark) for remark in remarks[:MOST_REMARKS]]
     _publish(dataset)
 
 

@@ -1,40 +1,61 @@
+import asyncio
 from collections.abc import Callable
+from functools import partial, wraps
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 
-from controlplane.cli.client import Api, echo_table
+from controlplane.cli.client import Api, echo_table, echo_text
+from controlplane.cli.options import set_option
 from controlplane.cli.remote import upload
-from runtime.spec.sources import DEFAULT_HELD_OUT, Columns
+from controlplane.home import home
+from runtime.errors import InputError
+from runtime.spec.base import validate
+from runtime.spec.loading import load_spec, locate_data, parse_assignments
+from runtime.spec.sources import DEFAULT_HELD_OUT, Columns, Reading
+
+echo_note = partial(echo_text, err=True)
 
 
 def file_and_columns(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The command is given a `url`, its `columns` and its `reading`."""
+
+    @wraps(command)
+    def checked(file: str, prompt: tuple[str, ...], answer: str | None, id_column: str | None, **others: Any) -> Any:
+        if "://" not in (url := locate_data(file, Path.cwd())) and not Path(url).exists():
+            raise InputError(f"There is no file or folder {file}.")
+        columns = validate(Columns, {"prompt": list(prompt), "answer": answer, "id": id_column})
+        reading = validate(Reading, {key: others.pop(key) for key in Reading.model_fields})
+        return command(url, columns, reading, **others)
+
     for decorate in (
+        *(click.option(f"--{key}", help=field.description) for key, field in reversed(Reading.model_fields.items())),
         click.option("--id", "id_column", metavar="COL", help="The column that names a task."),
         click.option("--answer", metavar="COL", help="The column with the right answer."),
         click.option("--prompt", multiple=True, metavar="COL", help="A prompt column. Several are joined in order."),
-        click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path)),
+        click.argument("file", type=click.Path()),
     ):
-        command = decorate(command)
-    return command
+        decorate(checked)
+    return checked
 
 
 @click.group()
 def datasets() -> None:
-    """Look at data files, and upload them."""
+    """Look at data files, and upload them. FILE may also be a folder, or OWNER/NAME on the Hugging Face Hub."""
 
 
 @datasets.command()
 @file_and_columns
 @click.option("--limit", type=click.IntRange(min=1), help="Print only the first tasks.")
-def preview(file: Path, prompt: tuple[str, ...], answer: str | None, id_column: str | None, limit: int | None) -> None:
+def preview(url: str, columns: Columns, reading: Reading, limit: int | None) -> None:
     """Print the tasks as read, one JSON object a line. Needs no server."""
     from runtime.tasks.mapping import read_tasks
+    from runtime.tasks.readers import label_of
 
-    columns = Columns(prompt=list(prompt), answer=answer, id=id_column)
-    for task in islice(read_tasks(str(file.resolve()), file.name, columns), limit):
+    for task in islice(read_tasks(url, label_of(url), columns, reading, echo_note), limit):
         click.echo(task.to_json(with_extra=False))
 
 
@@ -42,23 +63,45 @@ def preview(file: Path, prompt: tuple[str, ...], answer: str | None, id_column: 
 @file_and_columns
 @click.option("--name", help="With none, the file's name. An existing name gets a new version.")
 @click.option("--held-out", type=float, default=DEFAULT_HELD_OUT, show_default=True, help="The share to evaluate on.")
-def add(
-    file: Path, prompt: tuple[str, ...], answer: str | None, id_column: str | None, name: str | None, held_out: float
-) -> None:
+def add(url: str, columns: Columns, reading: Reading, name: str | None, held_out: float) -> None:
     """Upload a file, and wait until it is imported."""
-    fields = {
-        "name": name or file.stem,
-        "prompt": list(prompt),
-        "answer": answer,
-        "id": id_column,
-        "held_out": held_out,
-    }
-    dataset = upload(Api(), file, fields)
-    click.echo(
+    from runtime.tasks.readers import stem_of
+    from runtime.tasks.sending import as_parcel
+
+    api = Api()
+    with as_parcel(url, reading, echo_note) as parcel:
+        fields = {"name": name or stem_of(parcel.file.name), "held_out": held_out}
+        dataset = upload(api, parcel.file, fields | columns.model_dump() | parcel.reading.model_dump())
+    for remark in dataset.get("remarks", []):
+        echo_note(remark)
+    echo_text(
         f"{dataset['name']} version {dataset['version']} is ready: {dataset['train_tasks']} tasks to train on, "
         f"{dataset['held_out_tasks']} held out. The prompt is {' + '.join(dataset['columns']['prompt'])}, "
         f"and the answer is {dataset['columns']['answer'] or 'not a column'}."
     )
+
+
+@datasets.command()
+@click.argument("spec_name", metavar="SPEC")
+@set_option
+def check(spec_name: str, assignments: tuple[str, ...]) -> None:
+    """Check every task of a spec, and list those whose rendered prompt is too long. Exits with 1 if any is."""
+    spec = load_spec(spec_name, parse_assignments(assignments))
+    from runtime.code.pinning import pin_code, unpack_code
+    from runtime.prompt_check import check_prompts
+
+    with TemporaryDirectory() as scratch:
+        spec = unpack_code(pin_code(spec, scratch), scratch, Path(scratch))
+        results = asyncio.run(check_prompts(spec, home() / "models"))
+    rows = [[source, one.split, one.task, one.tokens] for source, (_, found) in results.items() for one in found]
+    if rows:
+        echo_table(["source", "split", "task", "tokens"], rows)
+    total = sum(len(tasks.train) + len(tasks.held_out) for tasks, _ in results.values())
+    click.echo(
+        f"{len(rows):,} of {total:,} prompts leave no room for a reply within sampling.max_context, "
+        f"{spec.sampling.max_context:,} tokens.{' A run would leave them out.' if rows else ''}"
+    )
+    raise SystemExit(int(bool(rows)))
 
 
 @datasets.command("list")

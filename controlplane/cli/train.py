@@ -29,6 +29,7 @@ def train(spec_name: str, out: Path, steps: int | None, from_step: int | None, a
     from runtime.mirrors import check_mirrors
     from runtime.models.hub import pin_model
     from runtime.preflight import check_judges, load_source
+    from runtime.tasks.hub import pin_datasets
     from runtime.training.checkpoints import CheckpointStore
 
     spec = load_spec(spec_name, parse_assignments(assignments) | ({} if steps is None else {"steps": steps}))
@@ -37,6 +38,7 @@ def train(spec_name: str, out: Path, steps: int | None, from_step: int | None, a
         earlier = parse_spec(manifest.spec)
         spec.check_can_continue(earlier)
         spec = spec.model_copy(update={"model": spec.model.model_copy(update={"revision": earlier.model.revision})})
+    spec = pin_datasets(spec, earlier if manifest else None)
     for source in spec.sources:
         if source.data.function is None:
             load_source(source)

@@ -4,12 +4,12 @@ import { csrfToken } from "./api.js";
 import { el, navigate } from "./dom.js";
 
 const KINDS = {
-  dataset: { route: "uploads", next: "/datasets/import/", hint: "JSONL, JSON, CSV or Parquet. You choose the columns next." },
+  dataset: { route: "uploads", next: "/datasets/import/", hint: "JSONL, JSON, CSV, Excel or Parquet, also gzipped or as a zipped folder. You choose the columns next." },
   bundle: { route: "bundles", next: "/runs/", hint: "A bundle that another Rollhouse exported." },
   harness: { route: "harnesses", next: "/harnesses/", key: "name", hint: "A harness as YAML. Under a name in use, it becomes the next version." },
 };
 
-export function mountUpload(root, { accept, kind = "dataset" }, signal) {
+export function mountUpload(root, { accept, kind = "dataset", largest = Infinity }, signal) {
   const input = el("input", { type: "file", accept });
   const bar = el("progress", { hidden: true });
   const hint = el("span", { className: "muted" }, KINDS[kind].hint);
@@ -24,6 +24,7 @@ export function mountUpload(root, { accept, kind = "dataset" }, signal) {
 
   function send(file) {
     if (!file) return;
+    if (file.size > largest) return fail(`${file.name} is larger than an upload may be, ${largest / 2 ** 30} GiB.`);
     [bar.hidden, bar.value, problem.hidden] = [false, 0, true];
     const body = new FormData();
     body.append("file", file);

@@ -65,6 +65,7 @@ def _body(dataset: Dataset) -> Component:
     tasks = {title: services.first_tasks(dataset, split, TASKS_SHOWN) for title, split in splits.items()}
     return ui.stack(
         header,
+        *map(ui.banner, dataset.remarks),
         ui.card(None, ui.facts(facts)),
         _studies(dataset),
         *(ui.card(title, ui.task_table(some)) for title, some in tasks.items() if some),
@@ -83,7 +84,7 @@ def _actions(dataset: Dataset) -> list[Component]:
     rubrics = ui.link_button("Rubrics", f"/datasets/{dataset.pk}/rubrics")
     if not can_operate():
         return [rubrics] if dataset.status == Dataset.Status.READY else []
-    href = f"/datasets/import/{dataset.upload_id}?{urlencode({'name': dataset.name})}"
+    href = f"/datasets/import/{dataset.upload_id}?{urlencode({'name': dataset.name, **dataset.reading})}"
     again = [ui.link_button("Import with other columns", href)] if dataset.upload.columns else []
     if dataset.status == Dataset.Status.FAILED:
         return [*again, ui.button("Remove", "dismiss-dataset", "danger")]

@@ -1,6 +1,5 @@
 """Between an upload and a dataset: choose the columns, and see the tasks that they make."""
 
-from pathlib import PurePosixPath
 from typing import Any
 
 from dash import Input, Output, State, callback, dcc, html, no_update
@@ -13,18 +12,129 @@ from apps.datasets.models import Upload
 from frontend import components as ui
 from frontend.callbacks import current_user, navigation, on_click
 from runtime.errors import InputError
-from runtime.spec.sources import DEFAULT_HELD_OUT
-from runtime.tasks.mapping import guess_columns
+from runtime.spec.sources import DEFAULT_HELD_OUT, Reading
+from runtime.tasks.names import guess_columns
+from runtime.tasks.readers import stem_of
 
 COLUMN_INPUTS = ("prompt-columns", "answer-column", "id-column")
+READING_INPUTS = tuple(f"reading-{key}" for key in Reading.model_fields)
 
 
 def layout(query: dict[str, str], upload_id: int) -> Component:
     require(current_user(), Role.OPERATOR)
     upload = Upload.objects.get(pk=upload_id)
-    guess, names = guess_columns(upload.columns), upload.columns
-    name = query.get("name", PurePosixPath(upload.file_name).stem)
-    form = ui.fields(
+    reading = {key: query[key] for key in Reading.model_fields if query.get(key)}
+    reading_fields = [
+        ui.field(
+            key.capitalize(),
+            dcc.Input(reading.get(key, ""), id=f"reading-{key}", type="text", debounce=True),
+            field.description or "",
+        )
+        for key, field in Reading.model_fields.items()
+    ]
+    naming = ui.fields(
+        ui.field(
+            "Dataset name",
+            dcc.Input(query.get("name", stem_of(upload.file_name)), id="dataset-name", type="text"),
+            "A name in use gets a new version.",
+            wide=True,
+        ),
+        ui.field(
+            "Held out, in percent",
+            dcc.Input(f"{100 * DEFAULT_HELD_OUT:g}", id="held-out", type="text"),
+            "Kept for evaluation and never trained on.",
+        ),
+    )
+    return ui.stack(
+        ui.page_header(f"Import {upload.file_name}", ui.size(upload.size)),
+        ui.card("Columns", html.Div(_column_fields(upload, reading), id="column-fields", className="stack"), naming),
+        ui.fold(
+            "Reading the file",
+            ui.fields(*reading_fields),
+            note="Split, sheet, encoding and decimal mark",
+            is_open=bool(reading) or not upload.columns,
+        ),
+        ui.card(
+            "Preview", html.Div(ui.loading(), id="import-preview"), note="The first tasks, as they will be stored."
+        ),
+        html.Div([html.Div(id="import-problem"), ui.button("Import", "import", "primary")], className="form-foot"),
+        dcc.Store(id="upload-id", data=upload.pk),
+    )
+
+
+@callback(
+    Output("column-fields", "children"),
+    State("upload-id", "data"),
+    *(Input(id, "value") for id in READING_INPUTS),
+    prevent_initial_call=True,
+)
+def read_again(upload_id: int, *choices: str | None) -> list[Component]:
+    """Another sheet or split has other columns."""
+    require(current_user(), Role.OPERATOR)
+    return _column_fields(Upload.objects.get(pk=upload_id), _reading(choices))
+
+
+@callback(
+    Output("import-preview", "children"),
+    *(Input(id, "value") for id in COLUMN_INPUTS),
+    State("upload-id", "data"),
+    *(State(id, "value") for id in READING_INPUTS),
+)
+def preview(
+    prompt: list[str] | None, answer: str | None, task_id: str | None, upload_id: int, *choices: str | None
+) -> Component:
+    require(current_user(), Role.OPERATOR)
+    if not prompt:
+        return html.P("Choose the prompt's columns to see the tasks.", className="muted")
+    upload, remarks = Upload.objects.get(pk=upload_id), list[str]()
+    columns = {"prompt": prompt, "answer": answer, "id": task_id}
+    try:
+        tasks = services.preview(upload, columns, reading=_reading(choices), note=remarks.append)
+    except InputError as error:
+        return ui.banner(str(error), "error")
+    return ui.stack(*map(ui.banner, remarks), ui.task_table(tasks))
+
+
+@on_click(
+    "import",
+    navigation(),
+    Output("import-problem", "children"),
+    *(State(id, "value") for id in (*COLUMN_INPUTS, "dataset-name", "held-out")),
+    State("upload-id", "data"),
+    *(State(id, "value") for id in READING_INPUTS),
+)
+def start_import(
+    prompt: list[str] | None,
+    answer: str | None,
+    task_id: str | None,
+    name: str,
+    percent: str,
+    upload_id: int,
+    *choices: str | None,
+) -> tuple[Any, Any]:
+    try:
+        if not prompt:
+            raise InputError("Choose at least one column for the prompt.")
+        columns = {"prompt": prompt, "answer": answer, "id": task_id}
+        upload = Upload.objects.get(pk=upload_id)
+        dataset = services.create_dataset(current_user(), name, upload, columns, _share(percent), _reading(choices))
+    except InputError as error:
+        return no_update, ui.banner(str(error), "error")
+    return f"/datasets/{dataset.pk}", None
+
+
+def _reading(choices: tuple[str | None, ...]) -> dict[str, str]:
+    given = zip(Reading.model_fields, choices, strict=False)
+    return {key: value.strip() for key, value in given if value and value.strip()}
+
+
+def _column_fields(upload: Upload, reading: dict[str, str]) -> list[Component]:
+    try:
+        names, problems = services.columns_of(upload, reading), []
+    except InputError as error:
+        names, problems = [], [ui.banner(str(error), "error")]
+    guess = guess_columns(names)
+    fields = ui.fields(
         ui.field(
             "Prompt",
             dcc.Dropdown(names, guess.prompt, id="prompt-columns", multi=True, placeholder="Choose columns"),
@@ -36,61 +146,8 @@ def layout(query: dict[str, str], upload_id: int) -> Component:
         ui.field(
             "Task id", dcc.Dropdown(names, guess.id, id="id-column", clearable=not guess.id, placeholder="Row number")
         ),
-        ui.field(
-            "Dataset name",
-            dcc.Input(name, id="dataset-name", type="text"),
-            "A name in use gets a new version.",
-            wide=True,
-        ),
-        ui.field(
-            "Held out, in percent",
-            dcc.Input(f"{100 * DEFAULT_HELD_OUT:g}", id="held-out", type="text"),
-            "Kept for evaluation and never trained on.",
-        ),
     )
-    return ui.stack(
-        ui.page_header(f"Import {upload.file_name}", f"{ui.size(upload.size)}, {len(names)} columns"),
-        ui.card("Columns", form),
-        ui.card(
-            "Preview", html.Div(ui.loading(), id="import-preview"), note="The first tasks, as they will be stored."
-        ),
-        html.Div([html.Div(id="import-problem"), ui.button("Import", "import", "primary")], className="form-foot"),
-        dcc.Store(id="upload-id", data=upload.pk),
-    )
-
-
-@callback(
-    Output("import-preview", "children"), *(Input(id, "value") for id in COLUMN_INPUTS), State("upload-id", "data")
-)
-def preview(prompt: list[str] | None, answer: str | None, task_id: str | None, upload_id: int) -> Component:
-    if not prompt:
-        return html.P("Choose the prompt's columns to see the tasks.", className="muted")
-    try:
-        tasks = services.preview(Upload.objects.get(pk=upload_id), {"prompt": prompt, "answer": answer, "id": task_id})
-    except InputError as error:
-        return ui.banner(str(error), "error")
-    return ui.task_table(tasks)
-
-
-@on_click(
-    "import",
-    navigation(),
-    Output("import-problem", "children"),
-    *(State(id, "value") for id in (*COLUMN_INPUTS, "dataset-name", "held-out")),
-    State("upload-id", "data"),
-)
-def start_import(
-    prompt: list[str] | None, answer: str | None, task_id: str | None, name: str, percent: str, upload_id: int
-) -> tuple[Any, Any]:
-    try:
-        if not prompt:
-            raise InputError("Choose at least one column for the prompt.")
-        columns = {"prompt": prompt, "answer": answer, "id": task_id}
-        upload = Upload.objects.get(pk=upload_id)
-        dataset = services.create_dataset(current_user(), name, upload, columns, _share(percent))
-    except InputError as error:
-        return no_update, ui.banner(str(error), "error")
-    return f"/datasets/{dataset.pk}", None
+    return [*problems, fields]
 
 
 def _share(percent: str | None) -> float:

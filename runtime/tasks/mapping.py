@@ -1,88 +1,137 @@
 """From rows to tasks."""
 
-import json
+import re
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice
-from math import isnan
+from math import isinf
 from typing import Any
 
-from runtime.errors import InputError, suggest
-from runtime.spec.sources import Columns
-from runtime.tasks.readers import Row, RowError, read_rows
-from runtime.tasks.released import flatten, is_released, released_id
+from runtime.errors import InputError
+from runtime.spec.base import UNSTORABLE
+from runtime.spec.sources import Columns, Reading
+from runtime.tasks.chats import as_dialogue, is_blank, nested
+from runtime.tasks.names import complete_columns, first_of, guess_columns, plain
+from runtime.tasks.readers import read_rows
+from runtime.tasks.released import flatten, is_released
+from runtime.tasks.rows import MOST_COLUMNS, Note, Request, Row, RowError, logger
 from runtime.tasks.task import Task
 
-# Usual column names, the likeliest first.
-PROMPT_NAMES = ("messages", "prompt", "question", "problem", "instruction", "query", "input", "problem_statement")
-CONTEXT_NAMES = ("context", "passage", "body")
-ANSWER_NAMES = ("answer", "reward_model.ground_truth", "ground_truth", "solution", "target", "label", "output")
-ID_NAMES = ("id", "task_id", "instance_id", "uid")
-ROLES = ("system", "user", "assistant", "tool")
+__all__ = ["complete_columns", "guess_columns", "list_columns", "make_tasks", "read_tasks"]
+
 ROWS_SEARCHED_FOR_COLUMNS = 100
+HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+# A spreadsheet's error, or a long number that it has rounded.
+SPOILT = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)|-?\d\.\d{4,5}E\+(1[1-9]|[2-9]\d)")
 
 
-def read_tasks(url: str, name: str, columns: Columns) -> Iterator[Task]:
-    return make_tasks(read_rows(url, name), name, columns)
+def read_tasks(
+    url: str, name: str, columns: Columns, reading: Reading | None = None, note: Note = logger.info
+) -> Iterator[Task]:
+    """`note` is told of each guess, and of all that is passed over."""
+    request = Request(columns, reading or Reading(), lambda text: note(f"{name}: {text}"))
+    return make_tasks(read_rows(url, name, request), name, columns, request.note)
 
 
-def make_tasks(rows: Iterator[Row], name: str, columns: Columns) -> Iterator[Task]:
+def make_tasks(rows: Iterator[Row], name: str, columns: Columns, note: Note = logger.info) -> Iterator[Task]:
     rows = _flattened(rows, name)
     head = list(islice(rows, ROWS_SEARCHED_FOR_COLUMNS))
-    columns = complete_columns(columns, _column_names(head, name), name)
-    seen: set[str] = set()
+    available = _column_names(head, name)
+    layout = _Layout.of(complete_columns(columns, available, name), available, head[0])
+    seen, is_noted = set[str](), False
     for number, row in enumerate(chain(head, rows), start=1):
-        given_id = _get(row.values, columns.id) if columns.id else None
-        task_id = str(number if _is_blank(given_id) else given_id)
-        while task_id in seen:
-            task_id = f"{task_id}#{number}"
-        seen.add(task_id)
+        task_id = str(number)
+        if layout.columns.id:
+            task_id = task_id if is_blank(given := _get(row.values, layout.columns.id)) else str(given)
+            while task_id in seen:
+                task_id = f"{task_id}#{number}"
+            seen.add(task_id)
         try:
-            yield _task(row, columns, task_id)
+            task = layout.task(row, task_id)
         except RowError as error:
             raise error.in_file(name) from None
+        if not is_noted and isinstance(task.answer, str) and SPOILT.fullmatch(task.answer):
+            is_noted = True
+            note(f"The answer '{task.answer}' on {row.place} looks as if a spreadsheet has spoilt it. It was kept.")
+        yield task
 
 
-def list_columns(url: str, name: str) -> list[str]:
-    rows = _flattened(read_rows(url, name), name)
+def list_columns(url: str, name: str, columns: Columns | None = None, reading: Reading | None = None) -> list[str]:
+    """Any `columns` that are known help to find the header."""
+    rows = _flattened(read_rows(url, name, Request(columns or Columns(), reading or Reading(), lambda _: None)), name)
     return _column_names(list(islice(rows, ROWS_SEARCHED_FOR_COLUMNS)), name)
 
 
-def guess_columns(available: list[str]) -> Columns:
-    prompt = _first(PROMPT_NAMES, available)
-    context = _first(CONTEXT_NAMES, available) if prompt == _first(["question"], available) else None
-    operand = _first(["input"], available) if prompt == _first(["instruction"], available) else None
-    return Columns(
-        prompt=[column for column in (context, prompt, operand) if column] if prompt else [],
-        answer=_first(ANSWER_NAMES, available),
-        id=released_id(available) or _first(ID_NAMES, available),
-    )
+@dataclass(frozen=True)
+class _Layout:
+    columns: Columns
+    system: str | None
+    tools: str
 
+    @classmethod
+    def of(cls, columns: Columns, available: list[str], first: Row) -> "_Layout":
+        """Beside a plain question, `system` may as well be a topic. In ShareGPT and Alpaca it is a prompt."""
+        prompt = columns.prompt[0]
+        is_chat = plain(prompt) == "instruction" or isinstance(nested(_get(first.values, prompt)), list)
+        unused = [name for name in available if name not in (*columns.prompt, columns.answer)]
+        system = first_of(["system_prompt", "system"] if is_chat else ["system_prompt"], unused)
+        return cls(columns, system, first_of(["tools"], unused) or "tools")
 
-def complete_columns(given: Columns, available: list[str], file_name: str) -> Columns:
-    """Spells the given columns as the file does, and guesses the rest."""
+    def task(self, row: Row, task_id: str) -> Task:
+        messages, answer, values = self._prompt(row), self._answer(row), row.values
+        if completion := None if answer is None else as_dialogue(answer, row.place):
+            # A preference dataset's `chosen` often repeats the prompt.
+            asked = [message for message in messages if message["role"] != "system"]
+            repeats = [message for message in completion if message["role"] != "system"][: len(asked)] == asked
+            messages, answer = completion if repeats else messages + completion, None
+        system = values.get(self.system) if self.system else None
+        if isinstance(system, str) and system.strip() and messages[0]["role"] != "system":
+            messages = [{"role": "system", "content": system}, *messages]
+        if messages[-1]["role"] == "assistant":
+            # A finished dialogue: its last turn is what the model is to write.
+            if messages[-1].get("tool_calls"):
+                values = values | {"messages": messages}
+            answer = messages[-1]["content"] if completion or not self.columns.answer else answer
+            messages = messages[:-1]
+        if not messages or messages[-1]["role"] not in ("user", "tool"):
+            raise RowError(row.place, "the dialogue has no user message for the model to answer.")
+        for text in (task_id, *(message["content"] for message in messages)):
+            if not text.isascii() and (half := HALF_A_CHARACTER.search(text)):
+                raise RowError(row.place, f"{half[0]!a} is half of a character, which no tokenizer takes. Remove it.")
+        tools = [] if is_blank(tools := values.get(self.tools)) else nested(tools) or []
+        if not isinstance(tools, list):
+            raise RowError(row.place, f"'{self.tools}' must be a list, got {tools!r:.60}.")
+        return Task(task_id, messages, answer, tools, values)
 
-    def find(column: str) -> str:
-        if found := _first([column], available):
-            return found
-        raise InputError(f"{file_name} has no column '{column}'. {suggest(column, available)}")
+    def _prompt(self, row: Row) -> list[dict[str, Any]]:
+        names = self.columns.prompt
+        parts = [part for name in names if not is_blank(part := _get(row.values, name))]
+        if not parts:
+            raise RowError(row.place, f"the prompt ({', '.join(names)}) is empty. Fill it in, or remove the row.")
+        if len(parts) == 1 and (dialogue := as_dialogue(parts[0], row.place)):
+            return dialogue
+        if any(isinstance(part, list | dict | bytes) for part in parts):
+            problem = "a prompt is text, or one column of messages that each have 'role' and 'content'."
+            raise RowError(row.place, problem)
+        return [{"role": "user", "content": "\n".join(map(str, parts))}]
 
-    guess = guess_columns(available)
-    if not given.prompt and not guess.prompt:
-        raise InputError(
-            f"Cannot tell which column of {file_name} is the prompt. Its first row must name the columns; "
-            f"choose the prompt from: {', '.join(available)}."
-        )
-    return Columns(
-        prompt=[find(column) for column in given.prompt] or guess.prompt,
-        answer=find(given.answer) if given.answer else guess.answer,
-        id=find(given.id) if given.id else guess.id,
-    )
+    def _answer(self, row: Row) -> Any:
+        if (name := self.columns.answer) is None:
+            return None
+        if isinstance(answer := _get(row.values, name), float) and isinf(answer):
+            raise RowError(row.place, f"'{name}' is an infinite number, which JSON lacks. Write it as text.")
+        if is_blank(answer) and not is_released(row.values):
+            raise RowError(row.place, f"'{name}' is empty. Fill it in, or remove the row.")
+        return None if is_blank(answer) else answer
 
 
 def _flattened(rows: Iterator[Row], file_name: str) -> Iterator[Row]:
     try:
-        yield from map(flatten, rows)
+        for row in rows:
+            # Reward functions that were written for verl expect these to be objects, in a CSV file too.
+            texts = [name for name in ("reward_model", "extra_info") if isinstance(row.values.get(name), str)]
+            objects = {name: nested(row.values[name], "{") for name in texts}
+            yield flatten(Row(row.place, row.values | objects) if objects else row)
     except RowError as error:
         raise error.in_file(file_name) from None
 
@@ -90,28 +139,18 @@ def _flattened(rows: Iterator[Row], file_name: str) -> Iterator[Row]:
 def _column_names(rows: list[Row], file_name: str) -> list[str]:
     if not rows:
         raise InputError(f"{file_name} has no rows.")
-    return list(dict.fromkeys(name for row in rows for name in _paths(row.values)))
+    names = dict.fromkeys(name for row in rows for name in row.values)
+    if odd := next((name for name in names if UNSTORABLE.search(name)), None):
+        raise InputError(f"{file_name} has a column named {odd!a:.60}. Is it text, and in the encoding that was set?")
+    paths = (path for row in rows for path in islice(_paths(row.values, in_text=True), MOST_COLUMNS))
+    return list(dict.fromkeys(path for path in paths if not UNSTORABLE.search(path)))[:MOST_COLUMNS]
 
 
-def _paths(values: dict[str, Any]) -> Iterator[str]:
+def _paths(values: dict[str, Any], in_text: bool = False) -> Iterator[str]:
     for key, value in values.items():
-        yield key
-        if isinstance(value, dict):
-            yield from (f"{key}.{inner}" for inner in _paths(value))
-
-
-def _first(wanted: tuple[str, ...] | list[str], available: list[str]) -> str | None:
-    for name in wanted:
-        if name in available:
-            return name
-        for column in available:
-            if _plain(column) == _plain(name):
-                return column
-    return None
-
-
-def _plain(name: str) -> str:
-    return "_".join(name.casefold().split())
+        yield str(key)
+        if isinstance(inner := nested(value, "{") if in_text else value, dict):
+            yield from (f"{key}.{path}" for path in _paths(inner))
 
 
 def _get(values: Any, column: str) -> Any:
@@ -120,60 +159,4 @@ def _get(values: Any, column: str) -> Any:
     if column in values or "." not in column:
         return values.get(column)
     outer, inner = column.split(".", 1)
-    return _get(values.get(outer), inner)
-
-
-def _is_blank(value: Any) -> bool:
-    return (
-        value is None or (isinstance(value, str) and not value.strip()) or (isinstance(value, float) and isnan(value))
-    )
-
-
-def _task(row: Row, columns: Columns, task_id: str) -> Task:
-    messages = _messages(row, columns.prompt)
-    answer = _get(row.values, columns.answer) if columns.answer else None
-    if columns.answer and _is_blank(answer):
-        if not is_released(row.values):
-            raise RowError(row.place, f"'{columns.answer}' is empty. Fill it in, or remove the row.")
-        answer = None
-    if not columns.answer and len(messages) > 1 and messages[-1]["role"] == "assistant":
-        answer = messages[-1]["content"]
-    if messages[-1]["role"] == "assistant":
-        # A finished dialogue: its last turn is what the model is to write.
-        messages = messages[:-1]
-    if not messages or messages[-1]["role"] not in ("user", "tool"):
-        raise RowError(row.place, "the dialogue has no user message for the model to answer.")
-    tools = _nested(row.values.get("tools")) or []
-    if not isinstance(tools, list):
-        raise RowError(row.place, f"'tools' must be a list, got {tools!r:.60}.")
-    return Task(task_id, messages, answer, tools, row.values)
-
-
-def _messages(row: Row, prompt_columns: list[str]) -> list[dict[str, Any]]:
-    parts = [part for column in prompt_columns if not _is_blank(part := _get(row.values, column))]
-    if not parts:
-        raise RowError(row.place, f"the prompt ({', '.join(prompt_columns)}) is empty. Fill it in, or remove the row.")
-    match [_nested(part) for part in parts]:
-        case [[{"role": _}, *_] as dialogue]:
-            return [_message(message, row.place) for message in dialogue]
-    if any(isinstance(part, list | dict) for part in parts):
-        raise RowError(row.place, "a prompt is text, or one column of messages that each have 'role' and 'content'.")
-    return [{"role": "user", "content": "\n".join(map(str, parts))}]
-
-
-def _message(message: Any, place: str) -> dict[str, Any]:
-    match message:
-        case {"role": "assistant", "tool_calls": [_, *_]} if message.get("content") is None:
-            return _message(message | {"content": ""}, place)
-        case {"role": role, "content": str()} if role in ROLES:
-            # Parquet fills in null for a field that only other messages have.
-            return {key: value for key, value in message.items() if value is not None}
-    raise RowError(place, f"a message needs text as 'content' and a 'role' of {', '.join(ROLES)}; got {message!r:.80}.")
-
-
-def _nested(value: Any) -> Any:
-    """CSV can hold a list only as JSON text."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        with suppress(json.JSONDecodeError):
-            return json.loads(value)
-    return value
+    return _get(nested(values.get(outer), "{"), inner)

@@ -1,66 +1,86 @@
-"""Rows from JSONL, JSON, CSV and Parquet files. A row that cannot be read stops the reading; none is dropped."""
+"""Rows from a file, a folder or the Hub. A row that cannot be read stops the reading; none is dropped."""
 
 import codecs
-import csv
 import io
-import json
+import re
+import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import chain
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import IO, Any
-
-import fsspec
-import pyarrow
-import pyarrow.parquet
+from typing import IO
+from zipfile import BadZipFile, ZipFile
 
 from runtime.errors import InputError
+from runtime.tasks.folders import DATA_ENDINGS
+from runtime.tasks.formats.arrow import read_arrow, read_parquet
+from runtime.tasks.formats.delimited import DELIMITERS, read_delimited
+from runtime.tasks.formats.excel import read_workbook
+from runtime.tasks.formats.json_values import read_json
+from runtime.tasks.formats.packed import check_archive, gunzipped, on_disk
+from runtime.tasks.formats.text import open_text
+from runtime.tasks.hub import PREFIX
+from runtime.tasks.locations import Part, find_parts, parts_among
+from runtime.tasks.rows import FileError, Records, Request, Row, RowError
 
-csv.field_size_limit(2**31 - 1)
+__all__ = ["ENDINGS", "Row", "RowError", "as_text", "check_ending", "label_of", "read_rows", "reporting", "stem_of"]
+
+ENDINGS = (*DATA_ENDINGS, ".txt", ".xls", ".gz", ".zip")
+# By their first bytes.
+REFUSED = {
+    b"\xd0\xcf\x11\xe0": "is an old Excel file, or has a password. Save it as .xlsx with none, or as CSV.",
+    b"version https://git-lfs": "is only Git LFS's pointer to a file. Run `git lfs pull`.",
+    b"<!DOCTYPE html": "is a web page. Download the raw file, not the page that shows it.",
+    b"<!doctype html": "is a web page. Download the raw file, not the page that shows it.",
+    b"%PDF": "is a PDF, not a table.",
+    b"\x28\xb5\x2f\xfd": "is packed with zstd. Unpack it, or use gzip.",
+    b"\xfd7zXZ": "is packed with xz. Unpack it, or use gzip.",
+    b"BZh91AY": "is packed with bzip2. Unpack it, or use gzip.",
+}
+JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]])')
+# A zip file of gzipped shards.
+MOST_LAYERS = 2
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
-    place: str  # "line 7" or "row 7", for messages.
-    values: dict[str, Any]
+def read_rows(url: str, name: str, request: Request | None = None) -> Iterator[Row]:
+    """`name` is the file's name as its owner knows it."""
+    request = request or Request()
+    with reporting(name):
+        for place, values in _read_parts(find_parts(url, request), name, request, layers=0):
+            if not isinstance(values, dict):
+                raise RowError(place, f"expected an object with named fields, got {values!r:.60}.")
+            yield Row(place, values)
 
 
-class RowError(Exception):
-    def __init__(self, place: str, problem: str) -> None:
-        self.place, self.problem = place, problem
-
-    def in_file(self, name: str) -> InputError:
-        return InputError(f"{name}, {self.place}: {self.problem}")
-
-
-Records = Iterator[tuple[str, Any]]
-
-
-def read_rows(url: str, name: str) -> Iterator[Row]:
-    """`name` is the file's name as its owner knows it. Its ending picks the format."""
-    reader = reader_for(name)
+@contextmanager
+def reporting(name: str) -> Iterator[None]:
     try:
-        filesystem, path = fsspec.core.url_to_fs(url)
-        with filesystem.open(path, "rb") as file:
-            for place, values in reader(file):
-                if not isinstance(values, dict):
-                    raise RowError(place, f"expected an object with named fields, got {values!r:.60}.")
-                yield Row(place, values)
-    except RowError as error:
+        yield
+    except (RowError, FileError) as error:
         raise error.in_file(name) from None
-    except UnicodeError:
-        raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
-    except pyarrow.ArrowException as error:
-        raise InputError(f"{name} is not a readable Parquet file: {error}") from None
+    except (EOFError, zlib.error, BadZipFile, NotImplementedError) as error:
+        raise InputError(f"{name} cannot be unpacked: {str(error) or 'it is cut short'}. Copy it again.") from None
     except OSError as error:
-        raise InputError(f"Cannot read {url}: {error.strerror or error}.") from None
+        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
 
 
-def reader_for(name: str) -> Callable[[IO[bytes]], Records]:
-    reader = READERS.get(PurePosixPath(name).suffix.lower())
-    if reader is None:
-        raise InputError(f"Cannot tell the format of {name}. Use a file that ends in one of {', '.join(READERS)}.")
-    return reader
+def check_ending(name: str) -> None:
+    """A file's content decides how it is read. Its ending only keeps out what is plainly something else."""
+    if PurePosixPath(name).suffix.lower() not in ("", *ENDINGS):
+        raise InputError(f"Cannot tell the format of {name}. Use a file that ends in one of {', '.join(ENDINGS)}.")
+
+
+def label_of(url: str) -> str:
+    """What messages call the file or folder."""
+    return PurePosixPath(re.sub(r"@[^/]*", "", url) if url.startswith(PREFIX) else url).name
+
+
+def stem_of(name: str) -> str:
+    """What to call the dataset in a file."""
+    path = PurePosixPath(name)
+    while path.suffix.lower() in ENDINGS:
+        path = path.with_suffix("")
+    return path.name
 
 
 def as_text(file: IO[bytes], newline: str | None = None, errors: str = "strict") -> IO[str]:
@@ -69,77 +89,72 @@ def as_text(file: IO[bytes], newline: str | None = None, errors: str = "strict")
     return io.TextIOWrapper(file, encoding="utf-16" if wide else "utf-8-sig", errors=errors, newline=newline)
 
 
-def _json_lines(file: IO[bytes]) -> Records:
-    for number, line in enumerate(as_text(file), start=1):
-        if line.strip():
-            try:
-                yield f"line {number}", json.loads(line)
-            except json.JSONDecodeError as error:
-                problem = f"not valid JSON ({error.msg}, column {error.colno}). Each line must be one JSON object."
-                raise RowError(f"line {number}", problem) from None
+def _read_parts(parts: list[Part], name: str, request: Request, layers: int) -> Records:
+    for part in parts:
+        if not part.name:
+            check_ending(name)
+            with part.open() as file:
+                yield from _read(file, name, request, layers)
+            continue
+        with reporting(f"{name}, {part.name}"), part.open() as file:
+            own = replace(request, note=_prefixed(request.note, part.name))
+            yield from ((f"{part.name}, {place}", values) for place, values in _read(file, part.name, own, layers))
 
 
-def _json(file: IO[bytes]) -> Records:
-    text = as_text(file)
-    try:
-        document = json.load(text)
-    except json.JSONDecodeError as error:
-        if error.msg != "Extra data":
-            raise RowError(f"line {error.lineno}", f"not valid JSON ({error.msg}, column {error.colno}).") from None
-        # The `datasets` library writes JSON Lines to files named .json.
-        file.seek(0)
-        yield from _json_lines(file)
-        return
-    match document:
-        case {"data": list(rows)} | list(rows):
-            yield from ((f"row {number}", row) for number, row in enumerate(rows, start=1))
-        case _:
-            yield "row 1", document
+def _prefixed(note: Callable[[str], object], name: str) -> Callable[[str], object]:
+    return lambda text: note(f"{name}: {text}")
 
 
-def _delimited(file: IO[bytes]) -> Records:
-    text = as_text(file, newline="")
-    head = []
-    for line in text:
-        head.append(line)
-        if line.strip():
-            break
-    delimiter = max(",;\t", key="".join(head).count)
-    # A file typed as "a, b" shows it in its header. In any other, a leading space is part of the value.
-    spaced = f"{delimiter} " in "".join(head)
-    records = csv.reader(chain(head, text), delimiter=delimiter, skipinitialspace=spaced, strict=True)
-    header: list[str] = []
-    start = 1
-    try:
-        for cells in records:
-            place, start = f"line {start}", records.line_num + 1
-            if not any(cell.strip() for cell in cells):
-                continue
-            if not header:
-                header = _header(cells, place)
-            elif len(cells) != len(header):
-                raise RowError(
-                    place,
-                    f"{len(cells)} values under a header of {len(header)}. The first line must name the columns, "
-                    f"and a value that contains {delimiter!r} must be in double quotes.",
-                )
+def _read(file: IO[bytes], name: str, request: Request, layers: int) -> Records:
+    start = file.read(32)
+    file.seek(0)
+    if problem := next((problem for mark, problem in REFUSED.items() if start.startswith(mark)), None):
+        raise FileError(problem)
+    if layers > MOST_LAYERS:
+        raise FileError("is packed several times over. Unpack it first.")
+    if start.startswith(b"\x1f\x8b"):
+        yield from _read(gunzipped(file), name.lower().removesuffix(".gz"), request, layers + 1)
+    elif start.startswith((b"PK\x03\x04", b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
+        with on_disk(file) if layers else nullcontext(file) as file:
+            if start.startswith(b"PK"):
+                yield from _read_zip(file, name, request, layers)
             else:
-                yield place, dict(zip(header, cells, strict=True))
-    except csv.Error as error:
-        raise RowError(f"line {start}", f"{error}. Check the double quotes in this row.") from None
+                yield from (read_parquet if start.startswith(b"PAR1") else read_arrow)(file)
+    else:
+        yield from _read_text(file, PurePosixPath(name).suffix.lower(), request)
 
 
-def _header(cells: list[str], place: str) -> list[str]:
-    names = [cell.strip() or f"column {number}" for number, cell in enumerate(cells, start=1)]
-    if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise RowError(place, f"two columns are named '{repeated}'. Rename one.")
-    return names
+def _read_zip(file: IO[bytes], name: str, request: Request, layers: int) -> Records:
+    try:
+        archive = ZipFile(file)
+    except ValueError as error:
+        raise BadZipFile(error) from None
+    names = [member for member in archive.namelist() if not member.endswith("/") and not member.startswith("__MACOSX")]
+    if "[Content_Types].xml" in names:
+        return read_workbook(file, request)
+    check_archive(archive)
+    # Zipping a folder puts its name before each file's.
+    top = min(names, default="").partition("/")[0] + "/"
+    top = top if all(member.startswith(top) for member in names) else ""
+    parts = parts_among(
+        [member.removeprefix(top) for member in names], lambda inner: archive.open(top + inner), request
+    )
+    return _read_parts(parts, name, request, layers + 1)
 
 
-def _parquet(file: IO[bytes]) -> Records:
-    batches = pyarrow.parquet.ParquetFile(file).iter_batches(batch_size=256)
-    for number, row in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), start=1):
-        yield f"row {number}", row
-
-
-READERS = {".jsonl": _json_lines, ".json": _json, ".csv": _delimited, ".tsv": _delimited, ".parquet": _parquet}
+def _read_text(file: IO[bytes], ending: str, request: Request) -> Records:
+    with open_text(file, request) as text:
+        start = text.read(4096).lstrip()
+        text.seek(0)
+        is_table = any(delimiter in start.partition("\n")[0] for delimiter in DELIMITERS)
+        if ending in (".json", ".jsonl", ".ndjson"):
+            is_json = not is_table or start.startswith(("{", "[", "/"))
+        else:
+            is_json = bool(JSON_START.match(start))
+        if is_json:
+            yield from read_json(text, request, is_lines=ending in (".jsonl", ".ndjson"))
+        elif ending in (".parquet", ".pq", ".arrow", ".xlsx", ".xlsm") and not (is_table and start.isascii()):
+            kind = {".arrow": "Arrow", ".xlsx": "Excel", ".xlsm": "Excel"}.get(ending, "Parquet")
+            raise FileError(f"is not a readable {kind} file: it does not begin as one. Export it again.")
+        else:
+            yield from read_delimited(text, request)

@@ -1,23 +1,15 @@
 """The layout of the MiMo-V2.6-RL-oss files, which keep a task's own fields inside `extra_info`."""
 
 import json
-from collections.abc import Collection
 from typing import Any
 
-from runtime.tasks.readers import Row, RowError
-
-# A key of `extra_info` that marks the layout, and the field that names a task in it. Music has no instance.
-ID_BY_MARK = {"instance_json": "instance_id", "nvoice_want": "src_id"}
+from runtime.tasks.names import ID_BY_MARK
+from runtime.tasks.rows import Row, RowError
 
 
 def is_released(values: dict[str, Any]) -> bool:
     info = values.get("extra_info")
     return isinstance(info, dict) and any(mark in info for mark in ID_BY_MARK)
-
-
-def released_id(available: Collection[str]) -> str | None:
-    ids = (name for mark, name in ID_BY_MARK.items() if f"extra_info.{mark}" in available and name in available)
-    return next(ids, None)
 
 
 def flatten(row: Row) -> Row:
@@ -32,6 +24,8 @@ def flatten(row: Row) -> Row:
         except json.JSONDecodeError as error:
             problem = f"'extra_info.instance_json' is not valid JSON ({error.msg}, character {error.pos + 1})."
             raise RowError(row.place, problem) from None
+        except (ValueError, RecursionError):
+            raise RowError(row.place, "'extra_info.instance_json' is nested too deep, or has a huge number.") from None
     if not isinstance(instance, dict):
         raise RowError(row.place, f"'extra_info.instance_json' must hold a JSON object, got {instance!r:.60}.")
     return Row(row.place, row.values | instance | info | row.values)

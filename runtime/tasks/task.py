@@ -1,8 +1,11 @@
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from runtime.seeds import derive_seed
 
@@ -33,17 +36,20 @@ class Task:
 
 @dataclass(frozen=True)
 class TaskSet:
-    train: list[Task]
-    held_out: list[Task]
+    train: Sequence[Task]
+    held_out: Sequence[Task]
+
+
+def held_out_mask(fingerprints: ArrayLike, share: float) -> NDArray[np.bool_]:
+    """The split goes by a hash of the prompt. So it ignores the order of rows and the run's seed, and copies of one
+    prompt fall on the same side. At least one prompt is left to train on.
+    """
+    distinct = np.unique(fingerprints)
+    count = min(ceil(round(share * len(distinct), 9)), len(distinct) - 1)
+    return np.asarray(fingerprints) < distinct[count]
 
 
 def mark_held_out(read: Callable[[], Iterable[Task]], share: float) -> Iterator[tuple[Task, bool]]:
-    """Reads twice, so that no task stays in memory, and says of each whether it is held out.
-
-    The split goes by a hash of the prompt. So it ignores the order of rows and the run's seed, and copies of one prompt
-    fall on the same side. At least one prompt is left to train on.
-    """
-    fingerprints = sorted({task.fingerprint for task in read()})
-    count = min(ceil(round(share * len(fingerprints), 9)), len(fingerprints) - 1)
-    for task in read():
-        yield task, task.fingerprint < fingerprints[count]
+    """Says of each task whether it is held out."""
+    tasks = list(read())
+    return zip(tasks, held_out_mask([task.fingerprint for task in tasks], share).tolist(), strict=True)

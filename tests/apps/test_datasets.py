@@ -107,3 +107,21 @@ def test_answers_that_the_grader_cannot_use_are_refused_before_the_run(api):
     imported(api, b"prompt,answer\nCapital of France?,Paris\n")
     body = {"name": "r", "preset": "smoke", "overrides": {"sources.0.data": {"dataset": "sums"}}}
     assert "'Paris' is not a number. Set environment.match" in api.post("/api/v1/runs/", body).json()["detail"]
+
+
+def test_an_ambiguous_file_waits_for_a_choice_and_the_import_says_what_it_passed_over(api):
+    content = "Sums\nquestion;answer\nGröße?;1,250\n".encode("utf-16")
+    upload = send(api, "uploads", content).json()
+    route = f"/api/v1/uploads/{upload['id']}/preview/"
+    assert "line 3: the answer '1,250' may mean 1.250 or 1250" in api.get(route).json()["detail"]
+    assert api.get(route, {"decimal": ","}).json()["results"][0]["answer"] == "1.250"
+    assert "not an encoding" in api.get(route, {"encoding": "rot13"}).json()["detail"]
+    dataset = imported(api, content, decimal=",")
+    assert (dataset["status"], dataset["reading"]) == ("ready", {"decimal": ","})
+    assert dataset["remarks"] == ["t.csv: The header is on line 2. What stands above it was taken for a title."]
+
+
+def test_an_upload_beyond_the_limit_is_not_stored(api, settings, monkeypatch):
+    monkeypatch.setattr("runtime.tasks.sending.LARGEST_FILE_BYTES", len(TABLE) - 1)
+    assert "larger than an upload may be" in send(api, "uploads").json()["detail"]
+    assert stored_files(settings) == []

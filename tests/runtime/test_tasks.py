@@ -97,7 +97,6 @@ def test_repeated_ids_are_made_distinct(tmp_path):
         ("t.csv", b"prompt,prompt\na,b\n", "two columns are named 'prompt'"),
         ("t.csv", b"prompt,answer\n", "has no rows"),
         ("t.csv", b"left,right\na,b\n", "choose the prompt from: left, right"),
-        ("t.csv", "prompt\nZoë\n".encode("cp1252"), "Save it as UTF-8"),
         ("t.parquet", b"not parquet", "not a readable Parquet file"),
         ("t.docx", b"", "Cannot tell the format"),
     ],

@@ -1,0 +1,78 @@
+"""Dialogues as datasets hold them, brought to one form: `role`, and text as `content`."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from math import isnan
+from typing import Any
+
+from runtime.spec.yaml_text import is_too_deep
+from runtime.tasks.rows import MIB, RowError
+
+ROLES = ("system", "user", "assistant", "tool")
+OTHER_NAMES = {
+    **dict.fromkeys(("gpt", "chatgpt", "model", "bot", "function_call"), "assistant"),
+    **dict.fromkeys(("observation", "function", "function_response", "ipython"), "tool"),
+    **{"human": "user", "developer": "system"},
+}
+DIALOGUE_START = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from)["']\s*:""")
+TEXT_PARTS = ("text", "input_text", "output_text")
+
+
+def is_blank(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or (isinstance(value, float) and isnan(value))
+
+
+def nested(value: Any, opening: str = "[") -> Any:
+    """A cell can hold a list or an object only as text: JSON, or what pandas makes of Python's own."""
+    if not isinstance(value, str) or not value[:64].lstrip().startswith(opening):
+        return value
+    with suppress(ValueError, RecursionError):
+        return value if is_too_deep(found := json.loads(value)) else found
+    if len(value) < MIB and value.lstrip("[ ").startswith("{'"):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            # An array from Parquet is printed with no commas. No line break stands inside a string here.
+            found = json.loads(json.dumps(ast.literal_eval(re.sub(r"\}\r?\n\s*\{", "}, {", value.strip()))))
+            return value if is_too_deep(found) else found
+    return value
+
+
+def as_dialogue(value: Any, place: str) -> list[dict[str, Any]] | None:
+    match nested(value):
+        case [{"role": _} | {"from": _, "value": _}, *_] as messages:
+            return [_message(message, place) for message in messages]
+        case str(text) if DIALOGUE_START.match(text) and re.search("""["'](role|from)["']""", text):
+            raise RowError(place, f"this looks like a list of messages, but is not valid JSON: {text!r:.80}.")
+    return None
+
+
+def _message(given: Any, place: str) -> dict[str, Any]:
+    # Parquet fills in null for a field that only other messages have.
+    message = {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else {}
+    if "role" not in message and "from" in message:  # ShareGPT.
+        message = {"role": message["from"], "content": message.get("value")}
+    role, content = str(message.get("role")).strip().lower(), message.get("content")
+    if role == "function_call" and isinstance(call := nested(content, "{"), dict):
+        message, content = {"tool_calls": [{"type": "function", "function": call}]}, ""
+    role = OTHER_NAMES.get(role, role)
+    if isinstance(content, list):
+        content = "".join(_text_of(part, place) for part in content)
+    elif content is None and role == "assistant" and message.get("tool_calls"):
+        content = ""
+    if role not in ROLES or not isinstance(content, str):
+        raise RowError(
+            place, f"a message needs text as 'content' and a 'role' of {', '.join(ROLES)}; got {given!r:.80}."
+        )
+    return message | {"role": role, "content": content}
+
+
+def _text_of(part: Any, place: str) -> str:
+    match part:
+        case str(text):
+            return text
+        case {"type": kind, "text": str(text)} if kind in TEXT_PARTS:
+            return text
+    raise RowError(place, f"the model can be given only text, and a message has the part {part!r:.80}.")

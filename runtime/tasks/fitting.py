@@ -1,0 +1,66 @@
+"""Tasks whose prompt leaves the model no room to reply are found before any rollout, and left out."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, islice
+
+import numpy as np
+
+from runtime.errors import InputError
+from runtime.tasks.spool import TaskSpool
+from runtime.tasks.store import SPLITS
+from runtime.tasks.task import Task, TaskSet
+
+logger = logging.getLogger(__name__)
+BATCH, MOST_NAMED = 1000, 20
+# Given a source, some of its tasks and whether they are held out: the tokens of those that are too long, by position.
+Measure = Callable[[str, list[Task], bool], Awaitable[dict[int, int]]]
+
+
+@dataclass(frozen=True, slots=True)
+class Overlong:
+    split: str
+    position: int
+    task: str
+    tokens: int
+
+
+async def find_overlong(source: str, tasks: TaskSet, measure: Measure) -> list[Overlong]:
+    found = []
+    for split in SPLITS:
+        rest, start = iter(getattr(tasks, split)), 0
+        # A row's other columns may be large, and the model never sees them.
+        while batch := [replace(task, answer=None, extra={}) for task in islice(rest, BATCH)]:
+            lengths = await measure(source, batch, split == "held_out")
+            found += [Overlong(split, start + n, batch[n].id, tokens) for n, tokens in lengths.items()]
+            start += len(batch)
+    return found
+
+
+async def without_overlong(sources: Mapping[str, TaskSet], measure: Measure, max_context: int) -> dict[str, TaskSet]:
+    fitting = dict(sources)
+    for source, tasks in sources.items():
+        if not (found := await find_overlong(source, tasks, measure)):
+            continue
+        train, held_out = (_without(getattr(tasks, s), [o.position for o in found if o.split == s]) for s in SPLITS)
+        cause = f"With the harness's prompt and tools, they fill sampling.max_context, {max_context:,} tokens"
+        if not train:
+            shortest = min(overlong.tokens for overlong in found if overlong.split == "train")
+            raise InputError(
+                f"All the training tasks of '{source}' are too long. {cause}; the shortest has {shortest:,}. Raise it."
+            )
+        named = ", ".join(f"'{overlong.task:.60}' ({overlong.tokens:,})" for overlong in found[:MOST_NAMED])
+        logger.warning(
+            f"Left out {len(tasks.train) - len(train):,} of the {len(tasks.train):,} training tasks of '{source}', and "
+            f"{len(tasks.held_out) - len(held_out):,} of the {len(tasks.held_out):,} held out. {cause}: {named}"
+            + (", and more. `rollhouse datasets check` lists them all." if found[MOST_NAMED:] else ".")
+        )
+        fitting[source] = TaskSet(train, held_out)
+    return fitting
+
+
+def _without(tasks: Sequence[Task], positions: list[int]) -> Sequence[Task]:
+    is_kept = np.ones(len(tasks), bool)
+    is_kept[positions] = False
+    return tasks.where(is_kept) if isinstance(tasks, TaskSpool) else list(compress(tasks, is_kept))

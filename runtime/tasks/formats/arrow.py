@@ -1,0 +1,105 @@
+"""Parquet, and the Arrow files that `save_to_disk` writes."""
+
+from collections.abc import Iterator
+from typing import IO, Any
+
+import pyarrow
+import pyarrow.ipc
+import pyarrow.parquet
+
+from runtime.spec.yaml_text import DEEPEST
+from runtime.tasks.rows import LARGEST_UNPACKED_BYTES, LONGEST_ROW, MIB, TOO_DEEP, FileError, Records, RowError
+
+BATCH_BYTES, BATCH_ROWS = 4 * MIB, 128
+FAILURES = (pyarrow.ArrowException, OSError, ValueError, OverflowError, KeyError)
+
+
+def read_parquet(file: IO[bytes]) -> Records:
+    try:
+        # By default it would fetch each column of a row group whole, and a file may be one row group.
+        table = pyarrow.parquet.ParquetFile(file, buffer_size=MIB, pre_buffer=False)
+        _check_schema(table.schema_arrow)
+    except FAILURES as error:
+        raise FileError(f"is not a readable Parquet file: {error}") from None
+    yield from _records(_parquet_batches(table))
+
+
+def read_arrow(file: IO[bytes]) -> Records:
+    is_stream = file.read(6) != b"ARROW1"
+    file.seek(0)
+    try:
+        reader = pyarrow.ipc.open_stream(file) if is_stream else pyarrow.ipc.open_file(file)
+        _check_schema(reader.schema)
+        yield from _records(reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)))
+    except FAILURES as error:
+        raise FileError(f"is not a readable Arrow file: {error}") from None
+
+
+def _parquet_batches(table: Any) -> Iterator[Any]:
+    """Each is sized by the one before, since a packed size says little about an unpacked one."""
+    done = 0
+    for group in range(table.num_row_groups):
+        declared = table.metadata.row_group(group)
+        if declared.total_byte_size > LONGEST_ROW * max(declared.num_rows, 1):
+            raise _too_long(done + 1)
+        try:
+            for batch in table.iter_batches(1, [group], use_threads=False):
+                yield batch
+                done += (rows := batch.num_rows)
+                fitting = rows * BATCH_BYTES // max(batch.get_total_buffer_size(), 1)
+                table.reader.set_batch_size(max(1, min(fitting, 2 * rows, BATCH_ROWS)))
+        except FAILURES as error:
+            column = next((name for name in table.schema_arrow.names if _fails(table, group, name)), None)
+            raise _unreadable(done + 1, column, error) from None
+
+
+def _fails(table: Any, group: int, column: str) -> bool:
+    try:
+        for _ in table.iter_batches(16, [group], [column], use_threads=False):
+            pass
+    except FAILURES:
+        return True
+    return False
+
+
+def _records(batches: Iterator[Any]) -> Records:
+    number, unpacked = 0, 0
+    for whole in batches:
+        size, names = whole.get_total_buffer_size(), whole.schema.names
+        if size > LONGEST_ROW and whole.nbytes > LONGEST_ROW * whole.num_rows:
+            raise _too_long(number + 1)
+        if (unpacked := unpacked + size) > LARGEST_UNPACKED_BYTES:
+            raise FileError(f"unpacks to more than the limit of {LARGEST_UNPACKED_BYTES // 2**30} GiB. Split it.")
+        for start in range(0, whole.num_rows, BATCH_ROWS):
+            batch = whole.slice(start, BATCH_ROWS)
+            columns = [_values(column, name, number + 1) for name, column in zip(names, batch.columns, strict=True)]
+            for values in zip(*columns, strict=True):
+                number += 1
+                yield f"row {number}", dict(zip(names, values, strict=True))
+
+
+def _values(column: Any, name: str, first_row: int) -> list[Any]:
+    try:
+        column.validate(full=True)  # A damaged Arrow file could otherwise point outside its own buffers.
+        return column.to_pylist(maps_as_pydicts="strict" if "map<" in str(column.type) else None)
+    except FAILURES as error:
+        raise _unreadable(first_row, name, error) from None
+
+
+def _check_schema(schema: Any) -> None:
+    if repeated := next((name for name in schema.names if len(schema.get_all_field_indices(name)) > 1), None):
+        raise FileError(f"has two columns named '{repeated}'. Rename one.")
+    types = schema.types
+    for _ in range(DEEPEST):
+        types = [outer.field(number).type for outer in types for number in range(outer.num_fields)]
+    if types:
+        raise RowError("row 1", TOO_DEEP)
+
+
+def _too_long(row: int) -> RowError:
+    return RowError(f"row {row} or soon after", f"a row is longer than the limit of {LONGEST_ROW // MIB} MiB.")
+
+
+def _unreadable(row: int, column: str | None, error: Exception) -> RowError:
+    what = f"the column '{column}'" if column else "the file"
+    return RowError(f"row {row} or soon after", f"{what} cannot be read ({str(error).strip():.200}). Export it again.")

@@ -1,0 +1,64 @@
+"""Unpacking, with a limit, so that a small file cannot stand for an endless one."""
+
+import gzip
+import io
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryFile
+from typing import IO, Any
+from zipfile import ZipFile
+
+from runtime.tasks.rows import LARGEST_UNPACKED_BYTES, MIB, FileError
+
+# Rows that repeat a long system prompt shrink up to about 200 times, and one repeated byte 1,000 times.
+MOST_SHRINKAGE, ALWAYS_ALLOWED_BYTES = 400, 16 * MIB
+
+
+def gunzipped(file: IO[bytes]) -> IO[bytes]:
+    return io.BufferedReader(_Limited(gzip.GzipFile(fileobj=file), file.tell), 2**16)
+
+
+def check_archive(archive: ZipFile) -> None:
+    """A zip file's reader stops at the size that the file declares, so that can be trusted."""
+    parts = archive.infolist()
+    if any(part.flag_bits & 1 for part in parts):
+        raise FileError("has a password. Unpack it first.")
+    _check(sum(part.file_size for part in parts), sum(part.compress_size for part in parts))
+
+
+@contextmanager
+def on_disk(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """For formats that jump about in a file. Each jump back in a packed one would unpack it again."""
+    with TemporaryFile() as copy:
+        shutil.copyfileobj(file, copy)
+        copy.seek(0)
+        yield copy
+
+
+def _check(unpacked: int, packed: int) -> None:
+    if unpacked > LARGEST_UNPACKED_BYTES:
+        raise FileError(f"unpacks to more than the limit of {LARGEST_UNPACKED_BYTES // 2**30} GiB. Split it.")
+    if unpacked > max(ALWAYS_ALLOWED_BYTES, MOST_SHRINKAGE * packed):
+        raise FileError(
+            f"unpacks to over {MOST_SHRINKAGE} times its size. If that is as it should be, unpack it first."
+        )
+
+
+class _Limited(io.RawIOBase):
+    def __init__(self, unpacked: gzip.GzipFile, packed_so_far: Callable[[], int]) -> None:
+        self._unpacked, self._packed_so_far = unpacked, packed_so_far
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._unpacked.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._unpacked.readinto(memoryview(buffer)[:MIB])
+        _check(self._unpacked.tell(), self._packed_so_far())
+        return count

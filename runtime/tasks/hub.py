@@ -1,0 +1,73 @@
+"""Datasets on the Hugging Face Hub, named as `hf://datasets/OWNER/NAME[@REVISION][/FILE]`. No loading script is run."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from runtime.errors import InputError
+from runtime.spec import RunSpec
+from runtime.spec.sources import HUB_DATASETS
+
+PREFIX = HUB_DATASETS
+ADDRESS = re.compile(rf"{PREFIX}(?P<name>[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?(/(?P<path>.*))?")
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    commit: str
+    # A file or a folder inside it, or nothing for the whole.
+    path: str
+    files: list[str]
+
+    @classmethod
+    def at(cls, url: str) -> "Repository":
+        from huggingface_hub import HfApi
+
+        if not (address := ADDRESS.fullmatch(url)):
+            raise InputError(f"Write a dataset on the Hub as {PREFIX}OWNER/NAME, not as {url}.")
+        with _explained(address["name"]):
+            info = HfApi().dataset_info(address["name"], revision=unquote(address["revision"] or "main"), timeout=30)
+        files = [file.rfilename for file in info.siblings or []]
+        return cls(address["name"], str(info.sha), (address["path"] or "").strip("/"), files)
+
+    @property
+    def url(self) -> str:
+        """It names the commit, so it always gives the same rows."""
+        return f"{PREFIX}{self.name}@{self.commit}/{self.path}".rstrip("/")
+
+    def fetch(self, file: str) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        with _explained(self.name):
+            return Path(hf_hub_download(self.name, file, repo_type="dataset", revision=self.commit))
+
+
+def pin_datasets(spec: RunSpec, earlier: RunSpec | None) -> RunSpec:
+    """Records each one's commit. A run that is resumed keeps those that it began with."""
+    paths = [source.data.path or "" for source in earlier.sources] if earlier else []
+    pinned, sources = {re.sub("@[^/]+", "", path): path for path in paths}, []
+    for source in spec.sources:
+        if (path := source.data.path) and path.startswith(PREFIX):
+            data = source.data.model_copy(update={"path": pinned.get(path.rstrip("/")) or Repository.at(path).url})
+            source = source.model_copy(update={"data": data})
+        sources.append(source)
+    return spec.model_copy(update={"sources": sources})
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    from huggingface_hub.errors import HfHubHTTPError
+
+    try:
+        yield
+    except Exception as error:  # The client's errors of transport are those of whichever HTTP library it is built on.
+        refusal = next((e for e in (error, error.__cause__) if isinstance(e, HfHubHTTPError)), None)
+        cause = f"it answered {refusal.response.status_code}" if refusal is not None else f"{error!s:.200}".rstrip(".")
+        raise InputError(
+            f"There is no file or folder '{name}', and the Hugging Face Hub did not give a dataset of that name: "
+            f"{cause}. Check the spelling; for a private or gated dataset, set HF_TOKEN."
+        ) from None

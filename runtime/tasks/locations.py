@@ -1,0 +1,57 @@
+"""The files behind a path: one file, a folder's shards, or those of a dataset on the Hub."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from fsspec.core import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+
+from runtime.tasks import hub
+from runtime.tasks.folders import choose_files
+from runtime.tasks.rows import MIB, FileError, Request
+
+LARGEST_CARD_BYTES = 16 * MIB
+
+
+@dataclass(frozen=True)
+class Part:
+    # Its path inside the folder, or nothing if it is all that was named.
+    name: str
+    open: Callable[[], IO[bytes]]
+
+
+def find_parts(url: str, request: Request) -> list[Part]:
+    if url.startswith(hub.PREFIX):
+        repository = hub.Repository.at(url)
+        if repository.path in repository.files:
+            return [Part("", lambda: repository.fetch(repository.path).open("rb"))]
+        top = f"{repository.path}/".lstrip("/")
+        names = [file.removeprefix(top) for file in repository.files if file.startswith(top)]
+        return parts_among(names, lambda name: repository.fetch(top + name).open("rb"), request)
+    filesystem, path = url_to_fs(url)
+    if not filesystem.isdir(path):
+        return [Part("", partial(filesystem.open, path, "rb"))]
+    names = [file.removeprefix(f"{path}/") for file in filesystem.find(path)]
+    if isinstance(filesystem, LocalFileSystem):
+        return parts_among(names, partial(_open_inside, Path(path).resolve()), request)
+    return parts_among(names, lambda name: filesystem.open(f"{path}/{name}", "rb"), request)
+
+
+def parts_among(names: Collection[str], open_file: Callable[[str], IO[bytes]], request: Request) -> list[Part]:
+    def read(name: str) -> bytes:
+        with open_file(name) as file:
+            return file.read(LARGEST_CARD_BYTES)
+
+    return [Part(name, partial(open_file, name)) for name in choose_files(names, read, request)]
+
+
+def _open_inside(folder: Path, name: str) -> IO[bytes]:
+    """A server checks only that the folder may be read. The Hub's cache links each file to a `blobs` beside it."""
+    file = (folder / name).resolve()
+    blobs = [parent.with_name("blobs") for parent in folder.parents if parent.name == "snapshots"]
+    if not file.is_relative_to(folder) and file.parent not in blobs:
+        raise FileError("is a link that leads out of the folder. Name the file that it points to, or copy that in.")
+    return file.open("rb")

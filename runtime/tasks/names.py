@@ -1,0 +1,81 @@
+"""Finding columns by name."""
+
+from collections.abc import Collection, Iterable
+
+from runtime.errors import InputError, suggest
+from runtime.spec.sources import Columns
+
+# Usual column names, the likeliest first.
+PROMPT_NAMES = (
+    *("messages", "prompt", "question", "problem", "instruction", "query", "input", "problem_statement"),
+    *("conversations", "conversation"),
+)
+CONTEXT_NAMES = ("context", "passage", "body")
+ANSWER_NAMES = (
+    *("answer", "reward_model.ground_truth", "ground_truth", "solution", "target", "label", "output"),
+    *("final_answer", "expected_answer", "completion", "response", "chosen"),
+)
+ID_NAMES = ("id", "task_id", "instance_id", "uid")
+# In the MiMo-V2.6-RL-oss files: a key of `extra_info` that marks the layout, and the field that names a task in it.
+ID_BY_MARK = {"instance_json": "instance_id", "nvoice_want": "src_id"}
+
+
+def guess_columns(available: list[str]) -> Columns:
+    prompt = first_of(PROMPT_NAMES, available)
+    context = first_of(CONTEXT_NAMES, available) if prompt == first_of(["question"], available) else None
+    operand = first_of(["input"], available) if prompt == first_of(["instruction"], available) else None
+    answer = first_of(ANSWER_NAMES, available)
+    if prompt is None and answer and plain(answer) == "chosen":  # Preference pairs, each a whole dialogue.
+        prompt, answer = answer, None
+    return Columns(
+        prompt=[column for column in (context, prompt, operand) if column] if prompt else [],
+        answer=answer,
+        id=released_id(available) or first_of(ID_NAMES, available),
+    )
+
+
+def complete_columns(given: Columns, available: list[str], file_name: str) -> Columns:
+    """Spells the given columns as the file does, and guesses the rest."""
+
+    def find(column: str) -> str:
+        if found := first_of([column], available):
+            return found
+        raise InputError(f"{file_name} has no column '{column}'. {suggest(column, available):.1000}")
+
+    guess = guess_columns(available)
+    if not given.prompt and not guess.prompt:
+        raise InputError(
+            f"Cannot tell which column of {file_name} is the prompt. Its first row must name the columns; "
+            f"choose the prompt from: {', '.join(available):.1000}."
+        )
+    prompt = [find(column) for column in given.prompt] or guess.prompt
+    return Columns(
+        prompt=prompt,
+        answer=find(given.answer) if given.answer else None if guess.answer in prompt else guess.answer,
+        id=find(given.id) if given.id else guess.id,
+    )
+
+
+def header_score(cells: Iterable[str], given: Columns) -> int:
+    """How many of a task's parts these cells name. Without a prompt, none counts."""
+    names = {plain(cell) for cell in cells if len(cell) < 200}
+    parts = [(*given.prompt, *PROMPT_NAMES), (given.answer, *ANSWER_NAMES), (given.id, *ID_NAMES)]
+    found = [any(plain(name) in names for name in part if name) for part in parts]
+    return sum(found) if found[0] else 0
+
+
+def released_id(available: Collection[str]) -> str | None:
+    ids = (name for mark, name in ID_BY_MARK.items() if f"extra_info.{mark}" in available and name in available)
+    return next(ids, None)
+
+
+def first_of(wanted: Iterable[str], available: list[str]) -> str | None:
+    spelt = {plain(column): column for column in reversed(available)}
+    for name in wanted:
+        if found := name if name in available else spelt.get(plain(name)):
+            return found
+    return None
+
+
+def plain(name: str) -> str:
+    return "_".join(name.casefold().replace("-", " ").split())

@@ -1,0 +1,60 @@
+"""What the readers of all formats share."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from runtime.errors import InputError
+from runtime.spec.sources import Columns, Reading
+from runtime.spec.yaml_text import DEEPEST
+
+logger = logging.getLogger(__name__)
+
+MIB = 2**20
+LARGEST_FILE_BYTES = 16 * 2**30
+LARGEST_UNPACKED_BYTES = 64 * 2**30
+LONGEST_ROW = 64 * MIB
+MOST_COLUMNS = 16_384
+TOO_LONG = f"the row is longer than the limit of {LONGEST_ROW // MIB} MiB. Look for a quote that is never closed."
+TOO_DEEP = f"the row is nested more than {DEEPEST} deep."
+
+# A place, such as "line 7", and what stands there.
+Records = Iterator[tuple[str, Any]]
+Note = Callable[[str], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    place: str  # "line 7" or "row 7", for messages.
+    values: dict[str, Any]
+
+
+class Undecided(InputError):
+    """The file may be sound, but cannot be read until a setting of `Reading` is chosen."""
+
+
+class RowError(Exception):
+    def __init__(self, place: str, problem: str, kind: type[InputError] = InputError) -> None:
+        self.place, self.problem, self._kind = place, problem, kind
+
+    def in_file(self, name: str) -> InputError:
+        return self._kind(f"{name}, {self.place}: {self.problem}")
+
+
+class FileError(Exception):
+    def __init__(self, problem: str, kind: type[InputError] = InputError) -> None:
+        """`problem` goes on from the file's name: "is empty."."""
+        self.problem, self._kind = problem, kind
+
+    def in_file(self, name: str) -> InputError:
+        return self._kind(f"{name} {self.problem}")
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to read a file. `note` is told of each guess, and of all that is passed over."""
+
+    columns: Columns = field(default_factory=Columns)
+    reading: Reading = field(default_factory=Reading)
+    note: Note = logger.info
