@@ -29,12 +29,12 @@ def expert_weights(model: Any) -> dict[str, bool]:
 def load_for_computing(folder: Path, placement: Placement, spec: ModelSpec) -> Any:
     """For a model whose experts will not be trained here, so that no master copy is kept."""
     model = source = load_model(folder, placement.device, placement.dtype)
-    if names := _to_quantise(model, spec):
+    if names := experts_to_quantise(model, spec):
         if placement.dtype not in (torch.float32, AutoConfig.from_pretrained(folder).dtype):
             # Rounding twice, by way of bfloat16, would now and then give another code than the trainer gets.
             source = load_model(folder, torch.device("cpu"), torch.float32)
         for name, is_transposed in names.items():
-            _quantise_into(model.get_parameter(name).data, source.get_parameter(name).data, is_transposed, spec)
+            quantise_into(model.get_parameter(name).data, source.get_parameter(name).data, is_transposed, spec)
     return model
 
 
@@ -43,7 +43,8 @@ class MasterWeights:
 
     def __init__(self, model: Any, spec: ModelSpec) -> None:
         self._spec = spec
-        self._transposed = {model.get_parameter(name): flag for name, flag in _to_quantise(model, spec).items()}
+        names = experts_to_quantise(model, spec)
+        self._transposed = {model.get_parameter(name): flag for name, flag in names.items()}
         self._spare = {weight: weight.data.clone() for weight in self._transposed}
         self._requantise()
 
@@ -63,10 +64,10 @@ class MasterWeights:
 
     def _requantise(self) -> None:
         for weight, master in self._spare.items():
-            _quantise_into(weight.data, master, self._transposed[weight], self._spec)
+            quantise_into(weight.data, master, self._transposed[weight], self._spec)
 
 
-def _to_quantise(model: Any, spec: ModelSpec) -> dict[str, bool]:
+def experts_to_quantise(model: Any, spec: ModelSpec) -> dict[str, bool]:
     if spec.expert_precision != "mxfp4":
         return {}
     if not (names := expert_weights(model)):
@@ -77,7 +78,7 @@ def _to_quantise(model: Any, spec: ModelSpec) -> dict[str, bool]:
     return names
 
 
-def _quantise_into(target: torch.Tensor, master: torch.Tensor, is_transposed: bool, spec: ModelSpec) -> None:
+def quantise_into(target: torch.Tensor, master: torch.Tensor, is_transposed: bool, spec: ModelSpec) -> None:
     if is_transposed:
         target, master = target.mT, master.mT
     # An expert at a time, which keeps the temporaries small.

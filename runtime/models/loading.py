@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import torch
 from numpy.typing import NDArray
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging as transformers_logging
 
 from runtime.errors import InputError
@@ -37,7 +37,8 @@ class Placement:
 
     def is_lent(self, spec: RunSpec) -> bool:
         """Whether the engines take turns on one CUDA device, so that each should free what it can for the other."""
-        names = {engine.device or spec.model.device for engine in (spec.inference, spec.trainer)}
+        engines = (spec.inference, spec.trainer)
+        names = {name for engine in engines for name in engine.devices or [engine.device or spec.model.device]}
         devices = {"cuda:0" if name in ("auto", "cuda") else name for name in names}
         return self.device.type == "cuda" and spec.sampling.placement == "shared" and len(devices) == 1
 
@@ -47,20 +48,34 @@ def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
     try:
         model = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"transformers cannot load {folder} as a causal language model with safetensors weights "
-            f"({str(error).splitlines()[0]}). Choose another model.name."
-        ) from None
+        raise _unloadable(folder, error) from None
     # Dropout stays off in training too: the trainer must score the very policy that sampled.
     return model.to(device).eval()
 
 
-def engine_thread(name: str, spec: RunSpec) -> ThreadPoolExecutor:
-    """The one thread on which an engine runs its model."""
+def load_outline(folder: Path) -> Any:
+    """The model with the names and shapes of its weights, and no memory for them."""
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        with torch.device("meta"):
+            return AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False).eval()
+    except (OSError, ValueError) as error:
+        raise _unloadable(folder, error) from None
+
+
+def _unloadable(folder: Path, error: Exception) -> InputError:
+    return InputError(
+        f"transformers cannot load {folder} as a causal language model with safetensors weights "
+        f"({str(error).splitlines()[0]}). Choose another model.name."
+    )
+
+
+def engine_thread(name: str, spec: RunSpec, ranks: int = 1) -> ThreadPoolExecutor:
+    """The one thread on which an engine, or one of its `ranks`, runs its model."""
     if spec.deterministic:
         torch.use_deterministic_algorithms(True, warn_only=True)
     engines_at_once = 2 if spec.sampling.placement == "separate" else 1
-    return ThreadPoolExecutor(1, name, initializer=use_all_cores, initargs=(engines_at_once,))
+    return ThreadPoolExecutor(1, name, initializer=use_all_cores, initargs=(engines_at_once * ranks,))
 
 
 def use_all_cores(shared_by: int = 1) -> None:

@@ -36,11 +36,12 @@ class Plan(list[Credit]):
         self.ranks = ranks
 
 
-def plan_batch(credits: list[Credit], spec: RunSpec, version: int | None, ranks: int = 1) -> Plan:
+def plan_batch(credits: list[Credit], spec: RunSpec, version: int | None, ranks: int | None = None) -> Plan:
     """Runs in the driver, on metadata alone. `version` is that of the weights that are to be updated."""
     # The built-in trainer merges a group's common prefixes, and cuts what remains to size itself.
     together = spec.sampling.group_size if spec.trainer.kind == "torch" else None
-    return Plan(credits, version, deal(list(_units(credits, together)), spec.trainer.micro_batch_tokens, ranks))
+    units = list(_units(credits, together))
+    return Plan(credits, version, deal(units, spec.trainer.micro_batch_tokens, ranks or spec.trainer.data_ranks))
 
 
 def deal(units: list[PlannedBatch], max_tokens: int, ranks: int) -> list[list[PlannedBatch]]:

@@ -49,6 +49,10 @@ class Row:
         )
 
 
+# One input and no loss, for a rank that has nothing to compute but must keep in step with the others.
+BLANK = Row(np.zeros(2, np.int64), np.zeros(0, np.int64), *np.zeros((3, 0), np.float32))
+
+
 async def fetch_rows(batch: list[Credit]) -> list[Row]:
     """All at once. A trainer goes by the plan instead, through `runtime.porter.packer`."""
     sequences = await asyncio.gather(*(credit.sequence.payload.fetch() for credit in batch))

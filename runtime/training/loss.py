@@ -1,6 +1,7 @@
 """Eq. 1 of the MiMo-V2.6 report: a policy gradient with importance weights and a four-bound mask."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,6 +85,19 @@ class LossMeter:
         self._sums: defaultdict[str, float] = defaultdict(float)
         self._counts: defaultdict[str, int] = defaultdict(int)
         self._tokens_by_lag: Counter[int] = Counter()
+
+    @classmethod
+    def merged(cls, meters: Iterable["LossMeter"]) -> "LossMeter":
+        """Of ranks that each saw a share of the batch."""
+        total = cls()
+        for meter in meters:
+            total._loss += meter._loss
+            total._largest_mismatch = max(total._largest_mismatch, meter._largest_mismatch)
+            total._tokens_by_lag += meter._tokens_by_lag
+            for tag, count in meter._counts.items():
+                total._sums[tag] += meter._sums[tag]
+                total._counts[tag] += count
+        return total
 
     def add(
         self, result: PolicyLoss, log_ratio: torch.Tensor, entropy: torch.Tensor, lags: torch.Tensor | None = None

@@ -19,9 +19,13 @@ class Optimizer:
         self._muown = hidden if options.kind == "muown" else {}
         self._states: dict[str, State] = {}
 
-    def clip_gradients(self) -> float:
-        """Returns their norm as it was."""
-        return torch.nn.utils.clip_grad_norm_(self._weights.values(), self._options.max_grad_norm).item()
+    def clip_gradients(self, norm: torch.Tensor | None = None) -> float:
+        """Returns their norm as it was. If these weights are only some of a model's, `norm` is that of all."""
+        weights = list(self._weights.values())
+        if norm is None:
+            norm = torch.nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
+        torch.nn.utils.clip_grads_with_norm_(weights, self._options.max_grad_norm, norm)
+        return norm.item()
 
     def zero_gradients(self) -> None:
         for weight in self._weights.values():

@@ -1,1 +1,1 @@
-"""The built-in trainer: one device, with shared prefixes computed once."""
+"""The built-in trainer: any `transformers` model, with shared prefixes computed once."""

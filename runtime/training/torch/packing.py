@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from runtime.models.masks import attention_masks
 from runtime.models.replay import FREE
-from runtime.porter.rows import Row
+from runtime.porter.rows import BLANK, Row
 
 Ints = NDArray[np.int64]
 
@@ -109,6 +109,14 @@ class PaddedRows:
         if logits.dim() == 3:  # This model ignores `logits_to_keep`.
             logits = logits[predicts]
         return logits, torch.arange(len(logits), device=model.device)
+
+
+class Blank(PaddedRows):
+    def __init__(self) -> None:
+        super().__init__([BLANK])
+
+    def tokens_at(self) -> Ints:
+        return np.zeros(1, np.int64)
 
 
 def forced_routes(micro_batch: MicroBatch, shape: tuple[int, int]) -> Ints:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 
 from runtime import artifacts
 from runtime.credit.batch import Credit
@@ -21,24 +21,31 @@ from runtime.spec import RunSpec
 from runtime.spec.schema import ClipSpec
 from runtime.training.loss import LossMeter
 from runtime.training.optimizer import Optimizer, require_finite
+from runtime.training.parts import Part, in_buckets
 from runtime.training.protocol import Trainer
+from runtime.training.scoring import Scorer
+from runtime.training.tensor_files import SavedState
 from runtime.training.torch.gradients import Backpropagator
 from runtime.training.torch.packing import MicroBatch, pack_padded, pack_trees
 from runtime.training.torch.policy import hidden_matrices, make_policy
 from runtime.trajectory import Ref
 
-BUCKET_ELEMENTS = 2**25
 T = TypeVar("T")
 
 
 def make_trainer(spec: RunSpec, model_folder: Path, store: PayloadStore) -> Trainer:
-    return TorchTrainer(spec, model_folder, store)
+    if spec.trainer.device_count == 1:
+        return TorchTrainer(spec, model_folder, store)
+    from runtime.training.ranks.coordinator import Coordinator  # It imports Ray, which one device does not need.
+
+    return Coordinator(spec, model_folder, store, "runtime.training.torch.sharded:FsdpModel")
 
 
 class TorchTrainer:
     def __init__(self, spec: RunSpec, model_folder: Path, store: PayloadStore) -> None:
         self._spec, self._model_folder, self._store = spec, model_folder, store
-        self._placement = Placement.choose(spec.model, spec.trainer.device, "trainer.device")
+        device = spec.trainer.devices[0] if spec.trainer.devices else spec.trainer.device
+        self._placement = Placement.choose(spec.model, device, "trainer.device")
         self.policy = make_policy(spec, model_folder, self._placement)
         model = self.policy.model
         self._pack = pack_trees if can_share_prefixes(model.config) else pack_padded
@@ -51,12 +58,12 @@ class TorchTrainer:
 
     async def train(self, batch: list[Credit], lr: float, clip: ClipSpec) -> dict[str, float]:
         plan = batch if isinstance(batch, Plan) else plan_batch(batch, self._spec, version=None)
-        meter, computed = LossMeter(), 0
+        scorer, computed = Scorer(self._spec, clip, plan.version, LossMeter()), 0
         try:
             async for micro_batch in self._micro_batches(plan):
-                await self._run(self._backward, micro_batch, clip, plan.version, meter)
+                await self._run(self._backward, micro_batch, scorer)
                 computed += micro_batch.size
-            metrics = meter.metrics() | {"perf/computed_tokens": computed}
+            metrics = scorer.meter.metrics() | {"perf/computed_tokens": computed}
             return metrics | await self._run(self._update, lr, computed > 0 and isfinite(metrics["actor/pg_loss"]))
         finally:
             await self._run(self._clean_up)
@@ -68,15 +75,7 @@ class TorchTrainer:
         return self._backward.experts.take()
 
     async def weight_buckets(self) -> list[list[str]]:
-        buckets: list[list[str]] = []
-        room = 0
-        for name, elements in self.policy.changing_weights().items():
-            if elements > room:
-                buckets.append([])
-                room = BUCKET_ELEMENTS
-            buckets[-1].append(name)
-            room -= elements
-        return buckets
+        return in_buckets(self.policy.changing_weights())
 
     async def export_weights(self, names: list[str]) -> Ref[Weights]:
         return self._store.put(await self._run(self._export, names))
@@ -92,7 +91,7 @@ class TorchTrainer:
         """The gradient of micro-batches that are at hand, with no update."""
         meter = LossMeter()
         for micro_batch in micro_batches:
-            self._backward(micro_batch, clip, None, meter)
+            self._backward(micro_batch, Scorer(self._spec, clip, None, meter))
         return meter.metrics() | {"perf/computed_tokens": sum(micro_batch.size for micro_batch in micro_batches)}
 
     async def _run(self, work: Callable[..., T], *args: Any) -> T:
@@ -143,5 +142,5 @@ class TorchTrainer:
     def _load(self, url: str) -> None:
         with artifacts.reading_folder(f"{url}/model") as folder, self.policy.masters():
             self.policy.load(folder)
-        with artifacts.reading_folder(f"{url}/optimizer") as folder:
-            self._optimizer.load_state(load_file(folder / "state.safetensors"))
+        parts = [Part(name) for name, _ in self.policy.model.named_parameters()]
+        self._optimizer.load_state(SavedState(f"{url}/optimizer", parts))

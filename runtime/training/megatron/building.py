@@ -1,0 +1,161 @@
+"""A megatron-core model of the same architecture as a `transformers` one."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import torch
+from megatron.core import parallel_state, tensor_parallel
+from megatron.core.distributed import finalize_model_grads
+from megatron.core.models.gpt import GPTModel
+from megatron.core.models.gpt.gpt_layer_specs import get_gpt_decoder_block_spec
+from megatron.core.transformer import TransformerConfig
+from megatron.core.transformer.moe import moe_utils
+
+from runtime.errors import InputError
+from runtime.models.loading import Placement
+from runtime.models.routers import find_routers
+from runtime.spec import RunSpec
+from runtime.spec.schema import TrainerSpec
+from runtime.training.megatron.layers import Norm, PackedAttention
+from runtime.training.ranks.joining import PATIENCE
+
+# Without Transformer Engine, 0.16.1 leaves this name undefined, and its router then raises NameError.
+vars(moe_utils).setdefault("te_general_gemm", None)
+
+
+class Body(GPTModel):
+    """Stops at the features: the loss applies the output layer itself, a few tokens at a time."""
+
+    def _postprocess(self, hidden_states: torch.Tensor, **_others: Any) -> torch.Tensor:
+        return hidden_states
+
+
+def start_groups(spec: RunSpec, placement: Placement) -> None:
+    if placement.device.type != "cuda" and not _can_reach_cuda_calls():
+        raise InputError("Megatron needs CUDA devices. On a CPU, set trainer.kind to 'torch'.")
+    parallel_state.initialize_model_parallel(
+        spec.trainer.tensor_parallel,
+        spec.trainer.pipeline_parallel,
+        expert_model_parallel_size=spec.trainer.expert_parallel,
+        expert_tensor_parallel_size=1,
+        distributed_timeout_minutes=int(PATIENCE.total_seconds() // 60),
+        create_gloo_process_groups=False,
+    )
+    tensor_parallel.model_parallel_cuda_manual_seed(spec.seed)
+
+
+def build_model(trainer: TrainerSpec, outline: Any, placement: Placement) -> Any:
+    """This rank's stage of it, with no values in its weights."""
+    source, is_fused = outline.config, _uses_transformer_engine(trainer, placement)
+    config = TransformerConfig(
+        **_architecture(outline),
+        **_layout(trainer, source.num_hidden_layers),
+        params_dtype=placement.dtype,
+        pipeline_dtype=placement.dtype,
+        bf16=placement.dtype == torch.bfloat16,
+        perform_initialization=False,
+        use_cpu_initialization=placement.device.type == "cpu",
+        transformer_impl="transformer_engine" if is_fused else "local",
+        moe_grouped_gemm=is_fused and placement.dtype == torch.bfloat16,
+        apply_rope_fusion=is_fused,
+        # The loss carries its own weights. With this, and no count of tokens, gradients are summed and never scaled.
+        calculate_per_token_loss=True,
+        finalize_model_grads_func=lambda model, _tokens, **options: finalize_model_grads(model, None, **options),
+    )
+    block = get_gpt_decoder_block_spec(config, is_fused, normalization="RMSNorm")
+    if not is_fused:
+        _use_own_layers(block, config)
+    model = Body(
+        config,
+        block,
+        vocab_size=source.vocab_size + -source.vocab_size % trainer.tensor_parallel,
+        max_sequence_length=source.max_position_embeddings,
+        pre_process=parallel_state.is_pipeline_first_stage(),
+        post_process=parallel_state.is_pipeline_last_stage(),
+        share_embeddings_and_output_weights=source.tie_word_embeddings,
+        position_embedding_type="rope",
+    )
+    # megatron-core fixes three of llama3's four constants, so the frequencies come from `transformers`.
+    model.rotary_pos_emb.inv_freq = type(outline.model.rotary_emb)(source).inv_freq.data.to(placement.device)
+    return model.to(placement.device)
+
+
+def _architecture(outline: Any) -> dict[str, Any]:
+    source, attention, routers = outline.config, outline.model.layers[0].self_attn, find_routers(outline)
+    dense = {
+        "num_layers": source.num_hidden_layers,
+        "hidden_size": source.hidden_size,
+        "ffn_hidden_size": source.intermediate_size,
+        "num_attention_heads": source.num_attention_heads,
+        "num_query_groups": source.num_key_value_heads,
+        "kv_channels": attention.head_dim,
+        "qk_layernorm": hasattr(attention, "q_norm"),
+        "add_qkv_bias": attention.q_proj.bias is not None,
+        "add_bias_linear": False,
+        "normalization": "RMSNorm",
+        "layernorm_epsilon": source.rms_norm_eps,
+        "gated_linear_unit": True,
+        "activation_func": torch.nn.functional.silu,
+        "hidden_dropout": 0.0,
+        "attention_dropout": 0.0,
+    }
+    if not routers:
+        return dense
+    return dense | {
+        "num_moe_experts": source.num_experts,
+        "moe_layer_freq": [int(layer in routers) for layer in range(source.num_hidden_layers)],
+        "moe_ffn_hidden_size": source.moe_intermediate_size,
+        "moe_router_topk": source.num_experts_per_tok,
+        "moe_router_pre_softmax": not source.norm_topk_prob,
+        "moe_router_dtype": "fp32",
+        "moe_router_load_balancing_type": "none",
+    }
+
+
+def _layout(trainer: TrainerSpec, layers: int) -> dict[str, Any]:
+    layout: dict[str, Any] = {
+        "tensor_model_parallel_size": trainer.tensor_parallel,
+        "sequence_parallel": trainer.tensor_parallel > 1,
+        "pipeline_model_parallel_size": trainer.pipeline_parallel,
+        "expert_model_parallel_size": trainer.expert_parallel,
+        "expert_tensor_parallel_size": 1,
+        "moe_token_dispatcher_type": "alltoall",
+        "variable_seq_lengths": True,
+    }
+    if trainer.pipeline_parallel > 1:
+        # The last stages get the fewest layers, since the very last has the loss as well.
+        stages = [["decoder"] * len(run) for run in np.array_split(range(layers), trainer.pipeline_parallel)]
+        stages[0].insert(0, "embedding")
+        stages[-1].append("loss")
+        layout["pipeline_model_parallel_layout"] = stages
+    if trainer.activation_checkpointing:
+        layout |= {"recompute_granularity": "full", "recompute_method": "uniform", "recompute_num_layers": 1}
+    return layout
+
+
+def _use_own_layers(block: Any, config: Any) -> None:
+    block.layer_norm = Norm
+    for layer in block.layer_specs:
+        attention = layer.submodules.self_attention.submodules
+        layer.submodules.input_layernorm = layer.submodules.pre_mlp_layernorm = Norm
+        attention.core_attention = PackedAttention
+        if config.qk_layernorm:
+            attention.q_layernorm = attention.k_layernorm = Norm
+
+
+def _uses_transformer_engine(trainer: TrainerSpec, placement: Placement) -> bool:
+    is_usable = placement.device.type == "cuda" and find_spec("transformer_engine") is not None
+    if trainer.transformer_engine == "on" and not is_usable:
+        raise InputError(
+            "trainer.transformer_engine is 'on', which needs CUDA devices and the package transformer-engine. "
+            "Install it, or set it to 'auto'."
+        )
+    # Its attention over packed rows has only kernels for 16 bits.
+    is_wanted = {"on": True, "off": False, "auto": placement.dtype == torch.bfloat16}[trainer.transformer_engine]
+    return is_usable and is_wanted
+
+
+def _can_reach_cuda_calls() -> bool:
+    """megatron-core puts its buffers on `torch.cuda.current_device()`, which a rank's setup file may redirect."""
+    return torch.cuda.current_device.__module__ != "torch.cuda"

@@ -1,0 +1,106 @@
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from megatron.core import parallel_state, tensor_parallel
+from megatron.core.distributed import DistributedDataParallel, DistributedDataParallelConfig
+from megatron.core.pipeline_parallel import get_forward_backward_func
+
+from runtime.errors import InputError
+from runtime.models.head import Head
+from runtime.models.loading import Placement
+from runtime.models.routers import find_routers
+from runtime.porter.rows import Row
+from runtime.spec import RunSpec
+from runtime.training.megatron.building import build_model, start_groups
+from runtime.training.megatron.exchange import Exchange
+from runtime.training.megatron.mapping import read_part, stored_form
+from runtime.training.megatron.packing import EndToEnd
+from runtime.training.megatron.routing import LayerRouting
+from runtime.training.parts import Part
+from runtime.training.scoring import Scorer
+from runtime.training.tensor_files import TensorFolder
+
+
+class MegatronModel:
+    """A `ShardedModel`."""
+
+    def __init__(self, spec: RunSpec, outline: Any, placement: Placement) -> None:
+        start_groups(spec, placement)
+        self._trainer, self._device, self._vocabulary = spec.trainer, placement.device, outline.config.vocab_size
+        self.data_rank = parallel_state.get_data_parallel_rank()
+        self._tensor_rank = parallel_state.get_tensor_model_parallel_rank()
+        self._model = model = build_model(spec.trainer, outline, placement)
+        self._exchange = Exchange(model, outline)
+        for piece in self._exchange.pieces:
+            piece.weight.requires_grad_(outline.get_parameter(piece.part.name).requires_grad)
+            # Sums an expert's gradient over all its copies. Without expert parallelism, megatron-core would leave
+            # out those on other tensor ranks.
+            piece.weight.allreduce = piece.part.expert is None
+        self._parallel = DistributedDataParallel(
+            model.config, DistributedDataParallelConfig(grad_reduce_in_fp32=True), model
+        )
+        routed = sorted(find_routers(outline))
+        self._route_shape = (len(routed), model.config.moe_router_topk) if routed else None
+        self._routing = {
+            layer.layer_number - 1: LayerRouting(layer, routed.index(layer.layer_number - 1))
+            for layer in model.decoder.layers
+            if layer.layer_number - 1 in routed
+        }
+
+    def read(self, url: str) -> dict[Part, torch.Tensor]:
+        folder = TensorFolder(url)
+        weights = {part: read_part(folder, part) for part in self._exchange.owned}
+        for part, weight in weights.items():
+            if weight.shape != (shape := self._exchange.shapes[part]):
+                raise InputError(f"{part.key} in {url} is {list(weight.shape)}, but config.json says {list(shape)}.")
+        return weights
+
+    def assign(self, weight_of: Callable[[Part], torch.Tensor]) -> None:
+        self._exchange.assign(weight_of)
+
+    def backward(self, micro_batches: Iterator[list[Row]], count: int, scorer: Scorer) -> int:
+        self._parallel.zero_grad_buffer()
+        sizes = get_forward_backward_func()(
+            forward_step_func=partial(self._forward, scorer),
+            data_iterator=micro_batches,
+            model=[self._parallel],
+            num_microbatches=count,
+            # Unused: the stages tell each other each micro-batch's length.
+            seq_length=self._trainer.micro_batch_tokens,
+            micro_batch_size=1,
+        )
+        return sum(sizes) if self._tensor_rank == 0 else 0
+
+    def gradients(self) -> dict[Part, torch.Tensor]:
+        return self._exchange.gradients()
+
+    def on_disk(self, weights: dict[Part, torch.Tensor]) -> dict[str, torch.Tensor]:
+        return {name: stored for entry in weights.items() for name, stored in stored_form(*entry).items()}
+
+    def expert_load(self) -> dict[int, list[int]]:
+        load = {}
+        for layer, routing in self._routing.items():
+            if routing.counts is not None:
+                load[layer], routing.counts = routing.counts.tolist(), None
+        return load
+
+    def _forward(self, scorer: Scorer, micro_batches: Iterator[list[Row]], model: Any) -> tuple[torch.Tensor, Any]:
+        rows, is_moe = next(micro_batches), self._route_shape is not None
+        replays = scorer.replays(rows, is_moe, is_moe and self._trainer.routing_replay != "off")
+        batch = EndToEnd(rows, self._tensor_rank, self._trainer.tensor_parallel, self._device)
+        packed = batch.packed(self._route_shape if replays else None)
+        output = model(batch.tokens, None, None, packed_seq_params=packed)
+        for routing in self._routing.values():
+            routing.measure(packed, batch.filled, scorer.meter)
+        return output, partial(self._loss, scorer, batch)
+
+    def _loss(self, scorer: Scorer, batch: EndToEnd, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, int]:
+        """On the last stage. Tensor ranks split the tokens here, and not the vocabulary, as a softmax needs it all."""
+        weight = self._model.output_layer.weight
+        if weight is None:
+            weight = self._model.embedding.word_embeddings.weight
+        whole = tensor_parallel.gather_from_sequence_parallel_region(weight)[: self._vocabulary]
+        rows, predictors = batch.scored()
+        return scorer.loss(rows, features[:, 0], predictors, Head(whole)), torch.tensor(0, dtype=torch.int), batch.size

@@ -1,0 +1,71 @@
+"""A micro-batch as one sequence, with its rows end to end. Each tensor rank routes and scores one window of it."""
+
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+import numpy as np
+import torch
+from megatron.core.packed_seq_params import PackedSeqParams
+
+from runtime.models.replay import FREE
+from runtime.porter.rows import BLANK, Row
+
+
+@dataclass
+class Packed(PackedSeqParams):
+    """megatron-core hands this to every layer, and again when it recomputes one, so the routes travel in it."""
+
+    lengths: list[int] = field(default_factory=list)
+    # [position, layer, slot], for this rank's window.
+    routes: torch.Tensor | None = None
+    # By layer: the experts that each position used, and those that the router would itself have chosen.
+    choices: dict[int, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
+
+
+class EndToEnd:
+    def __init__(self, rows: list[Row], tensor_rank: int, tensor_ranks: int, device: torch.device) -> None:
+        self._rows, self._device = rows, device
+        lengths = [len(row.tokens) - 1 for row in rows]
+        self._starts = list(accumulate(lengths, initial=0))
+        self.size = self._starts.pop()
+        # Padding is one more row. A rank with no rows needs it too, since others may send tokens to its experts.
+        padding = -self.size % tensor_ranks if rows else tensor_ranks
+        self._lengths = lengths + [padding] * (padding > 0)
+        width = (self.size + padding) // tensor_ranks
+        self._window = slice(tensor_rank * width, (tensor_rank + 1) * width)
+        tokens = np.concatenate([*(row.tokens[:-1] for row in rows), np.zeros(padding, np.int64)])
+        self.tokens = torch.from_numpy(tokens).to(device)[None]
+        # How many positions of the window are not padding.
+        self.filled = max(min(self.size, self._window.stop) - self._window.start, 0)
+
+    def packed(self, route_shape: tuple[int, int] | None) -> Packed:
+        """`route_shape` is (layers, slots), if routes are to be replayed."""
+        bounds = torch.tensor([0, *accumulate(self._lengths)], dtype=torch.int32, device=self._device)
+        longest = max(self._lengths)
+        return Packed(
+            qkv_format="thd",
+            cu_seqlens_q=bounds,
+            cu_seqlens_kv=bounds,
+            max_seqlen_q=longest,
+            max_seqlen_kv=longest,
+            lengths=self._lengths,
+            routes=None if route_shape is None else self._routes(route_shape),
+        )
+
+    def scored(self) -> tuple[list[Row], torch.Tensor]:
+        """The rows as far as they lie in the window, and where in it each of their loss tokens is predicted."""
+        rows, predictors = [], []
+        for row, start in zip(self._rows, self._starts, strict=True):
+            first = max(self._window.start - start, 0)
+            cut = row.window(first, max(self._window.stop - start, first))
+            if len(cut.loss_positions):
+                rows.append(cut)
+                predictors.append(start + first - self._window.start + cut.loss_positions - 1)
+        return rows or [BLANK], torch.from_numpy(np.concatenate(predictors or [BLANK.loss_positions])).to(self._device)
+
+    def _routes(self, shape: tuple[int, int]) -> torch.Tensor:
+        forced = np.full((self.tokens.numel(), *shape), FREE, dtype=np.int32)
+        for row, start in zip(self._rows, self._starts, strict=True):
+            if row.routes is not None:
+                forced[start : start + len(row.routes)] = row.routes
+        return torch.from_numpy(forced[self._window]).to(self._device)

@@ -1,0 +1,132 @@
+"""The one trainer that the driver sees. It holds no weights, and does not import torch."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runtime.credit.batch import Credit
+from runtime.errors import InputError
+from runtime.inference.protocol import Weights
+from runtime.porter.planning import Plan, plan_batch
+from runtime.porter.store import PayloadStore
+from runtime.seats import take_seats
+from runtime.spec import RunSpec
+from runtime.spec.schema import ClipSpec
+from runtime.training.parts import in_buckets
+from runtime.trajectory import Ref
+
+RANK = "runtime.training.ranks.rank:Rank"
+# When a rank dies, its peers may complain of the lost connection before its own death is reported.
+GRACE_SECONDS = 2
+
+
+class RankFailure(RuntimeError):
+    """The ranks are gone. The run can go on from its last checkpoint, with a new trainer."""
+
+
+class Coordinator:
+    def __init__(self, spec: RunSpec, model_folder: Path, store: PayloadStore, sharded_model: str) -> None:
+        """`sharded_model` is the import path of a `ShardedModel`."""
+        self._spec, self._store = spec, store
+        self._ranks: list[Any] = []
+        self._places: list[str] = []
+        self._failure: RankFailure | None = None
+        # At once, so that the ranks load while the first batch is being sampled.
+        self._starting = asyncio.ensure_future(self._start(model_folder, sharded_model))
+
+    async def ready(self) -> None:
+        await asyncio.shield(self._starting)
+        if self._failure:
+            raise self._failure
+
+    async def train(self, batch: list[Credit], lr: float, clip: ClipSpec) -> dict[str, float]:
+        plan = batch if isinstance(batch, Plan) else plan_batch(batch, self._spec, version=None)
+        return (await self._call("train", plan, lr, clip))[0]
+
+    async def progress(self) -> tuple[int, int]:
+        if not self._starting.done():
+            return 0, 0
+        return (await self._call("progress"))[0]
+
+    async def expert_load(self) -> dict[int, list[int]]:
+        counts = defaultdict(list)
+        for load in await self._call("expert_load"):
+            for layer, tokens in load.items():
+                counts[layer].append(tokens)
+        return {layer: np.sum(counts[layer], axis=0).tolist() for layer in sorted(counts)}
+
+    async def weight_buckets(self) -> list[list[str]]:
+        return in_buckets((await self._call("weight_sizes"))[0])
+
+    async def export_weights(self, names: list[str]) -> Ref[Weights]:
+        found: dict[str, dict[Any, Any]] = {name: {} for name in names}
+        for owned in await self._call("export", names):
+            for part, array in owned.items():
+                found[part.name][part.expert] = array
+        return self._store.put({name: _whole(arrays) for name, arrays in found.items()})
+
+    async def save(self, url: str) -> list[str]:
+        await self._call("require_finite")  # By all, before any writes.
+        await self._call("save", url)
+        return ["model", "optimizer"]
+
+    async def load(self, url: str) -> None:
+        await self._call("load", url)
+
+    async def close(self) -> None:
+        self._starting.cancel()
+        self._end("The trainer was closed.")
+
+    async def _start(self, folder: Path, sharded_model: str) -> None:
+        seats = await take_seats(self._spec, "trainer")
+        self._ranks = [seat.start(RANK) for seat in seats]
+        self._places = [f"{seat.device} at {seat.address}" for seat in seats]
+        await self._together(
+            rank.create(self._spec, folder, index, seat.device, seat.address)
+            for index, (rank, seat) in enumerate(zip(self._ranks, seats, strict=True))
+        )
+        (port,) = await self._together([self._ranks[0].listen()])
+        await self._together(rank.join(seats[0].address, port, sharded_model) for rank in self._ranks)
+
+    async def _call(self, method: str, *args: Any) -> list[Any]:
+        await self.ready()
+        return await self._together(getattr(rank, method)(*args) for rank in self._ranks)
+
+    async def _together(self, calls: Iterable[Awaitable[Any]]) -> list[Any]:
+        """If one rank fails, the others would wait for it in a collective, so they are ended."""
+        tasks = [asyncio.ensure_future(call) for call in calls]
+        _, waiting = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        if waiting:
+            _, waiting = await asyncio.wait(waiting, timeout=GRACE_SECONDS)
+        errors = {index: error for index, task in enumerate(tasks) if task.done() and (error := task.exception())}
+        if not errors:
+            return [task.result() for task in tasks]
+        for task in waiting:
+            task.cancel()
+        # These two are the same from any trainer, and a restart would not cure them.
+        refusal = next((e for e in errors.values() if isinstance(e, InputError | FloatingPointError)), None)
+        if refusal is None or waiting:
+            self._end("\n".join(self._describe(index, error) for index, error in errors.items()))
+        if refusal:
+            raise refusal
+        assert self._failure
+        raise self._failure from next(iter(errors.values()))
+
+    def _describe(self, index: int, error: BaseException) -> str:
+        cause = getattr(error, "cause", None) or error  # Ray wraps it, with a traceback for a message.
+        return f"Trainer rank {index} ({self._places[index]}) failed: {type(cause).__name__}: {cause}"
+
+    def _end(self, reason: str) -> None:
+        """The first reason stands: calls that were under way then fail only because of it."""
+        if self._failure is None:
+            self._failure = RankFailure(reason)
+            for rank in self._ranks:
+                rank.kill()
+
+
+def _whole(by_expert: dict[Any, Any]) -> Any:
+    return by_expert[None] if None in by_expert else np.stack([by_expert[index] for index in range(len(by_expert))])

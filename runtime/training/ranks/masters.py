@@ -1,0 +1,59 @@
+"""The float32 weights that one rank owns. Each matrix is whole, so Muown and MXFP4 cannot depend on the layout."""
+
+from math import isfinite
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from runtime.models.experts import experts_to_quantise, quantise_into
+from runtime.models.loading import Placement
+from runtime.models.routers import router_weights
+from runtime.spec import RunSpec
+from runtime.training.optimizer import Optimizer
+from runtime.training.parts import Part
+from runtime.training.torch.policy import hidden_matrices
+
+
+class Masters:
+    def __init__(self, spec: RunSpec, outline: Any, placement: Placement, owned: dict[Part, torch.Tensor]) -> None:
+        self._spec, self._placement = spec, placement
+        self._routers = set(router_weights(outline))
+        self._quantised = experts_to_quantise(outline, spec.model)
+        self.weights = {part: weight.to(placement.device, torch.float32) for part, weight in owned.items()}
+        self.trained = [part for part in owned if outline.get_parameter(part.name).requires_grad]
+        hidden = hidden_matrices(outline)
+        self.optimizer = Optimizer(
+            {part.key: self.weights[part] for part in self.trained},
+            {part.key: hidden[part.name] for part in self.trained if part.name in hidden},
+            spec.optimizer,
+        )
+
+    def computing(self, part: Part) -> torch.Tensor:
+        """As the model computes with it, but in float32."""
+        master = self.weights[part]
+        if part.name not in self._quantised:
+            return master
+        stack = master.view(-1, *master.shape[-2:])
+        quantise_into(rounded := torch.empty_like(stack), stack, self._quantised[part.name], self._spec.model)
+        return rounded.view_as(master)
+
+    def published(self, part: Part) -> torch.Tensor:
+        return self.computing(part).to(torch.float32 if part.name in self._routers else self._placement.dtype)
+
+    def update(self, gradients: dict[Part, torch.Tensor], lr: float, has_loss: bool) -> dict[str, float]:
+        """All ranks call it together, and all come to the same decision."""
+        for part, gradient in gradients.items():
+            self.weights[part].grad = gradient.contiguous()
+        square = torch.nn.utils.get_total_norm(list(gradients.values())).to(self._placement.device).square()
+        dist.all_reduce(square)
+        norm = self.optimizer.clip_gradients(square.sqrt())
+        if is_sound := has_loss and isfinite(norm):
+            self.optimizer.step(lr)
+        self.optimizer.zero_gradients()
+        return {"actor/grad_norm": norm, "actor/lr": lr, "actor/update_skipped": float(not is_sound)}
+
+    def replace(self, saved: dict[Part, torch.Tensor]) -> None:
+        for part, weight in saved.items():
+            if not (self._spec.trainer.router == "base" and part.name in self._routers):
+                self.weights[part].copy_(weight)

@@ -1,0 +1,134 @@
+"""One of a trainer's processes."""
+
+import asyncio
+import os
+import runpy
+from collections.abc import Callable, Iterator
+from math import isfinite
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from numpy.typing import NDArray
+
+from runtime.models.loading import Placement, engine_thread, load_outline, to_wire
+from runtime.models.routers import router_weights
+from runtime.porter.packer import fetch_micro_batch
+from runtime.porter.planning import Plan
+from runtime.porter.rows import Row
+from runtime.spec import RunSpec
+from runtime.spec.schema import ClipSpec
+from runtime.training.loss import LossMeter
+from runtime.training.optimizer import require_finite
+from runtime.training.parts import Part
+from runtime.training.ranks.joining import join_group, open_store
+from runtime.training.ranks.masters import Masters
+from runtime.training.ranks.protocol import ShardedModel
+from runtime.training.ranks.saving import save_model, save_state
+from runtime.training.scoring import Scorer
+from runtime.training.tensor_files import SavedState
+
+# Names a Python file that each rank runs before it imports its engine.
+SETUP_VARIABLE = "ROLLHOUSE_RANK_SETUP"
+T = TypeVar("T")
+
+
+class Rank:
+    def __init__(self, spec: RunSpec, model_folder: Path, index: int, device: str, address: str) -> None:
+        self._spec, self._folder, self._index, self._address = spec, model_folder, index, address
+        self._placement = Placement.choose(spec.model, device, "trainer.devices")
+        self._thread = engine_thread("trainer", spec, spec.trainer.device_count)
+        self._progress = (0, 0)
+
+    async def listen(self) -> int:
+        """On the first rank. Returns the port at which all of them meet."""
+        self._store = open_store(self._address)
+        return self._store.port
+
+    async def join(self, address: str, port: int, sharded_model: str) -> None:
+        await self._run(self._join, (address, port), sharded_model)
+
+    async def train(self, plan: Plan, lr: float, clip: ClipSpec) -> dict[str, float]:
+        return await self._run(self._train, plan, lr, clip, asyncio.get_running_loop())
+
+    async def progress(self) -> tuple[int, int]:
+        return self._progress
+
+    async def expert_load(self) -> dict[int, list[int]]:
+        return await self._run(self._model.expert_load)
+
+    async def weight_sizes(self) -> dict[str, int]:
+        return self._sizes
+
+    async def export(self, names: list[str]) -> dict[Part, NDArray[Any]]:
+        return await self._run(self._export, set(names))
+
+    async def require_finite(self) -> None:
+        await self._run(require_finite, {part.key: weight for part, weight in self._masters.weights.items()}, "saved")
+
+    async def save(self, url: str) -> None:
+        await self._run(self._save, url)
+
+    async def load(self, url: str) -> None:
+        await self._run(self._load, url)
+
+    async def _run(self, work: Callable[..., T], *args: Any) -> T:
+        return await asyncio.wrap_future(self._thread.submit(work, *args))
+
+    def _join(self, store_at: tuple[str, int], sharded_model: str) -> None:
+        spec, placement = self._spec, self._placement
+        if setup := os.environ.get(SETUP_VARIABLE):
+            runpy.run_path(setup)
+        join_group(store_at, self._index, spec.trainer.device_count, placement.device, self._address)
+        self._outline = outline = load_outline(self._folder)
+        for weight in router_weights(outline).values():
+            weight.requires_grad_(spec.trainer.router == "trained")
+        self._sizes = {name: weight.numel() for name, weight in outline.named_parameters()}
+        self._model: ShardedModel = resolve_name(sharded_model)(spec, outline, placement)
+        self._masters = Masters(spec, outline, placement, self._model.read(str(self._folder)))
+        self._model.assign(self._masters.computing)
+        self._free_memory()
+
+    def _train(self, plan: Plan, lr: float, clip: ClipSpec, loop: asyncio.AbstractEventLoop) -> dict[str, float]:
+        scorer = Scorer(self._spec, clip, plan.version, LossMeter())
+        share = plan.ranks[self._model.data_rank]
+
+        def fetched() -> Iterator[list[Row]]:
+            for done, planned in enumerate(share):
+                self._progress = (done, len(share))
+                yield asyncio.run_coroutine_threadsafe(fetch_micro_batch(plan, planned), loop).result()
+
+        computed = self._model.backward(fetched(), len(share), scorer) if share else 0
+        reports: list[Any] = [None] * dist.get_world_size()
+        dist.all_gather_object(reports, (scorer.meter, computed))
+        meters, counts = zip(*reports, strict=True)
+        metrics = LossMeter.merged(meters).metrics() | {"perf/computed_tokens": sum(counts)}
+        has_loss = sum(counts) > 0 and isfinite(metrics["actor/pg_loss"])
+        metrics |= self._masters.update(self._model.gradients() if share else {}, lr, has_loss)
+        if not metrics["actor/update_skipped"]:
+            self._model.assign(self._masters.computing)
+        self._progress = (0, 0)
+        self._free_memory()
+        return metrics
+
+    def _export(self, names: set[str]) -> dict[Part, NDArray[Any]]:
+        weights = {part: self._masters.published(part) for part in self._masters.weights if part.name in names}
+        require_finite({part.key: weight for part, weight in weights.items()}, "published")
+        return {part: to_wire(weight) for part, weight in weights.items()}
+
+    def _save(self, url: str) -> None:
+        on_host = {part: weight.cpu() for part, weight in self._masters.weights.items()}
+        save_model(f"{url}/model", self._model.on_disk(on_host), self._outline, self._folder)
+        save_state(f"{url}/optimizer", self._masters.optimizer.state())
+
+    def _load(self, url: str) -> None:
+        self._masters.replace(self._model.read(f"{url}/model"))
+        self._masters.optimizer.load_state(SavedState(f"{url}/optimizer", self._masters.trained))
+        self._model.assign(self._masters.computing)
+        self._free_memory()
+
+    def _free_memory(self) -> None:
+        if self._placement.device.type == "cuda" and self._spec.sampling.placement == "shared":
+            torch.cuda.empty_cache()

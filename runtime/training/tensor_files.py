@@ -1,0 +1,76 @@
+"""Reads single tensors from a folder of safetensors files, so that a rank fetches only its own from a bucket."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import torch
+from fsspec.core import url_to_fs
+
+from runtime.errors import InputError
+from runtime.training.parts import Part
+
+DTYPES = {"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
+
+
+class TensorFolder:
+    """The safetensors library reads parts of local files only."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._filesystem, folder = url_to_fs(url)
+        self._filesystem.invalidate_cache(folder)  # Other ranks have written here too.
+        # By name: the file, where its data begins, and the tensor's entry in its header.
+        self.entries: dict[str, tuple[str, int, dict[str, Any]]] = {}
+        for file in self._filesystem.ls(folder, detail=False):
+            if file.endswith(".safetensors"):
+                data = 8 + int.from_bytes(self._filesystem.cat_file(file, start=0, end=8), "little")
+                header = json.loads(self._filesystem.cat_file(file, start=8, end=data))
+                self.entries |= {name: (file, data, entry) for name, entry in header.items() if name != "__metadata__"}
+
+    def read(self, name: str, index: int | None = None) -> torch.Tensor:
+        """`index` picks one of a stack. A single number stands for all of them."""
+        if name not in self.entries:
+            raise InputError(f"{self.url} has no safetensors weight named {name}. Choose another model.name.")
+        file, data, entry = self.entries[name]
+        shape, (start, end) = entry["shape"], entry["data_offsets"]
+        if index is not None and shape:
+            size = (end - start) // shape[0]
+            shape, start, end = shape[1:], start + index * size, start + (index + 1) * size
+        content = bytearray(self._filesystem.cat_file(file, start=data + start, end=data + end))
+        return torch.frombuffer(content, dtype=DTYPES[entry["dtype"]]).view(shape)
+
+
+class SavedState(Mapping[str, torch.Tensor]):
+    """The optimizer's state of some parts, read on demand, whichever trainer and layout wrote it."""
+
+    def __init__(self, url: str, parts: Iterable[Part]) -> None:
+        self._folder = TensorFolder(url)
+        # By weight, by kind of state, and by expert or None.
+        saved: defaultdict[str, defaultdict[str, dict[int | None, str]]] = defaultdict(lambda: defaultdict(dict))
+        for path in self._folder.entries:
+            key, kind = path.rsplit("/", 1)
+            part = Part.from_key(key)
+            saved[part.name][kind][part.expert] = path
+        self._sources = {
+            f"{part.key}/{kind}": (part.expert, paths) for part in parts for kind, paths in saved[part.name].items()
+        }
+
+    def __getitem__(self, path: str) -> torch.Tensor:
+        expert, paths = self._sources[path]
+        if expert in paths:
+            return self._folder.read(paths[expert])
+        if None in paths:
+            return self._folder.read(paths[None], expert)
+        first, *others = (self._folder.read(paths[index]) for index in range(len(paths)))
+        return torch.stack([first, *others]) if first.dim() else first
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._sources
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._sources)
+
+    def __len__(self) -> int:
+        return len(self._sources)

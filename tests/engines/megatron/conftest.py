@@ -1,0 +1,1 @@
+from tests.engines.megatron.trainers import start_trainer  # noqa: F401

@@ -1,0 +1,94 @@
+"""Seats whose ranks are forked from one process that has imported everything, which is far cheaper than Ray."""
+
+import asyncio
+import multiprocessing
+import os
+import threading
+import traceback
+from concurrent.futures import Future
+from dataclasses import dataclass
+from itertools import count
+from multiprocessing import forkserver
+from pkgutil import resolve_name
+from unittest.mock import patch
+
+FORKS = multiprocessing.get_context("forkserver")
+PRELOADED = [
+    "runtime.training.ranks.rank",
+    "runtime.training.torch.sharded",
+    "runtime.training.megatron.model",
+    "runtime.models.tiny",
+    "torch.distributed.tensor",
+    *(f"transformers.models.{family}.modeling_{family}" for family in ("llama", "qwen2", "qwen3", "qwen3_moe")),
+    __name__,
+]
+
+
+@dataclass
+class ForkedSeat:
+    device: str
+    environment: dict
+    address: str = "127.0.0.1"
+
+    def start(self, factory):
+        FORKS.set_forkserver_preload(PRELOADED)
+        with patch.dict(os.environ, TORCHDYNAMO_DISABLE="1"):
+            forkserver.ensure_running()
+        return Forked(factory, self.environment)
+
+
+class Forked:
+    """Like `runtime.cluster.Remote`."""
+
+    def __init__(self, factory, environment):
+        self._pipe, theirs = FORKS.Pipe()
+        self.process = FORKS.Process(target=serve, args=(theirs, factory, environment), daemon=True)
+        self.process.start()
+        theirs.close()
+        self._numbers, self._waiting = count(), {}
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def kill(self):
+        self.process.kill()
+
+    def __getattr__(self, method):
+        async def call(*args):
+            number, reply = next(self._numbers), Future()
+            reply.set_running_or_notify_cancel()
+            self._waiting[number] = reply
+            self._pipe.send((number, method, args))
+            return await asyncio.wrap_future(reply)
+
+        return call
+
+    def _listen(self):
+        try:
+            while True:
+                number, value, error = self._pipe.recv()
+                reply = self._waiting.pop(number)
+                reply.set_exception(error) if error else reply.set_result(value)
+        except (EOFError, ConnectionError):
+            for reply in list(self._waiting.values()):
+                reply.set_exception(ProcessLookupError("Its process died."))
+
+
+def serve(pipe, factory, environment):
+    os.environ.update(environment)
+    worker, loop = None, asyncio.new_event_loop()
+
+    async def answer(number, method, args):
+        nonlocal worker
+        try:
+            if method == "create":
+                worker = resolve_name(factory)(*args)
+            pipe.send((number, None if method == "create" else await getattr(worker, method)(*args), None))
+        except Exception as error:
+            traceback.print_exc()
+            pipe.send((number, None, error))
+
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    try:
+        while True:
+            asyncio.run_coroutine_threadsafe(answer(*pipe.recv()), loop)
+    except EOFError:
+        os._exit(0)

@@ -1,0 +1,73 @@
+"""Trainers of every layout, and a batch that is hard on them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from runtime import plugins
+from runtime.models.tiny import make_tokenizer
+from runtime.porter.store import LocalStore
+from runtime.training.ranks.rank import SETUP_VARIABLE
+from runtime.trajectory import Context, Segment, VersionSpan
+from tests.engines.megatron.forks import ForkedSeat
+from tests.helpers import smoke_spec
+from tests.runtime.engines import credit, make_model
+
+CPU_SHIM = Path(__file__).with_name("cpu_shim.py")
+VOCABULARY = len(make_tokenizer())  # Odd, so tensor ranks must pad it.
+
+
+def megatron(**layout):
+    return {"kind": "megatron", **layout}
+
+
+def model_folder(family, folder, **changes):
+    """With a tokenizer, which a checkpoint needs."""
+    made = make_model(family, folder, vocab_size=VOCABULARY, **changes)
+    make_tokenizer().save_pretrained(made)
+    return made
+
+
+@pytest.fixture
+async def start_trainer(monkeypatch):
+    """Gives a function of a model's folder, the `trainer` section, and other settings."""
+    started = []
+
+    async def take_seats(spec, role):
+        devices = spec.trainer.devices or ["cpu"] * spec.trainer.device_count
+        needs_shim = spec.trainer.kind == "megatron" and not spec.trainer.devices
+        return [ForkedSeat(device, {SETUP_VARIABLE: str(CPU_SHIM) if needs_shim else ""}) for device in devices]
+
+    def start(folder, layout, overrides=None):
+        spec = smoke_spec({"trainer": layout} | (overrides or {}))
+        started.append(plugins.TRAINERS.load(spec.trainer.kind)(spec, folder, LocalStore()))
+        return started[-1]
+
+    monkeypatch.setattr("runtime.training.ranks.coordinator.take_seats", take_seats)
+    yield start
+    for trainer in started:
+        if hasattr(trainer, "close"):
+            await trainer.close()
+
+
+def uneven_batch(routed_layers=0, lengths=(37, 5, 22, 9, 30, 14, 3), seed=0):
+    """Rows of two turns. Most have candidate sets, and routes that no router would choose; one has a teacher."""
+    random, credits = np.random.default_rng(seed), []
+    for index, length in enumerate(lengths):
+        segments = []
+        for version, reply_length in enumerate((length // 3 + 1, 2)):
+            asked, reply = (random.integers(VOCABULARY, size=size).tolist() for size in (length // 2, reply_length))
+            logprobs = (-random.uniform(2, 5, reply_length)).tolist()
+            turn = Segment("assistant", "", reply, True, logprobs, [VersionSpan(version, reply_length)])
+            if index % 3:
+                turn.candidates += [np.union1d(random.integers(VOCABULARY, size=20), [token]) for token in reply]
+            if index == 0:
+                turn.teacher_logprobs += logprobs[::-1]
+            segments += [Segment("user", "", asked), turn]
+        context = Context(segments)
+        if routed_layers and index != 3:
+            scores = random.random((len(context.tokens) - 1, routed_layers, 4))
+            context.routes.append(scores.argsort()[..., :2].astype(np.uint8))
+        credits.append(credit([context], [(length // 3 + 3, random.normal())], weight=0.01 * (index + 1)))
+    return credits
