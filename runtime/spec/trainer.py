@@ -14,7 +14,7 @@ class TrainerSpec(Section):
     kind: Annotated[str, NamedIn(plugins.TRAINERS)] = "torch"
     """The implementation: `torch` trains any model, and `megatron` splits a large one. See docs/megatron.md."""
     device: str | None = Field(None, pattern=DEVICE_PATTERN)
-    """Such as `cuda:1` or `cpu`. With none, `model.device`."""
+    """Such as `cuda:1` or `cpu`; with several ranks, the first of theirs. With none, `model.device`."""
     devices: list[Device] = []
     """For several devices of one machine: one for each rank. With none, they are taken in order, or given by Ray."""
     data_parallel: int | None = Field(None, ge=1, le=4096)
@@ -59,8 +59,6 @@ class TrainerSpec(Section):
         gpus = ["cuda:0" if device == "cuda" else device for device in self.devices if device != "cpu"]
         if gpus and len(set(gpus)) < len(self.devices):
             raise ValueError("devices must be all `cpu`, or another GPU for each rank.")
-        if self.device_count > 1 and not self.devices and ":" in (self.device or ""):
-            raise ValueError(f"{self.device_count} ranks cannot share {self.device}. List one for each in devices.")
         return self
 
     @property

@@ -34,7 +34,7 @@ class Coordinator:
         self._spec, self._store = spec, store
         self._ranks: list[Any] = []
         self._places: list[str] = []
-        self._failure: RankFailure | None = None
+        self._failure: Exception | None = None
         # At once, so that the ranks load while the first batch is being sampled.
         self._starting = asyncio.ensure_future(self._start(model_folder, sharded_model))
 
@@ -79,7 +79,7 @@ class Coordinator:
 
     async def close(self) -> None:
         self._starting.cancel()
-        self._end("The trainer was closed.")
+        self._end(RankFailure("The trainer was closed."))
 
     async def _start(self, folder: Path, sharded_model: str) -> None:
         seats = await take_seats(self._spec, "trainer")
@@ -107,25 +107,26 @@ class Coordinator:
             return [task.result() for task in tasks]
         for task in waiting:
             task.cancel()
-        # These two are the same from any trainer, and a restart would not cure them.
+        # These two are the same from any trainer. Unless they left other ranks waiting, the trainer can go on.
         refusal = next((e for e in errors.values() if isinstance(e, InputError | FloatingPointError)), None)
-        if refusal is None or waiting:
-            self._end("\n".join(self._describe(index, error) for index, error in errors.items()))
-        if refusal:
+        if refusal and not waiting:
             raise refusal
-        assert self._failure
-        raise self._failure from next(iter(errors.values()))
+        failure = RankFailure("; ".join(self._describe(index, error) for index, error in errors.items()))
+        failure.__cause__ = next(iter(errors.values()))
+        raise self._end(refusal or failure)
 
     def _describe(self, index: int, error: BaseException) -> str:
         cause = getattr(error, "cause", None) or error  # Ray wraps it, with a traceback for a message.
-        return f"Trainer rank {index} ({self._places[index]}) failed: {type(cause).__name__}: {cause}"
+        summary = str(cause).strip().partition("\n")[0][:300]
+        return f"Trainer rank {index} ({self._places[index]}) failed: {type(cause).__name__}: {summary}"
 
-    def _end(self, reason: str) -> None:
-        """The first reason stands: calls that were under way then fail only because of it."""
+    def _end(self, failure: Exception) -> Exception:
+        """Returns the first failure, since calls that were under way then fail only because of it."""
         if self._failure is None:
-            self._failure = RankFailure(reason)
+            self._failure = failure
             for rank in self._ranks:
                 rank.kill()
+        return self._failure
 
 
 def _whole(by_expert: dict[Any, Any]) -> Any:
