@@ -15,7 +15,7 @@ from controlplane.home import ensure_home, home, server_file, write_private
 from controlplane.local.addresses import Listener, export_addresses
 from controlplane.local.database import close_database, database_lock, open_database, private_postgres
 from controlplane.local.postgres import PrivatePostgres
-from controlplane.local.supervisor import Service, stop_services
+from controlplane.local.supervisor import RESTART_SECONDS, Service, stop_services
 from runtime.errors import InputError
 
 START_SECONDS = 120
@@ -73,11 +73,20 @@ def serve(
                 _start_quickstart()
         while not signals.received:
             if postgres and not postgres.is_running():
-                click.echo("PostgreSQL ended; starting it again.", err=True)
-                postgres.start()
+                _restart(postgres)
             for service in (*webs, worker, beat):
                 service.keep_up()
             time.sleep(0.2)
+
+
+def _restart(postgres: PrivatePostgres) -> None:
+    """It refuses while a process of the old server lingers, or the disk is full. Neither should end the runs."""
+    click.echo("PostgreSQL ended; starting it again.", err=True)
+    try:
+        postgres.start()
+    except InputError as error:
+        click.echo(error, err=True)
+        time.sleep(RESTART_SECONDS)
 
 
 def _issue_credentials(url: str) -> str:
@@ -120,9 +129,12 @@ def _start_quickstart() -> None:
 
 
 def _suspend_runs(signals: Signals) -> None:
+    from django.db import connection
+
     from apps.runs.models import Attempt
     from workers.reconcile import suspend_all
 
+    connection.close()  # It dates from the start, and the database may have been restarted since.
     if Attempt.objects.filter(holds_machine=True).exists():
         with suppress(OSError):  # After a hang-up there is no terminal to write to.
             click.echo("\nCheckpointing live runs. Ctrl-C again skips that and loses the steps since the last one.")
