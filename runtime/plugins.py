@@ -99,4 +99,11 @@ INFERENCE_ENGINES = Registry(
     "inference engine",
     {"torch": "runtime.inference.torch.engine:TorchEngine", "sglang": "runtime.inference.sglang.engine:SglangEngine"},
 )
-TRAINERS = Registry("rollhouse.trainers", "trainer", {"torch": "runtime.training.torch.trainer:TorchTrainer"})
+TRAINERS = Registry(
+    "rollhouse.trainers",
+    "trainer",
+    {
+        "torch": "runtime.training.torch.trainer:make_trainer",
+        "megatron": "runtime.training.megatron.trainer:MegatronTrainer",
+    },
+)

@@ -150,6 +150,10 @@ class RunSpec(Section):
             raise ValueError(f"pool.shares names no harness of this run: '{unknown}'. {suggest(unknown, names)}")
         if any(s.objective.teacher for s in self.sources) and (self.sampling.top_k or self.sampling.top_p < 1):
             raise ValueError("a teacher scores the whole vocabulary, so distillation takes no sampling.top_k or top_p.")
+        if self.lora.rank and self.trainer.kind == "megatron":
+            raise ValueError("Megatron trains all weights. Remove lora.rank, or set trainer.kind to 'torch'.")
+        if self.lora.rank and self.trainer.kind == "torch" and self.trainer.device_count > 1:
+            raise ValueError("LoRA trains on one device. Remove lora.rank, or give the trainer one device.")
         if problem := self.misplaced(self.penalties):
             raise ValueError(problem)
         return self
