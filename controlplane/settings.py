@@ -148,6 +148,7 @@ SPECTACULAR_SETTINGS = {
     "OAS_VERSION": "3.1.0",
     "COMPONENT_SPLIT_REQUEST": True,
     "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_AUTHENTICATION": [],
     "POSTPROCESSING_HOOKS": ["controlplane.openapi.add_run_spec"],
 }
 

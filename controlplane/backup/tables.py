@@ -1,0 +1,85 @@
+"""The database, as one COPY stream for each table.
+
+Not pg_dump: it may be missing or older than the server, and its restore could not share a transaction with the files.
+The queue is left out, since the periodic tasks find whatever was waiting in it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from zipfile import ZipFile
+
+from django.apps import apps
+from django.db import connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
+from psycopg import sql
+
+from apps.downloads import read_and_close
+from runtime.errors import InputError
+
+# An app's label, and the name of one of its migrations.
+Migration = tuple[str, str]
+
+
+def own_tables() -> list[str]:
+    prefixes = ("django_", *(f"{config.label}_" for config in apps.get_app_configs()))
+    names = connection.introspection.table_names()
+    return [name for name in names if name.startswith(prefixes) and name != "django_migrations"]
+
+
+@contextmanager
+def snapshot() -> Iterator[list[Migration]]:
+    """All that is read inside sees one moment. Gives the migrations that it had."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        yield sorted(MigrationRecorder(connection).applied_migrations())
+
+
+def dump_tables(archive: ZipFile) -> dict[str, list[str]]:
+    """Returns each table's columns."""
+    tables = {}
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        for table in own_tables():
+            tables[table] = [column.name for column in connection.introspection.get_table_description(cursor, table)]
+            with (
+                archive.open(f"database/{table}", "w", force_zip64=True) as member,
+                cursor.copy(_copy(table, tables[table], "TO STDOUT")) as rows,
+            ):
+                member.writelines(rows)
+    return tables
+
+
+def last_ids() -> dict[str, int]:
+    """Folders are named by id, so the id of a row that was deleted must not be given out again."""
+    with connection.cursor() as cursor:
+        found = {}
+        for table in own_tables():
+            for sequence in connection.introspection.get_sequences(cursor, table):
+                cursor.execute("SELECT pg_sequence_last_value(%s::regclass)", [sequence["name"]])
+                found[table] = cursor.fetchone()[0]
+    return {table: last for table, last in found.items() if last}
+
+
+def load_tables(
+    archive: ZipFile, migrations: list[Migration], tables: dict[str, list[str]], ids: dict[str, int]
+) -> None:
+    """Into an empty database, in the caller's transaction. It gets the schema of that day, which `up` migrates."""
+    executor = MigrationExecutor(connection)
+    if unknown := [".".join(key) for key in migrations if key not in executor.loader.graph.nodes]:
+        raise InputError(f"This backup was made by a newer Rollhouse, with {unknown[0]}. Upgrade to restore it.")
+    nodes = executor.loader.graph.node_map
+    executor.migrate([key for key in migrations if not any(child.key in migrations for child in nodes[key].children)])
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        for table, columns in tables.items():
+            cursor.execute(f"DELETE FROM {connection.ops.quote_name(table)}")  # A migration may add rows.
+            with cursor.copy(_copy(table, columns, "FROM STDIN")) as rows:
+                for chunk in read_and_close(archive.open(f"database/{table}")):
+                    rows.write(chunk)
+        for table, last in ids.items():
+            cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", [table, last])
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
+
+
+def _copy(table: str, columns: list[str], direction: str) -> sql.Composed:
+    names = sql.SQL(", ").join(map(sql.Identifier, columns))
+    return sql.SQL("COPY {} ({}) {}").format(sql.Identifier(table), names, sql.SQL(direction))
