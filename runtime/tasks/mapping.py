@@ -11,10 +11,10 @@ from runtime.errors import InputError
 from runtime.spec.base import UNSTORABLE
 from runtime.spec.sources import Columns, Reading
 from runtime.tasks.chats import as_dialogue, is_blank, nested
-from runtime.tasks.names import complete_columns, first_of, guess_columns, plain
+from runtime.tasks.names import REPLY_NAMES, complete_columns, first_of, guess_columns, plain
 from runtime.tasks.readers import read_rows
 from runtime.tasks.released import flatten, is_released
-from runtime.tasks.rows import MOST_COLUMNS, Note, Request, Row, RowError, logger
+from runtime.tasks.rows import MOST_COLUMNS, Note, Request, Row, RowError, logger, look_ahead
 from runtime.tasks.task import Task
 
 __all__ = ["complete_columns", "guess_columns", "list_columns", "make_tasks", "read_tasks"]
@@ -35,7 +35,7 @@ def read_tasks(
 
 def make_tasks(rows: Iterator[Row], name: str, columns: Columns, note: Note = logger.info) -> Iterator[Task]:
     rows = _flattened(rows, name)
-    head = list(islice(rows, ROWS_SEARCHED_FOR_COLUMNS))
+    head = look_ahead(rows, ROWS_SEARCHED_FOR_COLUMNS)
     available = _column_names(head, name)
     layout = _Layout.of(complete_columns(columns, available, name), available, head[0])
     seen, is_noted = set[str](), False
@@ -59,7 +59,7 @@ def make_tasks(rows: Iterator[Row], name: str, columns: Columns, note: Note = lo
 def list_columns(url: str, name: str, columns: Columns | None = None, reading: Reading | None = None) -> list[str]:
     """Any `columns` that are known help to find the header."""
     rows = _flattened(read_rows(url, name, Request(columns or Columns(), reading or Reading(), lambda _: None)), name)
-    return _column_names(list(islice(rows, ROWS_SEARCHED_FOR_COLUMNS)), name)
+    return _column_names(look_ahead(rows, ROWS_SEARCHED_FOR_COLUMNS), name)
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class _Layout:
             return None
         if isinstance(answer := _get(row.values, name), float) and isinf(answer):
             raise RowError(row.place, f"'{name}' is an infinite number, which JSON lacks. Write it as text.")
-        if is_blank(answer) and not is_released(row.values):
+        if is_blank(answer) and not is_released(row.values) and plain(name) not in REPLY_NAMES:
             raise RowError(row.place, f"'{name}' is empty. Fill it in, or remove the row.")
         return None if is_blank(answer) else answer
 

@@ -11,9 +11,11 @@ PROMPT_NAMES = (
     *("conversations", "conversation"),
 )
 CONTEXT_NAMES = ("context", "passage", "body")
+# An example of a reply, which a row may lack if its grader needs no answer.
+REPLY_NAMES = ("completion", "response", "chosen")
 ANSWER_NAMES = (
     *("answer", "reward_model.ground_truth", "ground_truth", "solution", "target", "label", "output"),
-    *("final_answer", "expected_answer", "completion", "response", "chosen"),
+    *("final_answer", "expected_answer", *REPLY_NAMES),
 )
 ID_NAMES = ("id", "task_id", "instance_id", "uid")
 # In the MiMo-V2.6-RL-oss files: a key of `extra_info` that marks the layout, and the field that names a task in it.

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 from runtime.errors import InputError
 from runtime.spec.sources import Columns, Reading
@@ -17,11 +18,13 @@ LARGEST_UNPACKED_BYTES = 64 * 2**30
 LONGEST_ROW = 64 * MIB
 MOST_COLUMNS = 16_384
 TOO_LONG = f"the row is longer than the limit of {LONGEST_ROW // MIB} MiB. Look for a quote that is never closed."
+FENCED = "this is a code fence, as copied from a chat. Remove the lines of ``` around the data."
 TOO_DEEP = f"the row is nested more than {DEEPEST} deep."
 
 # A place, such as "line 7", and what stands there.
 Records = Iterator[tuple[str, Any]]
 Note = Callable[[str], object]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,3 +61,13 @@ class Request:
     columns: Columns = field(default_factory=Columns)
     reading: Reading = field(default_factory=Reading)
     note: Note = logger.info
+
+
+def look_ahead(rows: Iterator[T], most: int) -> list[T]:
+    """Takes the first rows, to tell a layout from. Fewer, if they are huge."""
+    head, size = [], 0
+    for row in islice(rows, most):
+        head.append(row)
+        if (size := size + len(repr(row))) > LONGEST_ROW // 4:
+            break
+    return head

@@ -70,6 +70,7 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     add("line.csv", b"prompt\n" + b"x" * (LONGEST_ROW + 1), "line 2: the row is longer than the limit")
     add("line.jsonl", b'{"prompt": "' + b"x" * (LONGEST_ROW + 1), "line 1: the row is longer than the limit")
     add("wide.csv", b"prompt" + b",x" * 20_000, "more than 16,384 columns")
+    add("wider.csv", b"prompt,x\n" + b'"ab",' * 3_000_000, "line 2: the row has ',' over")
     add("deep.jsonl", b'{"prompt": "a", "b": ' + b"[" * 70 + b"]" * 70 + b"}", "nested more than 64 deep")
     add("deeper.json", b"[" * MIB, "nested more than 64 deep")
     openpyxl.Workbook().save(tmp_path / "t.xlsx")
@@ -80,6 +81,10 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     table = pyarrow.table({"prompt": ["x" * (LONGEST_ROW + 1)]})
     pyarrow.parquet.write_table(table, tmp_path / "t.parquet", compression="zstd")
     expected[tmp_path / "t.parquet"] = "longer than the limit"
+    repeated = pyarrow.DictionaryArray.from_arrays([0] * 100_000, ["x" * 4 * MIB])
+    options = {"compression": "zstd", "store_schema": False, "dictionary_pagesize_limit": 8 * MIB}
+    pyarrow.parquet.write_table(pyarrow.table({"prompt": repeated}), tmp_path / "same.parquet", **options)
+    expected[tmp_path / "same.parquet"] = "the limit for its size"
     results, peak = read_apart(*expected)
     for (path, message), result in zip(expected.items(), results, strict=True):
         path.unlink()

@@ -1,5 +1,6 @@
 """Parquet, and the Arrow files that `save_to_disk` writes."""
 
+import io
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -11,28 +12,37 @@ from runtime.spec.yaml_text import DEEPEST
 from runtime.tasks.rows import LARGEST_UNPACKED_BYTES, LONGEST_ROW, MIB, TOO_DEEP, FileError, Records, RowError
 
 BATCH_BYTES, BATCH_ROWS = 4 * MIB, 128
+# A column that has one long value in every row takes next to no room, so this is far above gzip's limit.
+MOST_SHRINKAGE, ALWAYS_ALLOWED_BYTES = 5000, 256 * MIB
 FAILURES = (pyarrow.ArrowException, OSError, ValueError, OverflowError, KeyError)
 
 
 def read_parquet(file: IO[bytes]) -> Records:
+    most = _most_unpacked(file)
     try:
         # By default it would fetch each column of a row group whole, and a file may be one row group.
         table = pyarrow.parquet.ParquetFile(file, buffer_size=MIB, pre_buffer=False)
         _check_schema(table.schema_arrow)
     except FAILURES as error:
         raise FileError(f"is not a readable Parquet file: {error}") from None
-    yield from _records(_parquet_batches(table))
+    yield from _records(_parquet_batches(table), most)
 
 
 def read_arrow(file: IO[bytes]) -> Records:
     is_stream = file.read(6) != b"ARROW1"
-    file.seek(0)
+    most = _most_unpacked(file)
     try:
         reader = pyarrow.ipc.open_stream(file) if is_stream else pyarrow.ipc.open_file(file)
         _check_schema(reader.schema)
-        yield from _records(reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)))
+        yield from _records(reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)), most)
     except FAILURES as error:
         raise FileError(f"is not a readable Arrow file: {error}") from None
+
+
+def _most_unpacked(file: IO[bytes]) -> int:
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    return min(LARGEST_UNPACKED_BYTES, max(ALWAYS_ALLOWED_BYTES, MOST_SHRINKAGE * size))
 
 
 def _parquet_batches(table: Any) -> Iterator[Any]:
@@ -62,14 +72,14 @@ def _fails(table: Any, group: int, column: str) -> bool:
     return False
 
 
-def _records(batches: Iterator[Any]) -> Records:
+def _records(batches: Iterator[Any], most_bytes: int) -> Records:
     number, unpacked = 0, 0
     for whole in batches:
         size, names = whole.get_total_buffer_size(), whole.schema.names
-        if size > LONGEST_ROW and whole.nbytes > LONGEST_ROW * whole.num_rows:
+        if size > LONGEST_ROW * max(whole.num_rows, 1):
             raise _too_long(number + 1)
-        if (unpacked := unpacked + size) > LARGEST_UNPACKED_BYTES:
-            raise FileError(f"unpacks to more than the limit of {LARGEST_UNPACKED_BYTES // 2**30} GiB. Split it.")
+        if (unpacked := unpacked + size) > most_bytes:
+            raise FileError(f"unpacks to over {most_bytes // MIB:,} MiB, the limit for its size. Save it as JSONL.")
         for start in range(0, whole.num_rows, BATCH_ROWS):
             batch = whole.slice(start, BATCH_ROWS)
             columns = [_values(column, name, number + 1) for name, column in zip(names, batch.columns, strict=True)]

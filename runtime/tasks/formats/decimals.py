@@ -1,11 +1,11 @@
 """Answers with a decimal comma, as spreadsheets write them in much of the world. No other value is ever changed."""
 
 import re
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from runtime.tasks.names import ANSWER_NAMES, first_of
-from runtime.tasks.rows import Records, Request, RowError, Undecided
+from runtime.tasks.rows import Records, Request, RowError, Undecided, look_ahead
 
 ROWS_SEARCHED = 100
 GROUPING = re.compile("[. \xa0\u202f]")
@@ -20,7 +20,7 @@ CURE = "Set 'decimal' to ',' if that is a decimal comma, or to '.' to keep the a
 
 def with_decimal_points(records: Records, request: Request, is_likely: bool) -> Records:
     """`is_likely` if the file has semicolons, which Excel writes in just those places where a comma is taken."""
-    head = list(islice(records, ROWS_SEARCHED))
+    head = look_ahead(records, ROWS_SEARCHED)
     wanted = [request.columns.answer] if request.columns.answer else ANSWER_NAMES
     column = first_of(wanted, list(head[0][1])) if head else None
     mark = request.reading.decimal or _shown_by([_text(values.get(column)) for _, values in head])

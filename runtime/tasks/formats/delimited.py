@@ -10,13 +10,14 @@ from runtime.spec.sources import Columns
 from runtime.tasks.formats.decimals import with_decimal_points
 from runtime.tasks.formats.tables import ROWS_SEARCHED_FOR_HEADER, Grid, filled_count, find_header, under_header
 from runtime.tasks.formats.text import lines_of
-from runtime.tasks.rows import LONGEST_ROW, MIB, TOO_LONG, Records, Request, RowError
+from runtime.tasks.rows import FENCED, LONGEST_ROW, MIB, TOO_LONG, Records, Request, RowError
 
 DELIMITERS = ",;\t|"
 # A first line that tells Excel the delimiter.
 DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 LINES_SAMPLED = 1000
-MOST_CELLS = 2**22
+# In one row, quoted or not. Each cell takes memory before the cells can be counted.
+MOST_DELIMITERS = 2_000_000
 
 csv.field_size_limit(2**31 - 1)
 
@@ -29,6 +30,8 @@ def read_delimited(text: IO[str], request: Request) -> Records:
             break
     if declared := DECLARATION.fullmatch(head[0] if head else ""):
         head[0] = "\n"
+    if head and head[0].startswith("```"):
+        raise RowError("line 1", FENCED)
     sample = [line[:MIB] for line in head]
     delimiter = declared[1] if declared else max(DELIMITERS, key=lambda one: _fit(sample, one, request.columns))
     grid = _grid(chain(head, lines), delimiter, _is_spaced(sample, delimiter, request.columns))
@@ -59,22 +62,22 @@ def _is_spaced(sample: list[str], delimiter: str, columns: Columns) -> bool:
 
 
 def _grid(lines: Iterable[str], delimiter: str, spaced: bool) -> Grid:
-    start, size = 1, 0
+    start, size, marks = 1, 0, 0
 
     def measured() -> Iterator[str]:
         """A quote that is never closed would otherwise gather the rest of the file."""
-        nonlocal size
+        nonlocal size, marks
         for line in lines:
             if (size := size + len(line)) > LONGEST_ROW:
                 raise RowError(f"line {start}", TOO_LONG)
-            if len(line) > MOST_CELLS and '"' not in line and line.count(delimiter) > MOST_CELLS:
-                raise RowError(f"line {start}", "the row has millions of cells. Is this a table?")
+            if (marks := marks + line.count(delimiter)) > MOST_DELIMITERS:
+                raise RowError(f"line {start}", f"the row has {delimiter!r} over {MOST_DELIMITERS:,} times. Use JSONL.")
             yield line
 
     records = csv.reader(measured(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     try:
         for cells in records:
-            place, start, size = f"line {start}", records.line_num + 1, 0
+            place, start, size, marks = f"line {start}", records.line_num + 1, 0, 0
             yield place, cells
     except csv.Error as error:
         raise RowError(f"line {start}", f"{error}. Check the double quotes in this row.") from None

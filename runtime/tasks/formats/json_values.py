@@ -7,7 +7,7 @@ from typing import IO, Any
 from runtime.spec.yaml_text import DEEPEST, distinct_keys, is_too_deep
 from runtime.tasks.formats.text import check_decoded
 from runtime.tasks.names import header_score
-from runtime.tasks.rows import LONGEST_ROW, TOO_DEEP, TOO_LONG, Records, Request, RowError
+from runtime.tasks.rows import FENCED, LONGEST_ROW, TOO_DEEP, TOO_LONG, Records, Request, RowError
 
 CHUNK = 2**16
 # A marker of byte order is left inside files that were joined with `cat`.
@@ -134,6 +134,12 @@ class _Scanner:
     def _invalid(self, error: json.JSONDecodeError) -> RowError:
         before, after = self._buffer[self._at : error.pos], self._buffer[error.pos : error.pos + 30]
         line = self._line + _line_ends(before)
+        if after.startswith("```"):
+            return self.error(FENCED)
+        if after.startswith(("//", "/*", "#")):
+            return RowError(f"line {line}", "JSON has no comments. Remove this one.")
+        if after[:1] in ("}", "]") and before.rstrip().endswith(","):
+            return RowError(f"line {line}", "not valid JSON: remove the comma after the last value.")
         where = f"at {after!r}" if after else "at the end of the file"
         where += f" on line {line}" if after and line != self._line else ""
         return self.error(f"not valid JSON ({error.msg.removesuffix(' at')} {where}).")

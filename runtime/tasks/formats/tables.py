@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from statistics import median_low
 from typing import Any
 
 from runtime.spec.sources import Columns
 from runtime.tasks.names import header_score
-from runtime.tasks.rows import MOST_COLUMNS, Records, Request, RowError
+from runtime.tasks.rows import MOST_COLUMNS, Records, Request, RowError, look_ahead
 
 ROWS_SEARCHED_FOR_HEADER = 30
 Grid = Iterator[tuple[str, list[Any]]]
@@ -40,7 +40,7 @@ def find_header(rows: Sequence[list[Any]], columns: Columns) -> tuple[int, int]:
 def under_header(grid: Grid, request: Request, delimiter: str | None = None) -> Records:
     """A sheet has no delimiter, and its rows end at their last value."""
     grid = ((place, cells) for place, cells in grid if any(map(is_filled, cells)))
-    if not (head := list(islice(grid, ROWS_SEARCHED_FOR_HEADER))):
+    if not (head := look_ahead(grid, ROWS_SEARCHED_FOR_HEADER)):
         return
     position, _ = find_header([cells for _, cells in head], request.columns)
     header_place, header = head[position]
