@@ -24,7 +24,6 @@ from runtime.spec.sources import DEFAULT_HELD_OUT, Columns, Reading
 from runtime.tasks.mapping import complete_columns, list_columns, read_tasks
 from runtime.tasks.readers import check_ending
 from runtime.tasks.rows import Note, Undecided
-from runtime.tasks.sending import check_upload_size
 from runtime.tasks.store import read_split, write_dataset
 from runtime.tasks.task import Task
 from runtime.telemetry.events import storable
@@ -142,7 +141,6 @@ def _store_file(actor: User, file: UploadedFile) -> Upload:
     require(actor, Role.OPERATOR)
     file_name = str(file.name)
     check_ending(file_name)
-    check_upload_size(file_name, file.size or 0)
     upload = Upload.objects.create(owner=actor, file_name=file_name, size=file.size or 0)
     digest = hashlib.sha256()
     with artifacts.writing_folder(upload.folder_url) as folder, (folder / "original").open("wb") as stored:

@@ -24,7 +24,7 @@ export function mountUpload(root, { accept, kind = "dataset", largest = Infinity
 
   function send(file) {
     if (!file) return;
-    if (file.size > largest) return fail(`${file.name} is larger than an upload may be, ${largest / 2 ** 30} GiB.`);
+    if (file.size > largest) return fail(`${file.name} is larger than an upload may be, ${largest / 2 ** 20} MiB. Pack it with gzip.`);
     [bar.hidden, bar.value, problem.hidden] = [false, 0, true];
     const body = new FormData();
     body.append("file", file);

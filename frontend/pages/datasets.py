@@ -1,11 +1,11 @@
 from dash import dcc, html
 from dash.development.base_component import Component
+from django.conf import settings
 
 from apps.datasets.models import Dataset
 from frontend import components as ui
 from frontend.callbacks import can_operate
 from runtime.tasks.readers import ENDINGS
-from runtime.tasks.rows import LARGEST_FILE_BYTES
 
 
 def layout(query: dict[str, str]) -> Component:
@@ -25,6 +25,6 @@ def layout(query: dict[str, str]) -> Component:
     nothing = ui.empty("No datasets yet", "A dataset is a file with a prompt and its answer in each row.")
     return ui.stack(
         ui.page_header("Datasets", "A version never changes. Importing under the same name makes the next one."),
-        ui.widget("upload", accept=",".join(ENDINGS), largest=LARGEST_FILE_BYTES) if can_operate() else None,
+        ui.widget("upload", accept=",".join(ENDINGS), largest=settings.LARGEST_UPLOAD_BYTES) if can_operate() else None,
         ui.card(None, ui.table(header, rows) if rows else nothing),
     )

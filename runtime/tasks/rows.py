@@ -13,7 +13,6 @@ from runtime.spec.yaml_text import DEEPEST
 logger = logging.getLogger(__name__)
 
 MIB = 2**20
-LARGEST_FILE_BYTES = 16 * 2**30
 LARGEST_UNPACKED_BYTES = 64 * 2**30
 LONGEST_ROW = 64 * MIB
 MOST_COLUMNS = 16_384

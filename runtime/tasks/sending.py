@@ -8,11 +8,10 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile, ZipInfo
 
-from runtime.errors import InputError
 from runtime.spec.sources import Reading
 from runtime.tasks.locations import find_parts
 from runtime.tasks.readers import label_of, reporting
-from runtime.tasks.rows import LARGEST_FILE_BYTES, Note, Request
+from runtime.tasks.rows import Note, Request
 
 # The files have been chosen, so the server is to read all of them, whatever their names.
 CARD = "---\nconfigs:\n- data_files: '**'\n---\n"
@@ -25,20 +24,11 @@ class Parcel:
     reading: Reading
 
 
-def check_upload_size(name: str, size: int) -> None:
-    if size > LARGEST_FILE_BYTES:
-        raise InputError(
-            f"{name} is larger than an upload may be, {LARGEST_FILE_BYTES // 2**30} GiB. "
-            "Pack it with gzip, or put it on the server and give its 'path'."
-        )
-
-
 @contextmanager
 def as_parcel(url: str, reading: Reading, note: Note) -> Iterator[Parcel]:
     """The same files always give the same bytes, so a server can tell that it has them."""
     name = label_of(url)
     if "://" not in url and (file := Path(url)).is_file():
-        check_upload_size(name, file.stat().st_size)
         yield Parcel(file, reading)
         return
     with TemporaryDirectory() as scratch:
@@ -49,5 +39,4 @@ def as_parcel(url: str, reading: Reading, note: Note) -> Iterator[Parcel]:
                 member = ZipInfo(part.name or PurePosixPath(url).name)
                 with part.open() as source, archive.open(member, "w", force_zip64=True) as target:
                     shutil.copyfileobj(source, target)
-                check_upload_size(name, file.stat().st_size)
         yield Parcel(file, reading.model_copy(update={"split": None, "subset": None}))

@@ -119,9 +119,3 @@ def test_an_ambiguous_file_waits_for_a_choice_and_the_import_says_what_it_passed
     dataset = imported(api, content, decimal=",")
     assert (dataset["status"], dataset["reading"]) == ("ready", {"decimal": ","})
     assert dataset["remarks"] == ["t.csv: The header is on line 2. What stands above it was taken for a title."]
-
-
-def test_an_upload_beyond_the_limit_is_not_stored(api, settings, monkeypatch):
-    monkeypatch.setattr("runtime.tasks.sending.LARGEST_FILE_BYTES", len(TABLE) - 1)
-    assert "larger than an upload may be" in send(api, "uploads").json()["detail"]
-    assert stored_files(settings) == []
