@@ -12,7 +12,7 @@ from runtime.spec.base import Name, Section
 # Those left out run code, touch files or the network, change what a reply means, or are the engine's to set.
 _TUNING = """
     attention_backend decode_attention_backend prefill_attention_backend sampling_backend triton_attention_num_kv_splits
-    fp8_gemm_runner_backend fp4_gemm_runner_backend bf16_gemm_backend disable_flashinfer_autotune
+    fp8_gemm_backend fp4_gemm_backend bf16_gemm_backend disable_flashinfer_autotune
     enable_fused_qk_norm_rope mamba_backend mamba_ssm_dtype linear_attn_backend
     quantization kv_cache_dtype enable_fp32_lm_head enable_tf32_matmul enable_deterministic_inference
     rl_on_policy_target

@@ -13,16 +13,10 @@ from typing import IO
 from runtime.errors import InputError
 from runtime.inference.sglang.client import Endpoint, wait_until_up
 from runtime.inference.sglang.command import server_arguments, server_environment, sglang_python
+from runtime.inference.sglang.tethers import start_tethered
 from runtime.spec import RunSpec
 from runtime.threads import start_daemon
 
-# Leaves a shell in the server's process group that kills the whole group when its standard input closes, which the
-# kernel sees to however we end. That shell is nobody's child, so no clean-up of children can remove it first.
-TETHER = """
-exec 3<&0
-( (trap '' HUP INT TERM; read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & )
-exec "$@" </dev/null 3<&-
-"""
 LINES_KEPT = 12
 
 
@@ -68,15 +62,11 @@ class Supervisor:
 
     def _spawn(self, port: int, key: str) -> "subprocess.Popen[str]":
         launch = [self._python, "-m", "sglang.launch_server", *self._arguments]
-        return subprocess.Popen(
-            ["sh", "-c", TETHER, "sh", *launch, "--host", self._address, "--port", str(port)],
+        return start_tethered(
+            [*launch, "--host", self._address, "--port", str(port)],
             env=server_environment(self._devices, self._address, key),
-            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            errors="replace",
-            # Not a session of its own: an attempt's processes are found by theirs.
-            process_group=0,
         )
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from transformers.core_model_loading import revert_weight_conversion
 
 from runtime.errors import InputError
 from runtime.inference.protocol import Weights
+from runtime.inference.sglang.tethers import tether_folder
 from runtime.models.experts import expert_weights, load_for_computing
 from runtime.models.loading import Placement, from_wire
 from runtime.spec.schema import ModelSpec
@@ -41,8 +42,11 @@ class WeightStore:
 
     def __init__(self, base: Path, skeleton: Any) -> None:
         self.base, self._skeleton = base, skeleton
-        self._scratch = TemporaryDirectory(prefix="rollhouse-weights-", dir=os.environ.get(FOLDER_VARIABLE))
-        self.folder = Path(self._scratch.name)
+        try:
+            self.folder = Path(mkdtemp(prefix="rollhouse-weights-", dir=os.environ.get(FOLDER_VARIABLE) or None))
+        except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+            raise InputError(f"{FOLDER_VARIABLE} must name a folder that can be written to: {error}") from None
+        self._tether = tether_folder(self.folder)
         shutil.copy(base / "config.json", self.folder)
         # Counts the writes. Each file has the count at which it was last written.
         self.revision = 0
@@ -62,7 +66,8 @@ class WeightStore:
         return [file for file, written in self._written.items() if written > revision]
 
     def close(self) -> None:
-        self._scratch.cleanup()
+        assert self._tether.stdin is not None
+        self._tether.stdin.close()
 
     def _write(self, name: str, weight: torch.Tensor) -> None:
         if weight.shape != (expected := self._skeleton.get_parameter(name).shape):

@@ -17,7 +17,7 @@ LAUNCHED = {
 
 
 def sglang_spec(*overrides):
-    return smoke_spec({key: value for part in (*overrides, SETTINGS) for key, value in part.items()})
+    return smoke_spec({key: value for part in (SETTINGS, *overrides) for key, value in part.items()})
 
 
 @pytest.fixture(scope="session")
