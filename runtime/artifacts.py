@@ -1,4 +1,4 @@
-"""Files that outlive a process, named by fsspec URL: a folder today, a bucket with no change to the callers."""
+"""Files that outlive a process, named by fsspec URL: a folder, or a bucket such as s3://rollhouse."""
 
 import os
 from collections.abc import Iterator
@@ -6,8 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import fsspec
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
+
+from runtime.errors import InputError
+
+# Other processes write to the store too, and s3fs would go on showing a listing that it once made.
+fsspec.config.conf.setdefault("s3", {})["use_listings_cache"] = False
+# With no credentials, the S3 client would ask a cloud's metadata address for some.
+os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
 
 
 def local_path(url: str) -> Path | None:
@@ -53,6 +61,31 @@ def write_atomically(url: str, content: bytes) -> None:
     # An object store shows an object whole or not at all.
     filesystem, path = url_to_fs(url)
     filesystem.pipe_file(path, content)
+
+
+def read(url: str) -> bytes:
+    filesystem, path = url_to_fs(url)
+    return filesystem.cat_file(path)
+
+
+def exists(url: str) -> bool:
+    filesystem, path = url_to_fs(url)
+    return filesystem.exists(path)
+
+
+def prepare_store(url: str) -> None:
+    """Makes the folder or the bucket, and checks that it can be written to."""
+    try:
+        filesystem, path = url_to_fs(url)
+        if not filesystem.exists(path):
+            filesystem.makedirs(path, exist_ok=True)
+        write_atomically(f"{url}/probe", b"")
+        remove(f"{url}/probe")
+    except Exception as error:  # Each kind of store has errors of its own.
+        raise InputError(
+            f"Cannot write to the artifact store at {url} ({type(error).__name__}: {error}). Check "
+            "ROLLHOUSE_ARTIFACTS_URL; for S3, also the `cluster` extra, AWS_ENDPOINT_URL and the AWS credentials."
+        ) from None
 
 
 def file_sizes(url: str) -> dict[str, int]:

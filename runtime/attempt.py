@@ -20,10 +20,11 @@ from filelock import FileLock, Timeout
 from runtime.archive import StepArchive
 from runtime.code.pinning import unpack_code
 from runtime.control import Control
+from runtime.devices import ROLES
 from runtime.driver import Driver
 from runtime.endings import Restarts, ending_of
 from runtime.errors import InputError
-from runtime.launch import TOKEN_VARIABLE, Launch
+from runtime.launch import JOB_VARIABLE, TOKEN_VARIABLE, Launch
 from runtime.mirrors import Mirrors
 from runtime.models import hub
 from runtime.preflight import load_sources
@@ -99,8 +100,9 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
         logger.info(
             "Source '%s': %d tasks to train on, %d held out.", name, len(task_set.train), len(task_set.held_out)
         )
-    phase("Starting", "starting Ray")
-    from runtime import cluster  # Slow to import, so the phase is reported first.
+    on_cluster = JOB_VARIABLE in os.environ
+    phase("Starting", "joining the cluster" if on_cluster else "starting Ray")
+    from runtime import cluster, seats  # Slow to import, so the phase is reported first.
 
     async def fetch_model(actors: cluster.Actors) -> Path:
         if hub.is_folder(spec.model):
@@ -116,14 +118,19 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
             await actors.make_tiny_moe(folder, maker)
         return folder
 
+    async def start_actors() -> cluster.Actors:
+        if on_cluster:
+            await seats.reserve_seats(spec, partial(phase, "Waiting for devices", unit="minutes"))
+        return cluster.Actors(unpacked, {role: await seats.take_seats(spec, role) for role in ROLES})
+
     async def drive() -> Ended:
-        actors = cluster.Actors(unpacked)
+        actors = await control.haltable(start_actors())
         folder = await control.haltable(fetch_model(actors))
         workers = await control.haltable(
             actors.load(folder, lambda done, total: phase("Starting", "loading the model", done, total, "workers"))
         )
         stores = CheckpointStore(launch.checkpoints_url), StepArchive(launch.steps_url)
-        start_replay = str(launch.model_cache.with_name("replay"))
+        start_replay = launch.replay_url or str(launch.model_cache.with_name("replay"))
         watchdog = Watchdog(workers, spec.recovery.hung_after)
         driver = Driver(spec, tasks, watchdog.workers, *stores, control, log, start_replay)
         try:
@@ -133,7 +140,7 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
             with suppress(Exception):  # Its actor may be what failed, and that error is the one to report.
                 await asyncio.wait_for(workers.rollouts.close(), CLOSE_SECONDS)
 
-    with cluster.private_ray():
+    with cluster.cluster_ray() if on_cluster else cluster.private_ray():
         _halt_on_signals(control)  # Ray has put in a handler of its own.
         return asyncio.run(drive())
 

@@ -1,41 +1,48 @@
-"""Everything that touches Ray: a private instance, the object store, and actors round the plain worker classes."""
+"""Ray as an attempt uses it: a private instance or a cluster, the object store, and actors round the plain workers."""
 
 import asyncio
 import logging
 import os
 import secrets
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-# Ray reads these when it is imported. Without them it reports usage, dials a public DNS server to learn its own
-# address, listens on every interface, and lets any local user join.
-os.environ |= {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_AUTH_MODE": "token",
-    # The engines choose their device themselves, and share it.
+from runtime.launch import JOB_VARIABLE
+
+WORKER_VARIABLES = {
+    # The engines are told their devices, and share them.
     "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
     # At Ray's default of 15, a busy browser on the same machine would starve the engines.
     "RAY_worker_niceness": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
-os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+os.environ |= WORKER_VARIABLES
+# Ray reads these when it is imported. Without them it reports usage, dials a public DNS server to learn its own
+# address, listens on every interface, and lets any local user join. A job goes by the settings of its cluster.
+if JOB_VARIABLE not in os.environ:
+    os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
 
+# ruff: noqa: E402
 import ray
 import ray._private.node
 from ray.exceptions import RayTaskError
 
 from runtime import plugins
 from runtime.errors import InputError
+from runtime.folders import fetched, offered, on_node
 from runtime.rollout.pool import HarnessPool, host_codebases
 from runtime.spec import RunSpec
 from runtime.trajectory import Ref
 from runtime.workers import Workers
+
+if TYPE_CHECKING:
+    from runtime.seats import Role, Seat
 
 T = TypeVar("T")
 
@@ -63,6 +70,21 @@ def private_ray() -> Iterator[None]:
             ray.shutdown()
 
 
+@contextmanager
+def cluster_ray() -> Iterator[None]:
+    """Joins the cluster whose job this process is. Its actors and reservations end with it."""
+    try:
+        ray.init(
+            address=os.environ["RAY_ADDRESS"],
+            namespace=os.environ[JOB_VARIABLE],
+            runtime_env={"env_vars": WORKER_VARIABLES},
+            logging_level=logging.ERROR,
+        )
+        yield
+    finally:
+        ray.shutdown()
+
+
 @dataclass(frozen=True, slots=True)
 class ObjectStoreRef(Generic[T]):
     """Wrapped, because Ray would fetch a bare reference whenever it is passed as an argument."""
@@ -84,7 +106,8 @@ class _Actor:
 
     async def create(self, factory: str, *args: Any) -> None:
         """Not in __init__, whose errors Ray reports only as a dead actor."""
-        self._worker = resolve_name(factory)(*args)
+        here = await asyncio.to_thread(lambda: [fetched(argument) for argument in args])
+        self._worker = resolve_name(factory)(*here)
 
     async def call(self, method: str, *args: Any) -> Any:
         return await getattr(self._worker, method)(*args)
@@ -97,11 +120,14 @@ class Remote:
         self._factory = factory
         # Ray's default of 1,000 calls at once would leave `pause` queued behind the requests that it is to abort.
         actor_class: Any = ray.remote(_Actor)
-        self._actor = actor_class.options(num_cpus=0, max_concurrency=1_000_000, **options).remote()
+        # The cluster's page shows its first word.
+        name = f"{factory.rpartition(':')[2]} {secrets.token_hex(8)}"
+        self._actor = actor_class.options(name=name, num_cpus=0, max_concurrency=1_000_000, **options).remote()
         self._actor.preload.remote(factory)
 
     def create(self, *args: Any, factory: str | None = None) -> Awaitable[None]:
-        return _result(self._actor.create.remote(factory or self._factory, *args))
+        """A folder among the arguments, and a spec's code, are brought to the actor's node."""
+        return _result(self._actor.create.remote(factory or self._factory, *map(offered, args)))
 
     def kill(self) -> None:
         ray.kill(self._actor)
@@ -131,17 +157,30 @@ async def _result(ref: Any) -> Any:
 class Actors:
     """The processes start at once, and import their libraries while the model is being fetched."""
 
-    def __init__(self, spec: RunSpec) -> None:
-        self._spec = spec
-        self._hosts = [Remote("runtime.rollout.host:RolloutHost") for _ in host_codebases(spec)]
-        self._engine = Remote(plugins.INFERENCE_ENGINES.paths[spec.inference.kind])
-        self._trainer = Remote(plugins.TRAINERS.paths[spec.trainer.kind])
+    def __init__(self, spec: RunSpec, seats: "Mapping[Role, list[Seat]] | None" = None) -> None:
+        """An engine of several processes starts them itself, from its first seat."""
+        first = {role: taken[0] for role, taken in (seats or {}).items() if taken}
+
+        def start(role: "Role", factory: str) -> Remote:
+            return first[role].start(factory) if role in first else Remote(factory)
+
+        single = {role: seat for role, seat in first.items() if getattr(spec, role).device_count == 1}
+        self._spec = _seated(spec, single)
+        self._hosts = [
+            Remote("runtime.rollout.host:RolloutHost", scheduling_strategy="SPREAD") for _ in host_codebases(spec)
+        ]
+        self._engine = start("inference", plugins.INFERENCE_ENGINES.paths[spec.inference.kind])
+        self._trainer = start("trainer", plugins.TRAINERS.paths[spec.trainer.kind])
         has_teachers = any(source.objective.teacher for source in spec.sources)
-        self._teachers = Remote("runtime.objectives.teachers:TorchTeachers") if has_teachers else None
+        self._teachers = start("inference", "runtime.objectives.teachers:TorchTeachers") if has_teachers else None
+        self._teachers_spec = _seated(spec, first)
 
     async def make_tiny_moe(self, folder: Path, maker: str = "runtime.models.tiny:make_tiny_moe") -> None:
-        # In the trainer's process, which has to import torch anyway.
-        await self._trainer.create(folder, factory=maker)
+        # If it is on this node, in the trainer's process, which has to import torch anyway.
+        actor = Remote(maker, scheduling_strategy=on_node()) if JOB_VARIABLE in os.environ else self._trainer
+        await actor.create(folder, factory=maker)
+        if actor is not self._trainer:
+            actor.kill()
 
     async def load(self, folder: Path, on_progress: Callable[[int, int], None]) -> Workers:
         spec, store = self._spec, ObjectStore()
@@ -149,7 +188,7 @@ class Actors:
             self._engine.create(spec, folder),
             self._trainer.create(spec, folder, store),
             *(host.create(spec, folder, self._engine, store, self._teachers) for host in self._hosts),
-            *([self._teachers.create(spec, folder)] if self._teachers else []),
+            *([self._teachers.create(self._teachers_spec, folder)] if self._teachers else []),
         ]
         for done, load in enumerate(asyncio.as_completed(loads)):
             on_progress(done, len(loads))
@@ -157,3 +196,12 @@ class Actors:
         hosts: Any = self._hosts
         workers: Any = (HarnessPool(spec, hosts), self._engine, self._trainer)
         return Workers(*workers)
+
+
+def _seated(spec: RunSpec, seats: "Mapping[Role, Seat]") -> RunSpec:
+    """The spec for a process that opens one device itself."""
+    for role, seat in seats.items():
+        section = getattr(spec, role)
+        named = {"device": seat.device, "devices": [seat.device] if section.devices else []}
+        spec = spec.model_copy(update={role: section.model_copy(update=named)})
+    return spec

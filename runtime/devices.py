@@ -20,7 +20,7 @@ def local_devices(spec: RunSpec, gpus: int) -> dict[Role, list[str]]:
     chosen = {role: _named(spec, role, gpus > 0) for role in ROLES}
     every = [f"cuda:{index}" for index in range(gpus)]
     for role, other in (ROLES, ROLES[::-1]):
-        if chosen[role]:
+        if chosen[role] or not getattr(spec, role).device_count:
             continue
         count, taken = getattr(spec, role).device_count, [name for name in chosen[other] if name != "cpu"]
         free = [name for name in every if name not in taken]

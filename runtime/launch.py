@@ -9,6 +9,8 @@ from runtime.telemetry.desired import DesiredState
 
 # In the environment, so that it is never written to disk.
 TOKEN_VARIABLE = "ROLLHOUSE_ATTEMPT_TOKEN"
+# The Ray job's name. It is set in all of an attempt's processes on a cluster, and in no others.
+JOB_VARIABLE = "ROLLHOUSE_RAY_JOB"
 
 
 class Launch(BaseModel):
@@ -31,3 +33,5 @@ class Launch(BaseModel):
     # Where events are posted. With none, the run has no control plane.
     events_url: str | None = None
     attempt: int = 1
+    # Where runs share what untrained models sampled. With none, beside `model_cache`.
+    replay_url: str | None = None

@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from runtime.cluster import Remote, ray
 from runtime.devices import ROLES, Role, local_devices, uses_gpus
+from runtime.folders import on_node
 from runtime.spec import RunSpec
 
 __all__ = ["Role", "Seat", "reserve_seats", "take_seats"]
@@ -27,8 +29,7 @@ class Seat:
 
     def start(self, factory: str) -> Remote:
         """A seat can be taken again after its actor has died. It is lost with its node."""
-        strategy = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(self.node, soft=False)
-        return Remote(factory, scheduling_strategy=strategy)
+        return Remote(factory, scheduling_strategy=on_node(self.node))
 
 
 async def take_seats(spec: RunSpec, role: Role) -> list[Seat]:
@@ -46,13 +47,16 @@ async def take_seats(spec: RunSpec, role: Role) -> list[Seat]:
     on_gpus = uses_gpus(spec, role, has_gpus=bool(gpus))
     suitable = gpus if on_gpus else [bundle for bundle in in_order if bundle not in gpus]
     from_start = role == "inference" or (on_gpus and spec.sampling.placement == "shared")
-    bundles = suitable[:count] if from_start else suitable[-count:]
+    bundles = suitable[:count] if from_start else suitable[len(suitable) - count :]
     devices = await asyncio.gather(*(_find_gpu(group, bundle) for bundle in bundles)) if on_gpus else ["cpu"] * count
     return [Seat(device, addresses[nodes[b]], nodes[b]) for b, device in zip(bundles, devices, strict=True)]
 
 
-async def reserve_seats(spec: RunSpec, on_wait: Callable[[str], None]) -> None:
-    """On a cluster, before any seat is taken. All or nothing, so two runs never each hold half of what they need."""
+async def reserve_seats(spec: RunSpec, on_wait: Callable[[str, int], None]) -> None:
+    """On a cluster, before any seat is taken. All or nothing, so two runs never each hold half of what they need.
+
+    `on_wait` is told what is lacking, and for how many minutes it has been.
+    """
     counts = {role: getattr(spec, role).device_count for role in ROLES}
     has_gpus = _has_had_gpus() or any(uses_gpus(spec, role, has_gpus=False) for role in ROLES)
     on_gpus = [count for role, count in counts.items() if uses_gpus(spec, role, has_gpus)]
@@ -61,8 +65,10 @@ async def reserve_seats(spec: RunSpec, on_wait: Callable[[str], None]) -> None:
     # GPUs exchange much, so they are kept close. An engine on a CPU uses all the cores of its node.
     bundles = [{"GPU": 1.0}] * gpus + [{"CPU": 1.0}] * cpus
     group = ray.util.placement_group(bundles, "PACK" if gpus else "SPREAD", name=GROUP)
+    asked = time.monotonic()
     while not await asyncio.to_thread(group.wait, REPORT_SECONDS):
-        on_wait("; ".join(_shortage(kind, count) for kind, count in (("GPU", gpus), ("CPU", cpus)) if count))
+        lack = "; ".join(_shortage(kind, count) for kind, count in (("GPU", gpus), ("CPU", cpus)) if count)
+        on_wait(lack, int(time.monotonic() - asked) // 60)
 
 
 def _shortage(kind: str, count: int) -> str:

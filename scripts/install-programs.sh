@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs, with the system's package manager, those of the named programs that are missing:
-# postgres, chromium, bubblewrap, git, gcc, abc2midi, iproute2, podman.
+# postgres, chromium, bubblewrap, git, gcc, abc2midi, iproute2, podman, curl.
+# And from conda-forge, into .venv/programs: seaweedfs, compose.
 set -eu
 
 have_postgres() {
@@ -20,6 +21,10 @@ have_gcc() { echo 'int main(void) {}' | /usr/bin/gcc -fsanitize=address -x c -o 
 have_iproute2() { PATH=$PATH:/usr/sbin:/sbin command -v ip >/dev/null; }
 have_abc2midi() { command -v abc2midi >/dev/null; }
 have_podman() { command -v podman >/dev/null && command -v runc >/dev/null; }
+have_curl() { command -v curl >/dev/null; }
+have_seaweedfs() { command -v weed >/dev/null || [ -x .venv/programs/bin/weed ]; }
+# Debian's docker-compose is the old one, which does not know today's file format.
+have_compose() { [ -x .venv/programs/bin/docker-compose ] || docker-compose config --help 2>&1 | grep -q -e --format; }
 
 packages_of() {
   case $1 in
@@ -28,6 +33,7 @@ packages_of() {
     gcc) echo gcc libc6-dev ;; # Debian's gcc brings libasan.
     abc2midi) echo abcmidi ;;
     podman) echo podman runc ;;
+    compose) echo docker-compose ;;
     *) echo "$1" ;;
   esac
 }
@@ -42,12 +48,22 @@ install_packages() {
   fi
 }
 
+install_from_conda_forge() {
+  verb=$([ -d .venv/programs/conda-meta ] && echo install || echo create)
+  command -v micromamba >/dev/null &&
+    micromamba "$verb" --yes --quiet --prefix "$PWD/.venv/programs" --override-channels --channel conda-forge "$@"
+}
+
 for program in "$@"; do
   if ! "have_$program"; then
     packages=$(packages_of "$program")
     echo "$program is missing; installing $packages."
+    case $program in
+      seaweedfs | compose) install=install_from_conda_forge ;;
+      *) install=install_packages ;;
+    esac
     # shellcheck disable=SC2086
-    install_packages $packages || {
+    $install $packages || {
       echo "Could not install $packages. Install it with your package manager or from conda-forge, then try again." >&2
       exit 1
     }

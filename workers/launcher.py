@@ -1,7 +1,9 @@
 """Starts drivers and jobs as processes on this machine."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Protocol
 
 from django.conf import settings
 
@@ -16,6 +18,36 @@ from workers.processes import LocalProcess
 
 DRIVER_COMMAND = [sys.executable, "-m", "runtime.attempt"]
 JOB_COMMAND = [sys.executable, "-m", "runtime.jobs"]
+
+
+class Launcher(Protocol):
+    """One attempt's driver, wherever it runs. It keeps nothing in memory, so any worker can pick it up."""
+
+    attempt: Attempt
+
+    def start(self, token: str) -> None: ...
+
+    @property
+    def was_started(self) -> bool: ...
+
+    @property
+    def refusal(self) -> str | None:
+        """Why it ended before it could report anything, if another try would end in the same way."""
+
+    def is_alive(self) -> bool: ...
+
+    def interrupt(self) -> None:
+        """Asks it to checkpoint and exit."""
+
+    def kill(self) -> bool:
+        """Kills whatever is left of it. Returns whether all was already gone."""
+
+    def last_output(self) -> str: ...
+
+    def events(self) -> AbstractContextManager[Path | None]:
+        """Its event log, once it is gone, if it left one."""
+
+    def clean_up(self) -> None: ...
 
 
 class LocalJob(LocalProcess):
@@ -35,6 +67,8 @@ class LocalJob(LocalProcess):
 
 
 class LocalDriver(LocalProcess):
+    refusal: str | None = None
+
     def __init__(self, attempt: Attempt) -> None:
         super().__init__(settings.HOME / "runs" / str(attempt.run_id) / f"attempt-{attempt.number}", "driver.log")
         self.attempt = attempt
@@ -44,23 +78,34 @@ class LocalDriver(LocalProcess):
         return self.folder / "events.jsonl"
 
     def start(self, token: str) -> None:
-        secrets = {TOKEN_VARIABLE: token, JUDGES_VARIABLE: encode_judges(endpoints())}
-        self.spawn(DRIVER_COMMAND, self._launch().model_dump_json(indent=2), secrets)
+        launch = launch_of(self.attempt, settings.HOME, self.folder, settings.SERVER_URL)
+        self.spawn(DRIVER_COMMAND, launch.model_dump_json(indent=2), driver_secrets(token))
 
-    def _launch(self) -> Launch:
-        run = self.attempt.run
-        return Launch(
-            spec=parse_spec(run.spec),
-            name=run.name,
-            desired=run.revision.desired,
-            dataset_urls={use.source: use.dataset.url for use in run.dataset_uses.all()},
-            checkpoints_url=run.checkpoints_url,
-            steps_url=run.steps_url,
-            code_url=code_store(),
-            from_step=self.attempt.rollback_to,
-            event_log=self.event_log,
-            lock_file=self.folder.parent / ".lock",
-            model_cache=settings.HOME / "models",
-            events_url=f"{settings.SERVER_URL}/api/v1/runs/{run.pk}/events/",
-            attempt=self.attempt.number,
-        )
+    def events(self) -> AbstractContextManager[Path | None]:
+        return nullcontext(self.event_log if self.event_log.exists() else None)
+
+    def clean_up(self) -> None:
+        """Its folder is kept, for whoever wants to know what it printed."""
+
+
+def driver_secrets(token: str) -> dict[str, str]:
+    return {TOKEN_VARIABLE: token, JUDGES_VARIABLE: encode_judges(endpoints())}
+
+
+def launch_of(attempt: Attempt, home: Path, folder: Path, server_url: str) -> Launch:
+    run = attempt.run
+    return Launch(
+        spec=parse_spec(run.spec),
+        name=run.name,
+        desired=run.revision.desired,
+        dataset_urls={use.source: use.dataset.url for use in run.dataset_uses.all()},
+        checkpoints_url=run.checkpoints_url,
+        steps_url=run.steps_url,
+        code_url=code_store(),
+        from_step=attempt.rollback_to,
+        event_log=folder / "events.jsonl",
+        lock_file=folder.parent / ".lock",
+        model_cache=home / "models",
+        events_url=f"{server_url}/api/v1/runs/{run.pk}/events/",
+        attempt=attempt.number,
+    )

@@ -1,4 +1,5 @@
 from celery import shared_task
+from django.conf import settings
 
 from apps.datasets import services as datasets
 from apps.metrics.services import alerts
@@ -11,6 +12,7 @@ from workers import reconcile as scheduler
 @shared_task(name="reconcile")
 def reconcile() -> None:
     scheduler.reconcile()
+    (settings.HOME / "scheduled").touch()  # For a health check: the clock, the queue and a worker all work.
 
 
 @shared_task(name="import_dataset")

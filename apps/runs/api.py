@@ -18,12 +18,12 @@ from apps.runs import serializers
 from apps.runs.downloads import model_archive
 from apps.runs.models import Job, Run
 from apps.runs.serializers import ReasonSerializer, RunSerializer, RunSummarySerializer
-from apps.runs.services import checkpoints, creation, jobs, presentation, steering
+from apps.runs.services import checkpoints, creation, jobs, placement, presentation, steering
 
 
 @extend_schema_view(list=extend_schema(responses=RunSummarySerializer(many=True)))
 class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
-    queryset = Run.objects.select_related("owner")
+    queryset = Run.objects.select_related("owner", "cluster")
     lookup_value_converter = "int"
 
     def get_serializer_class(self) -> type[Serializer[Run]]:
@@ -36,7 +36,7 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
         if values["external"]:
             run = creation.create_external_run(caller(request), values["name"])
         else:
-            run = creation.start_run(caller(request), values["name"], values["spec"])
+            run = creation.start_run(caller(request), values["name"], values["spec"], values.get("cluster"))
         return Response(RunSerializer(run).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=serializers.EditSerializer)
@@ -69,6 +69,13 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
         """Queues a new run from one of this run's checkpoints."""
         run = creation.fork_run(caller(request), self.get_object(), **checked(serializers.ForkSerializer, request.data))
         return Response(RunSerializer(run).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=serializers.MoveSerializer)
+    @action(detail=True, methods=["post"])
+    def move(self, request: Request, pk: int) -> Response:
+        """Chooses where a queued, paused or failed run goes on."""
+        cluster = checked(serializers.MoveSerializer, request.data)["cluster"]
+        return Response(RunSerializer(placement.move_run(caller(request), self.get_object(), cluster)).data)
 
     @extend_schema(responses=serializers.RevisionSerializer(many=True))
     @action(detail=True)

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from apps.accounts.models import User
 from apps.datasets.models import Dataset
+from apps.infrastructure.models import Cluster
 from runtime.archive import StepArchive
 from runtime.jobs.order import JobFolder, Order
 from runtime.spec.recovery import RecoverySpec
@@ -42,6 +43,9 @@ class Run(models.Model):
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
     external = models.BooleanField(default=False, help_text="Another trainer runs it and logs here.")
     spec = models.JSONField(null=True, help_text="Resolved: every default, dataset version and model commit is in it.")
+    cluster = models.ForeignKey(
+        Cluster, models.PROTECT, null=True, related_name="runs", help_text="Null for the server's own machine."
+    )
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="forks")
     parent_step = models.PositiveIntegerField(null=True)
     status = models.CharField(choices=Status, default=Status.QUEUED)

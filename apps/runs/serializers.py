@@ -22,6 +22,7 @@ class RevisionSerializer(serializers.ModelSerializer[Revision]):
 
 class RunSummarySerializer(serializers.ModelSerializer[Run]):
     owner = serializers.CharField()
+    cluster = serializers.CharField(allow_null=True, help_text="Its name. Null for the server's own machine.")
     health = serializers.ChoiceField(Health.choices)
     steps = serializers.IntegerField(source="spec.steps", allow_null=True, help_text="How many are planned.")
     revision = serializers.IntegerField(source="revision.number")
@@ -63,6 +64,9 @@ class NewRunSerializer(serializers.Serializer[Any]):
     preset = serializers.CharField(required=False)
     overrides = OverridesField()
     external = serializers.BooleanField(default=False)
+    cluster = serializers.CharField(
+        required=False, help_text="A name, or `local`. With none, the default cluster if there is one."
+    )
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("spec" in attrs) + ("preset" in attrs) + attrs["external"] != 1:
@@ -97,6 +101,11 @@ class ForkSerializer(serializers.Serializer[Any]):
     name = serializers.CharField(required=False)
     step = serializers.IntegerField(required=False, help_text="Of a checkpoint. With none, the newest.")
     overrides = OverridesField()
+    cluster = serializers.CharField(required=False, help_text="A name, or `local`. With none, where its parent runs.")
+
+
+class MoveSerializer(serializers.Serializer[Any]):
+    cluster = serializers.CharField(help_text="A name, or `local`.")
 
 
 class RollbackSerializer(ReasonSerializer):

@@ -21,13 +21,15 @@ def runs() -> None:
 @runs.command()
 @click.argument("spec_name", metavar="SPEC")
 @click.option("--name", help="With none, the spec's name.")
+@click.option("--cluster", help="A cluster's name, or `local`. With none, the default cluster if there is one.")
 @set_option
-def start(spec_name: str, name: str | None, assignments: tuple[str, ...]) -> None:
+def start(spec_name: str, name: str | None, cluster: str | None, assignments: tuple[str, ...]) -> None:
     """Queue a run from a file or a preset, and print its id. Data files that the server lacks are uploaded."""
     spec = load_spec(spec_name, parse_assignments(assignments), with_saved_harnesses)
     api, file = Api(), Path(spec_name)
     name = name or (file.resolve().parent.name if file.stem == "run" else "") or file.stem
-    click.echo(api.post("runs/", json={"name": name, "spec": for_server(api, spec)})["id"])
+    body = {"name": name, "spec": for_server(api, spec)} | ({"cluster": cluster} if cluster else {})
+    click.echo(api.post("runs/", json=body)["id"])
 
 
 @runs.command("list")
@@ -78,12 +80,24 @@ def steer(run: int, assignments: tuple[str, ...], reason: str) -> None:
 @click.option("--name")
 @click.option("--step", type=int, help="Of a checkpoint. With none, the newest.")
 @click.option("--new-code", is_flag=True, help="Take the code as it is now, and not the parent's snapshot.")
+@click.option("--cluster", help="A cluster's name, or `local`. With none, where its parent runs.")
 @set_option
-def fork(run: int, name: str | None, step: int | None, new_code: bool, assignments: tuple[str, ...]) -> None:
+def fork(
+    run: int, name: str | None, step: int | None, new_code: bool, cluster: str | None, assignments: tuple[str, ...]
+) -> None:
     """Queue a new run from a checkpoint, and print its id."""
     overrides = parse_assignments(assignments) | ({"code.hash": None} if new_code else {})
-    body = {"name": name, "step": step, "overrides": overrides}
+    body = {"name": name, "step": step, "overrides": overrides, "cluster": cluster}
     click.echo(Api().post(f"runs/{run}/fork/", json={k: v for k, v in body.items() if v is not None})["id"])
+
+
+@runs.command()
+@run_argument
+@click.argument("cluster")
+def move(run: int, cluster: str) -> None:
+    """Have a queued, paused or failed run go on on another cluster, or on `local`."""
+    Api().post(f"runs/{run}/move/", json={"cluster": cluster})
+    click.echo(f"Run {run} will go on on {cluster}.")
 
 
 @runs.command()

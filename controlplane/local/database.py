@@ -45,6 +45,15 @@ def open_database(postgres: PrivatePostgres | None) -> None:
     install_queue()
 
 
+def prepare_store() -> None:
+    """Call it once Django is set up."""
+    from django.conf import settings
+
+    from runtime import artifacts
+
+    artifacts.prepare_store(settings.ARTIFACTS_URL)
+
+
 def close_database(postgres: PrivatePostgres | None) -> None:
     from django.apps import apps
     from django.db import connection

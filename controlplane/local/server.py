@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from controlplane.home import ensure_home, home, server_file, write_private
 from controlplane.local.addresses import Listener, export_addresses
-from controlplane.local.database import close_database, database_lock, open_database, private_postgres
+from controlplane.local.database import close_database, database_lock, open_database, prepare_store, private_postgres
 from controlplane.local.postgres import PrivatePostgres
 from controlplane.local.supervisor import RESTART_SECONDS, Service, stop_services
 from runtime.errors import InputError
@@ -53,6 +53,7 @@ def serve(
         stack.callback(_close_database, postgres)
         with database_lock():
             open_database(postgres)
+        prepare_store()
 
         logs = ensure_home() / "logs"
         webs = {Service(logs, "web", main.host, str(main.port)): f"{main.url}/healthz"}

@@ -48,6 +48,21 @@ def run_beat() -> None:
     app.start(["--quiet", "beat", "--scheduler=celery.beat:Scheduler", "--max-interval=1"])
 
 
+def run_worker_and_beat() -> None:
+    """For a container. Runs on a cluster train on when it ends; those inside it checkpoint first."""
+    from celery.beat import EmbeddedService
+
+    from controlplane.celery import app
+    from workers.reconcile import suspend_all
+
+    beat = EmbeddedService(app, thread=True, scheduler_cls="celery.beat:Scheduler", max_interval=1)
+    beat.start()
+    try:
+        run_worker()
+    finally:
+        suspend_all(hurry=lambda: False, on_clusters=False)
+
+
 def _end_with_supervisor() -> None:
     """The supervisor holds this pipe open, so even a SIGKILL to it leaves no service behind."""
     while os.read(sys.stdin.fileno(), 1):

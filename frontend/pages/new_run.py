@@ -9,6 +9,8 @@ from apps.accounts.models import Role
 from apps.accounts.services import require
 from apps.datasets.models import Dataset
 from apps.harnesses.library import expanded
+from apps.infrastructure.clusters import LOCAL, choose_cluster
+from apps.infrastructure.models import Cluster
 from apps.runs.models import Run
 from apps.runs.services.creation import fork_run, spec_at, start_run
 from apps.workbench.planning import plan_run
@@ -30,7 +32,9 @@ def layout(query: dict[str, str]) -> Component:
     return ui.stack(
         heading,
         dcc.Store(id="fork-of", data=fork),
-        ui.card(None, ui.fields(ui.field("Run name", dcc.Input(name, id="run-name", type="text"), wide=True))),
+        ui.card(
+            None, ui.fields(ui.field("Run name", dcc.Input(name, id="run-name", type="text"), wide=True), _place(query))
+        ),
         html.Div(spec_form.render(values), id="spec-form", className="stack"),
         ui.fold(
             "YAML",
@@ -53,6 +57,20 @@ def layout(query: dict[str, str]) -> Component:
             className="form-foot",
         ),
     )
+
+
+def _place(query: dict[str, str]) -> Component:
+    """A fork or a duplicate starts out where its original runs."""
+    names, original = (
+        list(Cluster.objects.order_by("name").values_list("name", flat=True)),
+        query.get("fork") or query.get("duplicate", ""),
+    )
+    chosen = Run.objects.get(pk=original).cluster if original.isdecimal() else choose_cluster(None)
+    options = {LOCAL: "This machine"} | {name: name for name in names}
+    control = dcc.Dropdown(
+        options, chosen.name if chosen else LOCAL, id="run-cluster", clearable=False, searchable=False
+    )
+    return ui.field("Runs on", control) if names else html.Div(control, hidden=True)
 
 
 Start = tuple[Component, str, dict[str, Any], list[int] | None]
@@ -104,15 +122,17 @@ def _fork(query: dict[str, str]) -> Start:
     navigation(),
     Output("form-problem", "children"),
     State("run-name", "value"),
+    State("run-cluster", "value"),
     State("fork-of", "data"),
     forms.SETTINGS,
 )
-def start(name: str, fork: list[int] | None, _: list[Any]) -> tuple[Any, Any]:
+def start(name: str, cluster: str, fork: list[int] | None, _: list[Any]) -> tuple[Any, Any]:
     try:
         spec = spec_form.read(forms.entries())
         if fork is None:
-            return f"/runs/{start_run(current_user(), name, spec).pk}", None
-        return f"/runs/{fork_run(current_user(), Run.objects.get(pk=fork[0]), name, fork[1], spec=spec).pk}", None
+            return f"/runs/{start_run(current_user(), name, spec, cluster).pk}", None
+        parent = Run.objects.get(pk=fork[0])
+        return f"/runs/{fork_run(current_user(), parent, name, fork[1], spec=spec, cluster=cluster).pk}", None
     except InputError as error:
         return no_update, ui.banner(str(error), "error")
 

@@ -60,6 +60,8 @@ def _provenance(run: Run) -> Component:
     }
     if snapshot := parse_spec(run.spec).code.hash if run.spec else None:
         datasets["Snapshot of its code"] = html.Code(snapshot)
+    if run.cluster:
+        datasets["Cluster"] = dcc.Link(run.cluster.name, href=f"/clusters/{run.cluster_id}")
     body = ui.table(["", "Started", "First step", "Outcome", "Packages"], rows) if rows else None
     note = f"{len(attempts)} so far; each is one lifetime of the trainer's process"
     return ui.fold("Attempts", ui.facts(datasets) if datasets else None, body, note=note)

@@ -1,5 +1,6 @@
 """The scheduler's side of a run: giving it the machine, and settling its status when its processes are gone."""
 
+from collections.abc import Collection
 from datetime import timedelta
 
 from django.conf import settings
@@ -17,15 +18,18 @@ TOKEN_PREFIX = "rha"
 
 
 @transaction.atomic
-def claim_next_run() -> tuple[Attempt, str] | None:
-    """Opens an attempt for the run that has waited longest, if the machine has room. Also returns its token."""
+def claim_next_run(avoiding: Collection[int] = ()) -> tuple[Attempt, str] | None:
+    """Opens an attempt for the run that has waited longest and has somewhere to go. Also returns its token.
+
+    A cluster takes any number, and they wait there for devices; unless its id is among `avoiding`.
+    """
     take_turn("run queue")
-    if Attempt.objects.filter(holds_machine=True).count() >= settings.MAX_LIVE_RUNS:
-        return None
-    due = Run.objects.filter(status=Status.QUEUED).exclude(restart_at__gt=timezone.now())
+    due = Run.objects.filter(status=Status.QUEUED).exclude(restart_at__gt=timezone.now()).exclude(cluster__in=avoiding)
+    if Attempt.objects.filter(holds_machine=True, run__cluster=None).count() >= settings.MAX_LIVE_RUNS:
+        due = due.exclude(cluster=None)
     for run_id in due.order_by("queued").values_list("pk", flat=True):
-        # Conditional, because a user may pause or stop it at this very moment.
-        if Run.objects.filter(pk=run_id, status=Status.QUEUED).update(status=Status.STARTING, reason="", phase=None):
+        # Conditional, because a user may pause, stop or move it at this very moment.
+        if due.filter(pk=run_id).update(status=Status.STARTING, reason="", phase=None):
             token, digest = new_secret(TOKEN_PREFIX)
             number = Attempt.objects.filter(run_id=run_id).count() + 1
             announce(run_id)

@@ -7,10 +7,13 @@ from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
 from apps.background import enqueue
 from apps.errors import Conflict
+from apps.infrastructure.clusters import choose_cluster
+from apps.infrastructure.models import Cluster
 from apps.names import clean_name
 from apps.runs.models import Checkpoint, DatasetUse, Revision, Run, Status
 from apps.runs.news import announce
 from apps.runs.services.checkpoints import find_checkpoint
+from apps.runs.services.placement import check_can_run
 from apps.runs.services.quarantine import quarantined_in
 from apps.runs.services.resolution import Resolved, resolve_spec
 from runtime import artifacts
@@ -19,9 +22,10 @@ from runtime.spec import apply_overrides, parse_spec
 from runtime.telemetry.desired import Controls
 
 
-def start_run(actor: User, name: str, spec: Any) -> Run:
+def start_run(actor: User, name: str, spec: Any, cluster: str | None = None) -> Run:
+    """`cluster` is a name, or `local`. With none, it goes to the default cluster if there is one."""
     require(actor, Role.OPERATOR)
-    return _create(actor, clean_name(name, "run"), resolve_spec(spec))
+    return _create(actor, clean_name(name, "run"), resolve_spec(spec), choose_cluster(cluster))
 
 
 @transaction.atomic
@@ -39,6 +43,7 @@ def fork_run(
     step: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     spec: Any = None,
+    cluster: str | None = None,
 ) -> Run:
     """A new run that goes on from a checkpoint, with `spec` or else with what the checkpoint was trained under."""
     require(actor, Role.OPERATOR)
@@ -48,8 +53,9 @@ def fork_run(
     if resolved.spec.steps <= checkpoint.step:
         raise InputError(f"The fork starts at step {checkpoint.step}. Raise 'steps' above that in its overrides.")
     name = clean_name(name or f"{parent.name[:80]} fork", "run")
+    place = parent.cluster if cluster is None else choose_cluster(cluster)
     with transaction.atomic():
-        run = _create(actor, name, resolved, parent=parent, parent_step=checkpoint.step, step=checkpoint.step)
+        run = _create(actor, name, resolved, place, parent=parent, parent_step=checkpoint.step, step=checkpoint.step)
         try:
             parent.checkpoint_store.copy_to(run.checkpoint_store, checkpoint.step)
         except FileNotFoundError:
@@ -60,9 +66,10 @@ def fork_run(
 
 
 @transaction.atomic
-def _create(actor: User, name: str, resolved: Resolved, **lineage: Any) -> Run:
+def _create(actor: User, name: str, resolved: Resolved, cluster: Cluster | None, **lineage: Any) -> Run:
+    check_can_run(resolved.spec, cluster)
     spec = resolved.spec.model_dump(mode="json")
-    run = Run.objects.create(name=name, owner=actor, spec=spec, rates=spec["cost"], **lineage)
+    run = Run.objects.create(name=name, owner=actor, spec=spec, rates=spec["cost"], cluster=cluster, **lineage)
     DatasetUse.objects.bulk_create(
         DatasetUse(run=run, source=source, dataset=dataset) for source, dataset in resolved.datasets.items()
     )

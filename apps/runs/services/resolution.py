@@ -57,6 +57,16 @@ def resolve_spec(values: Any) -> Resolved:
     return Resolved(parse_spec(pinned), used)
 
 
+def local_files(spec: RunSpec) -> list[str]:
+    """What a run of it reads from this machine's disk."""
+    models = [spec.model.name, *(source.objective.teacher for source in spec.sources if source.objective.teacher)]
+    return [
+        *(name for name in models if hub.is_folder(ModelSpec(name=name))),
+        *(source.data.path for source in spec.sources if source.data.path),
+        *(folder for source in spec.sources for folder in _folders_of(source)),
+    ]
+
+
 def _pin_model(model: ModelSpec) -> ModelSpec:
     if hub.is_folder(model):
         _check_under_roots(model.name)

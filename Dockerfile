@@ -1,0 +1,20 @@
+# One image for the web server, the worker and the Ray nodes. PyPI's torch brings CUDA, so it serves GPUs too.
+FROM python:3.11-slim-bookworm
+
+# For sandboxes, whose supervisor runs on the system's Python; for the code, cyber and music domains; and tini to reap.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends abcmidi bubblewrap gcc git libc6-dev python3 tini \
+    && rm -rf /var/lib/apt/lists/*
+
+ARG EXTRAS=cluster,megatron
+COPY . /tmp/rollhouse
+RUN pip install --no-cache-dir --constraint /tmp/rollhouse/constraints.txt "/tmp/rollhouse[${EXTRAS}]" \
+    && rm -rf /tmp/rollhouse
+
+# A new volume takes this folder's owner.
+RUN useradd --uid 1000 --create-home rollhouse && install -d -m 700 -o rollhouse -g rollhouse /data
+USER 1000:1000
+ENV ROLLHOUSE_HOME=/data HF_HOME=/data/huggingface
+WORKDIR /data
+ENTRYPOINT ["tini", "--"]
+CMD ["rollhouse", "--help"]

@@ -1,0 +1,104 @@
+from dataclasses import asdict
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers, status, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from apps.accounts.authentication import caller
+from apps.accounts.models import Role
+from apps.accounts.services import require
+from apps.infrastructure import clusters
+from apps.infrastructure.models import Cluster
+from apps.infrastructure.nodes import survey
+from apps.rest import checked
+from runtime.errors import InputError
+
+
+class ClusterSerializer(serializers.ModelSerializer[Cluster]):
+    name = serializers.CharField()
+    token = serializers.CharField(write_only=True, required=False, allow_blank=True)
+    is_default = serializers.BooleanField(required=False, help_text="It gets the runs that name no cluster.")
+
+    class Meta:
+        model = Cluster
+        fields = ["id", "name", *clusters.SETTINGS]
+
+
+class GpuSerializer(serializers.Serializer[Any]):
+    index = serializers.IntegerField()
+    name = serializers.CharField()
+    percent = serializers.FloatField(allow_null=True)
+    memory_used = serializers.IntegerField()
+    memory = serializers.IntegerField(help_text="In bytes.")
+
+
+class NodeWorkerSerializer(serializers.Serializer[Any]):
+    run = serializers.IntegerField()
+    kind = serializers.CharField()
+
+
+class NodeSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    address = serializers.CharField()
+    is_head = serializers.BooleanField()
+    is_alive = serializers.BooleanField()
+    cpus = serializers.FloatField()
+    cpus_reserved = serializers.FloatField()
+    cpu_percent = serializers.FloatField(allow_null=True)
+    memory_used = serializers.IntegerField(allow_null=True)
+    memory = serializers.IntegerField(allow_null=True, help_text="In bytes.")
+    gpus = serializers.FloatField()
+    gpus_reserved = serializers.FloatField()
+    devices = GpuSerializer(many=True)
+    workers = NodeWorkerSerializer(many=True)
+
+
+class SurveySerializer(serializers.Serializer[Any]):
+    nodes = NodeSerializer(many=True)
+    ray_version = serializers.CharField(allow_null=True)
+    problem = serializers.CharField(allow_null=True, help_text="Why the cluster could not be asked.")
+
+
+class ClusterViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Cluster]):
+    queryset = Cluster.objects.all()
+    serializer_class = ClusterSerializer
+    lookup_value_converter = "int"
+
+    @extend_schema(responses={201: ClusterSerializer})
+    def create(self, request: Request) -> Response:
+        """For admins. Under a name that exists, what is not given is kept."""
+        require(caller(request), Role.ADMIN)
+        cluster = clusters.register_cluster(caller(request), **checked(ClusterSerializer, request.data))
+        return Response(ClusterSerializer(cluster).data, status.HTTP_201_CREATED)
+
+    def partial_update(self, request: Request, pk: int) -> Response:
+        """For admins. What is not given is kept, the token too."""
+        require(caller(request), Role.ADMIN)
+        name, changes = self.get_object().name, ClusterSerializer(data=request.data, partial=True)
+        changes.is_valid(raise_exception=True)
+        if changes.validated_data.pop("name", name) != name:
+            raise InputError("A cluster keeps its name. Register another one.")
+        return Response(
+            ClusterSerializer(clusters.register_cluster(caller(request), name, **changes.validated_data)).data
+        )
+
+    def destroy(self, request: Request, pk: int) -> Response:
+        """For admins, once all its runs are stopped, finished or moved."""
+        clusters.remove_cluster(caller(request), self.get_object())
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+    @extend_schema(responses=SurveySerializer)
+    @action(detail=True)
+    def nodes(self, request: Request, pk: int) -> Response:
+        """Its nodes, their devices and what uses them, as its head tells it now."""
+        return Response(asdict(survey(self.get_object())))
+
+    @extend_schema(request=None, responses={204: None})
+    @action(["POST"], detail=True, url_path="write-off")
+    def write_off(self, request: Request, pk: int) -> Response:
+        """For admins. Counts the attempts on a cluster that cannot be reached as dead. Be sure that they are."""
+        clusters.write_off_cluster(caller(request), self.get_object())
+        return Response(status=status.HTTP_204_NO_CONTENT)

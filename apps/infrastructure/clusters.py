@@ -1,0 +1,131 @@
+"""Registering Ray clusters."""
+
+from ipaddress import ip_address
+from typing import Any
+
+import httpx
+from django.conf import settings
+from django.db import transaction
+from django.db.models import ProtectedError
+from django.http.request import validate_host
+from django.utils import timezone
+
+from apps.accounts.models import Role, User
+from apps.accounts.services import record_change, require
+from apps.background import enqueue, take_turn
+from apps.errors import Conflict
+from apps.infrastructure.models import Cluster
+from apps.infrastructure.ray_api import ClusterUnreachable, RayApi
+from apps.names import clean_name
+from runtime import artifacts
+from runtime.errors import InputError, suggest
+
+# What a run names to stay on the server's own machine.
+LOCAL = "local"
+SETTINGS = ("address", "token", "server_url", "shares_files", "is_default")
+
+
+@transaction.atomic
+def register_cluster(actor: User, name: str, **changes: Any) -> Cluster:
+    """Under a name that exists, what is not given is kept, the token too."""
+    require(actor, Role.ADMIN)
+    take_turn("run queue")  # No attempt starts on it meanwhile.
+    if (name := clean_name(name, "cluster")) == LOCAL:
+        raise InputError(f"'{LOCAL}' stands for the server's own machine. Choose another name.")
+    cluster = Cluster.objects.filter(name=name).first() or Cluster(name=name)
+    address = _origin(changes.get("address", cluster.address), "address", "http://head:8265")
+    if cluster.pk and address != cluster.address:
+        if cluster.token and "token" not in changes:
+            raise InputError("The stored token is not sent to a new address. Give the token again.")
+        if cluster.runs.filter(attempts__holds_machine=True).exists():
+            # The new head would not know their jobs, and they would be started a second time.
+            raise Conflict(f"Runs are live on '{cluster}'. Pause them first, or write it off if it is gone for good.")
+    for setting in changes.keys() & SETTINGS:
+        setattr(cluster, setting, changes[setting])
+    cluster.address = address
+    cluster.server_url = cluster.server_url and _origin(cluster.server_url, "server_url", "http://server:8000")
+    if not (cluster.token.isascii() and cluster.token.isprintable() and cluster.token == cluster.token.strip()):
+        raise InputError("The token must be one line of ASCII with no space round it, since it travels in a header.")
+    check_usable(cluster)
+    if cluster.is_default:
+        Cluster.objects.update(is_default=False)
+    cluster.save()
+    record_change(actor, "registered the cluster", cluster)
+    return cluster
+
+
+@transaction.atomic
+def remove_cluster(actor: User, cluster: Cluster) -> None:
+    """Runs that are over forget it. Others would go on elsewhere with no one having asked for that."""
+    require(actor, Role.ADMIN)
+    cluster.runs.filter(status__in=("stopped", "finished")).update(cluster=None)
+    try:
+        cluster.delete()
+    except ProtectedError as error:
+        run = next(iter(error.protected_objects))
+        raise Conflict(f"'{cluster}' is used by {run}. Stop that run first, or move it.") from None
+    record_change(actor, "removed the cluster", cluster)
+
+
+def write_off_cluster(actor: User, cluster: Cluster) -> None:
+    """An admin's word that no driver is left on a cluster that cannot be asked."""
+    require(actor, Role.ADMIN)
+    try:
+        RayApi(cluster).version()
+    except ClusterUnreachable:
+        Cluster.objects.filter(pk=cluster.pk).update(written_off=timezone.now())
+        record_change(actor, "wrote off the attempts on the cluster", cluster)
+        enqueue("reconcile")
+    else:
+        raise Conflict(f"'{cluster}' answers, so its runs can be paused or stopped as usual.")
+
+
+def choose_cluster(name: str | None) -> Cluster | None:
+    """With no name, the default one. None is the server's own machine."""
+    known: dict[str, Cluster | None] = {LOCAL: None} | {cluster.name: cluster for cluster in Cluster.objects.all()}
+    if name is None:
+        return next((cluster for cluster in known.values() if cluster and cluster.is_default), None)
+    if name not in known:
+        raise InputError(f"There is no cluster named '{name}'. {suggest(name, known)}")
+    return known[name]
+
+
+def server_url(cluster: Cluster) -> str:
+    own = settings.PUBLIC_URL if _is_loopback(settings.SERVER_URL) else settings.SERVER_URL
+    return cluster.server_url or own
+
+
+def check_usable(cluster: Cluster) -> None:
+    if artifacts.local_path(settings.ARTIFACTS_URL) and not cluster.shares_files:
+        raise InputError(
+            f"The nodes of '{cluster}' cannot read this server's artifact store, which is a folder. Set "
+            "ROLLHOUSE_ARTIFACTS_URL to a bucket, such as s3://rollhouse; or, if they see that folder at the same "
+            "path, register the cluster as sharing files."
+        )
+    url = server_url(cluster)
+    if _is_loopback(url) and not _is_loopback(cluster.address):
+        raise InputError(
+            f"The nodes of '{cluster}' cannot reach this server at {url}. Give the cluster a server_url that they can."
+        )
+    if not validate_host(host := httpx.URL(url).host, settings.ALLOWED_HOSTS):
+        raise InputError(f"This server does not answer to the name {host}. Add it to ROLLHOUSE_ALLOWED_HOSTS.")
+
+
+def _is_loopback(url: str) -> bool:
+    host = httpx.URL(url).host
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _origin(url: str, setting: str, example: str) -> str:
+    try:
+        parts = httpx.URL(url)
+        is_plain = parts.scheme in ("http", "https") and parts.host and not parts.userinfo and parts.raw_path == b"/"
+        is_plain = is_plain and not parts.fragment and (parts.port or 1) < 2**16 and parts.host.encode("idna")
+    except (httpx.InvalidURL, UnicodeError):
+        is_plain = False
+    if not is_plain:
+        raise InputError(f"{setting} must look like {example}, with no path, user name or password.")
+    return f"{parts.scheme}://{parts.netloc.decode()}"

@@ -1,0 +1,103 @@
+"""What a cluster has and what uses it, as its head tells it now."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from apps.infrastructure.models import Cluster
+from apps.infrastructure.ray_api import ClusterUnreachable, RayApi
+
+MOST_ACTORS = 10_000
+JOB_NAME = re.compile(r"rollhouse-run-(\d+)-attempt-\d+-\d+")
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    name: str
+    percent: float | None
+    memory_used: int
+    memory: int
+
+
+@dataclass(frozen=True)
+class Worker:
+    """One of a run's actors."""
+
+    run: int
+    kind: str
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    address: str
+    is_head: bool
+    is_alive: bool
+    cpus: float
+    cpus_reserved: float
+    cpu_percent: float | None
+    memory_used: int | None
+    memory: int | None
+    gpus: float
+    gpus_reserved: float
+    devices: list[Gpu]
+    workers: list[Worker]
+
+
+@dataclass(frozen=True)
+class Survey:
+    nodes: list[Node]
+    ray_version: str | None
+    # Why there is nothing to show.
+    problem: str | None = None
+
+
+def survey(cluster: Cluster) -> Survey:
+    api = RayApi(cluster)
+    try:
+        version, summary = api.version(), api.get("/nodes", view="summary")["data"]
+        alive = {"filter_keys": "state", "filter_predicates": "=", "filter_values": "ALIVE"}
+        actors = api.get("/api/v0/actors", limit=MOST_ACTORS, **alive)["data"]["result"]["result"]
+    except ClusterUnreachable as error:
+        return Survey([], None, str(error))
+    nodes = [_node(report, summary["nodeLogicalResources"], actors) for report in summary["summary"]]
+    # A node that was started again is listed twice.
+    back = {node.address for node in nodes if node.is_alive}
+    lost = {node.address: node for node in nodes if node.address not in back}
+    shown = [*(node for node in nodes if node.is_alive), *lost.values()]
+    return Survey(sorted(shown, key=lambda node: (not node.is_head, not node.is_alive, node.name)), version)
+
+
+def _node(report: dict[str, Any], reservations: dict[str, str], actors: list[dict[str, Any]]) -> Node:
+    raylet = report["raylet"]
+    total, is_alive = raylet.get("resourcesTotal", {}), raylet["state"] == "ALIVE"
+    # Lines such as "2.0/8.0 GPU (2.0 used of 4.0 reserved in placement groups)".
+    lines = re.findall(
+        r"([\d.]+)/[\d.]+ ([CG]PU)\b(?: \(([\d.]+) used of ([\d.]+))?", reservations.get(raylet["nodeId"], "")
+    )
+    reserved = {kind: float(used) - float(in_groups or 0) + float(held or 0) for used, kind, in_groups, held in lines}
+    readings = report if is_alive else {}
+    memory, available = (readings.get("mem") or [None, None])[:2]
+    return Node(
+        name=raylet["nodeManagerHostname"],
+        address=raylet["nodeManagerAddress"],
+        is_head=raylet.get("isHeadNode", False),
+        is_alive=is_alive,
+        cpus=total.get("CPU", 0),
+        cpus_reserved=reserved.get("CPU", 0),
+        cpu_percent=readings.get("cpu"),
+        memory_used=memory and memory - available,
+        memory=memory,
+        gpus=total.get("GPU", 0),
+        gpus_reserved=reserved.get("GPU", 0),
+        devices=[
+            Gpu(gpu["index"], gpu["name"], gpu["utilizationGpu"], gpu["memoryUsed"] * 2**20, gpu["memoryTotal"] * 2**20)
+            for gpu in readings.get("gpus") or []
+        ],
+        workers=[
+            Worker(int(job[1]), actor["name"].partition(" ")[0])
+            for actor in actors
+            if actor["node_id"] == raylet["nodeId"] and (job := JOB_NAME.fullmatch(actor["ray_namespace"]))
+        ],
+    )

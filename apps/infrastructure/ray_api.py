@@ -1,0 +1,84 @@
+"""A Ray cluster's REST API. Ray's own client would load Ray, and takes its one token from the environment."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from apps.infrastructure.models import Cluster
+
+TIMEOUT = httpx.Timeout(30, connect=3)
+ENDED = ("STOPPED", "SUCCEEDED", "FAILED")
+
+
+class ClusterUnreachable(Exception):
+    """Nothing can be told of its jobs for now. They may well be running."""
+
+
+class JobRefused(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class RayJob:
+    has_ended: bool
+    exit_code: int | None
+    message: str
+
+
+class RayApi:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def version(self) -> str:
+        return self.get("/api/version")["ray_version"]
+
+    def submit(self, name: str, command: str, variables: dict[str, str]) -> None:
+        """Ray takes a name only once."""
+        body = {"submission_id": name, "entrypoint": command, "runtime_env": {"env_vars": variables}}
+        reply = self._send("POST", "/api/jobs/", json=body)
+        if reply.is_error and self.job(name) is None:
+            raise JobRefused(f"{self._cluster} refused the job: {reply.text.strip().splitlines()[-1:]}"[:500])
+
+    def job(self, name: str) -> RayJob | None:
+        reply = self._send("GET", f"/api/jobs/{name}")
+        # Only Ray's own word counts: a proxy before a head that is out of reach may answer 404 too.
+        if reply.status_code == httpx.codes.NOT_FOUND and f"{name} does not exist" in reply.text:
+            return None
+        job = self._parsed(reply)
+        return RayJob(job["status"] in ENDED, job.get("driver_exit_code"), job.get("message") or "")
+
+    def stop(self, name: str) -> None:
+        self._parsed(self._send("POST", f"/api/jobs/{name}/stop"))
+
+    def output(self, name: str) -> str:
+        reply = self._send("GET", f"/api/jobs/{name}/logs")
+        return self._parsed(reply)["logs"] if reply.is_success else ""
+
+    def get(self, path: str, **params: Any) -> Any:
+        return self._parsed(self._send("GET", path, params=params))
+
+    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        cluster = self._cluster
+        headers = {"Authorization": f"Bearer {cluster.token}"} if cluster.token else {}
+        try:
+            # A proxy set for model downloads must not see the token.
+            reply = httpx.request(
+                method, cluster.address + path, headers=headers, timeout=TIMEOUT, trust_env=False, **options
+            )
+        except httpx.HTTPError as error:
+            raise ClusterUnreachable(
+                f"The cluster '{cluster}' cannot be reached at {cluster.address}: {error}."
+            ) from None
+        if reply.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
+            raise ClusterUnreachable(f"The cluster '{cluster}' refuses its token. An admin can enter the right one.")
+        return reply
+
+    def _parsed(self, reply: httpx.Response) -> Any:
+        try:
+            return reply.raise_for_status().json()
+        except (httpx.HTTPStatusError, ValueError):
+            raise ClusterUnreachable(
+                f"The cluster '{self._cluster}' did not answer as Ray's API does (status {reply.status_code}). "
+                f"Check that {self._cluster.address} is its dashboard's address."
+            ) from None

@@ -1,0 +1,73 @@
+"""Where a run trains: on the server's own machine, or on a cluster."""
+
+from collections.abc import Mapping
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.accounts.models import Role, User
+from apps.accounts.services import record_change, require
+from apps.background import enqueue
+from apps.errors import Conflict
+from apps.infrastructure.clusters import check_usable, choose_cluster
+from apps.infrastructure.models import Cluster
+from apps.runs.models import LIVE, OVER, LogLine, Run, Status
+from apps.runs.news import announce
+from apps.runs.services.resolution import local_files
+from runtime.errors import InputError
+from runtime.spec import RunSpec, parse_spec
+from runtime.telemetry.events import storable
+
+OUTAGE = "The run is left as it is until the cluster answers."
+
+
+def check_can_run(spec: RunSpec, cluster: Cluster | None) -> None:
+    if cluster is None:
+        return
+    check_usable(cluster)
+    if not cluster.shares_files and (files := local_files(spec)):
+        raise InputError(
+            f"The nodes of '{cluster}' cannot read {files[0]}, which is on the server's disk. Upload data as a "
+            "dataset, and name models on the Hub; or mount the folder on every node, and register the cluster as "
+            "sharing files."
+        )
+
+
+@transaction.atomic
+def move_run(actor: User, run: Run, cluster: str) -> Run:
+    require(actor, Role.OPERATOR)
+    run = Run.objects.select_for_update().get(pk=run.pk)
+    if run.external or run.status in (*LIVE, *OVER):
+        state = "external" if run.external else run.status
+        raise Conflict(f"{run} is {state}. Only a queued, paused or failed run can be moved.")
+    run.cluster = choose_cluster(cluster)
+    check_can_run(parse_spec(run.spec), run.cluster)
+    run.save()
+    record_change(actor, f"moved to {cluster}", run)
+    announce(run.pk)
+    enqueue("reconcile")
+    return run
+
+
+def awaited_clusters() -> QuerySet[Cluster]:
+    return Cluster.objects.filter(runs__status=Status.QUEUED).distinct()
+
+
+@transaction.atomic
+def report_outages(outages: Mapping[int, str]) -> None:
+    """Tells each run once why its cluster cannot be reached, and takes that back when it can."""
+    waiting = Run.objects.select_for_update().filter(status__in=(*LIVE, Status.QUEUED))
+    for run in waiting.filter(cluster__in=list(outages)).exclude(reason__endswith=OUTAGE):
+        assert run.cluster_id is not None
+        _explain(run, storable(f"{outages[run.cluster_id]} {OUTAGE}"))
+    for run in waiting.filter(reason__endswith=OUTAGE):
+        if run.cluster_id not in outages:
+            _explain(run, "")
+
+
+def _explain(run: Run, reason: str) -> None:
+    Run.objects.filter(pk=run.pk).update(reason=reason)
+    level, text = ("warning", reason) if reason else ("info", "The cluster answers again.")
+    LogLine.objects.create(run=run, time=timezone.now(), level=level, text=text)
+    announce(run.pk)
