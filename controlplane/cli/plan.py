@@ -19,10 +19,12 @@ MOST_GROUPS = 500_000
 @set_option
 @click.option("--json", "as_json", is_flag=True, help="Print the plan as JSON.")
 def plan(spec_name: str, steps: int, assignments: tuple[str, ...], as_json: bool) -> None:
-    """Predict a run's step time, occupancy, staleness and cost, by running its mixer on a simulated clock."""
+    """Predict a run's memory, and on a simulated clock its step time, occupancy, staleness and cost."""
+    from runtime.memory import Room, estimate_memory
     from runtime.mixer import plan as planning
 
-    result = planning.plan(load_spec(spec_name, parse_assignments(assignments)), steps, MOST_GROUPS)
+    spec = load_spec(spec_name, parse_assignments(assignments))
+    result = estimate_memory(spec, Room.of(spec)).added_to(planning.plan(spec, steps, MOST_GROUPS))
     click.echo(result.model_dump_json(indent=2) if as_json else _describe(result))
 
 

@@ -8,7 +8,7 @@ from statistics import fmean
 from pydantic import BaseModel, Field
 
 from runtime.errors import InputError
-from runtime.mixer.simulation import OutOfWork, Simulation, Step, Workload
+from runtime.mixer.simulation import OutOfWork, Simulation, Step, Workload, engine_capacity
 from runtime.spec import RunSpec
 from runtime.spec.sources import SourceSpec
 
@@ -95,7 +95,7 @@ def _summarise(spec: RunSpec, simulation: Simulation, done: list[Step]) -> Plan:
     after_restart = [step for step in done if restarted and step.version >= restarted[0].version]
 
     def peak_kv(steps: list[Step]) -> float:
-        return max(look.kv_tokens for step in steps for look in step.looks) / spec.inference.cache_tokens
+        return max(look.kv_tokens for step in steps for look in step.looks) / engine_capacity(spec).kv_tokens
 
     def lags(steps: list[Step], *names: str) -> list[int]:
         rounds = ((step.version, step.batch.sources[name]) for step in steps for name in names)
@@ -115,8 +115,8 @@ def _summarise(spec: RunSpec, simulation: Simulation, done: list[Step]) -> Plan:
         training_seconds=training,
         first_step_seconds=first.sampling_seconds + first.training_seconds,
         total_seconds=total,
-        occupancy=fmean([look.requests for look in looks], weights) / spec.inference.max_batch,
-        kv_occupancy=fmean([look.kv_tokens for look in looks], weights) / spec.inference.cache_tokens,
+        occupancy=fmean([look.requests for look in looks], weights) / engine_capacity(spec).max_running,
+        kv_occupancy=fmean([look.kv_tokens for look in looks], weights) / engine_capacity(spec).kv_tokens,
         peak_kv_occupancy=peak_kv(done),
         restart_kv_occupancy=peak_kv(after_restart) if after_restart else None,
         staleness=fmean(lags(steady, *sources)),
@@ -153,7 +153,7 @@ def _assumptions(spec: RunSpec) -> Iterator[str]:
     if spec.sampling.mixer.training_speed is None:
         yield f"Guessed: the trainer does {TRAINING_SPEED:g} tokens a second. Set sampling.mixer.training_speed."
     yield "A rollout's time and length are log-normal and go together. Its time does not depend on the engine's load."
-    yield "The engine is one pool of inference.cache_tokens and inference.max_batch, with no prefix shared."
+    yield "The servers are one pool, of inference.cache_tokens and max_batch for each, with no prefix shared."
     yield "Left out: evaluations, checkpoints, weight updates, replay, and changes in the policy."
 
 

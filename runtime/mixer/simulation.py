@@ -123,7 +123,7 @@ class Simulation:
 
     def _start(self) -> None:
         spec = self._spec
-        capacity = Capacity(spec.inference.cache_tokens, spec.inference.max_batch)
+        capacity = engine_capacity(spec)
         self.mixer = SampleMixer(spec, dict.fromkeys(self._workloads, TASKS), lambda: self.now, capacity, self.judge)
         self._in_flight: dict[str, dict[int, Rollouts]] = {name: {} for name in self._workloads}
         self._endings: list[tuple[float, str, int]] = []
@@ -181,3 +181,9 @@ class Simulation:
         tokens = workload.tokens * (PROMPT_SHARE * sizes + (1 - PROMPT_SHARE) * ages)[is_running].sum()
         running = int(is_running.sum())
         return Load(running, round(running * (1 - workload.environment_share)), int(tokens))
+
+
+def engine_capacity(spec: RunSpec) -> Capacity:
+    engine = spec.inference
+    servers = len(engine.sglang.attach) or engine.sglang.servers if engine.kind == "sglang" else 1
+    return Capacity(servers * engine.cache_tokens, servers * engine.max_batch)

@@ -108,6 +108,8 @@ class RunSpec(Section):
     """Sets the order of tasks, sampling, and the first values of adapters."""
     deterministic: bool = False
     """On a CPU, a resumed run then equals an unbroken one bit for bit. It is synchronous, and samples slowly."""
+    gpu_memory: float | None = Field(None, gt=0, le=1e6, title="GPU memory")
+    """The GB that one GPU has, for the warning before launch. With none, this machine's GPUs are asked."""
     model: ModelSpec
     sources: list[SourceSpec] = Field(min_length=1)
     penalties: Bindings = []

@@ -1,0 +1,62 @@
+"""A model's size, from its config.json alone. Imports no torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Of a decoder with gated feed-forward layers. Norms, biases and routers are too small to count."""
+
+    layers: int
+    hidden: int
+    heads: int
+    head_size: int
+    kv_heads: int
+    vocabulary: int
+    # In weights: all but the routed experts, and those.
+    dense: int
+    experts: int
+    # The feed-forward units that one token passes in one layer.
+    active_units: int
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Self:
+        config = {**config, **config.get("text_config", {})}
+
+        def number(*names: str, default: int | None = None) -> int:
+            found = next((config[name] for name in names if type(config.get(name)) is int and config[name] > 0), default)
+            if found is None:
+                raise InputError(f"Its config.json has no '{names[0]}'.")
+            return found
+
+        layers, hidden = number("num_hidden_layers", "n_layer"), number("hidden_size", "n_embd")
+        heads, vocabulary = number("num_attention_heads", "n_head"), number("vocab_size")
+        head_size, kv_heads = number("head_dim", default=hidden // heads), number("num_key_value_heads", default=heads)
+        units = number("intermediate_size", default=8 * hidden // 3)
+        experts = number("num_experts", "num_local_experts", "n_routed_experts", default=0)
+        expert_units = number("moe_intermediate_size", default=units)
+        shared = number("shared_expert_intermediate_size", default=number("n_shared_experts", default=0) * expert_units)
+        plain = len(config.get("mlp_only_layers") or ()) or (config.get("mlp_layer_types") or []).count("dense")
+        sparse = layers - number("first_k_dense_replace", default=plain) if experts else 0
+        attention = 2 * hidden * head_size * (heads + kv_heads)
+        feed_forward = 3 * hidden * (units * (layers - sparse) + shared * sparse)
+        embeddings = vocabulary * hidden * (1 if config.get("tie_word_embeddings", True) else 2)
+        return cls(
+            *(layers, hidden, heads, head_size, kv_heads, vocabulary),
+            dense=layers * attention + feed_forward + embeddings,
+            experts=sparse * experts * 3 * hidden * expert_units,
+            active_units=number("num_experts_per_tok", default=1) * expert_units + shared if experts else units,
+        )
+
+    @property
+    def weights(self) -> int:
+        return self.dense + self.experts
+
+    @property
+    def kv_values(self) -> int:
+        """In the cache, for one token."""
+        return 2 * self.layers * self.kv_heads * self.head_size
