@@ -12,7 +12,7 @@ demo: .venv/installed
 	@exec $(BIN)/rollhouse up --quickstart $(if $(PORT),--port $(PORT))
 
 test: lint
-	@scripts/install-programs.sh postgres chromium $(SANDBOX_PROGRAMS) podman
+	@scripts/install-programs.sh postgres chromium $(SANDBOX_PROGRAMS) podman iproute2 curl seaweedfs compose
 	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-e2e test-rest
 
 # Side by side, since the first spends much of its time waiting for processes to start.

@@ -1,16 +1,12 @@
 """`ROLLHOUSE_HOME`, the one folder that holds all local state. Needs no Django."""
 
-import os
 import secrets
 from pathlib import Path
 
 from filelock import FileLock
 
 from runtime.errors import InputError
-
-
-def home() -> Path:
-    return Path(os.environ.get("ROLLHOUSE_HOME") or "~/.rollhouse").expanduser().resolve()
+from runtime.home import home
 
 
 def ensure_home() -> Path:

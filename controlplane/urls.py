@@ -10,6 +10,7 @@ from apps.board.api import BoardViewSet
 from apps.datasets.api import DatasetViewSet, UploadViewSet
 from apps.harnesses.api import HarnessViewSet
 from apps.infrastructure.api import JudgeViewSet
+from apps.infrastructure.cluster_api import ClusterViewSet
 from apps.ingest.api import EventsView
 from apps.penalties import api as penalties
 from apps.penalties import hack_api as hacks
@@ -48,6 +49,7 @@ router.register("jobs", JobViewSet)
 router.register("runs", workbench.RunJobsViewSet, "run-job")
 router.register("jobs", workbench.JobResultsViewSet, "job-result")
 router.register("judges", JudgeViewSet)
+router.register("clusters", ClusterViewSet)
 router.register("rules", penalties.RuleViewSet, "rule")
 router.register("strategies", penalties.StrategyViewSet, "strategy")
 

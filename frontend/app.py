@@ -18,6 +18,7 @@ from frontend import components as ui
 from frontend.callbacks import CLICK_STORES, current_user
 from frontend.pages import (
     checkpoints,
+    clusters,
     compare,
     dataset,
     dataset_import,
@@ -73,6 +74,7 @@ ROUTES: dict[str, Callable[..., Component]] = {
     r"/datasets/(\d{1,18})/rubrics/new": study_form.rubrics_layout,
     **hacks.ROUTES,
     **judges.ROUTES,
+    **clusters.ROUTES,
     **users.ROUTES,
 }
 INDEX = """<!DOCTYPE html>
@@ -167,7 +169,13 @@ def _page(path: str, query: dict[str, str]) -> Component:
 def _header(path: str) -> Component:
     user, sections = (
         current_user(),
-        {"Datasets": "/datasets", "Harnesses": "/harnesses", "Rules": "/rules", "Judges": "/judges"},
+        {
+            "Datasets": "/datasets",
+            "Harnesses": "/harnesses",
+            "Rules": "/rules",
+            "Judges": "/judges",
+            "Clusters": "/clusters",
+        },
     )
     tabs = [(name, href, path.startswith(href)) for name, href in sections.items()]
     tabs += [("Users", "/users", path.startswith("/users"))] * user.has_role(Role.ADMIN)

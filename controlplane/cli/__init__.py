@@ -5,8 +5,10 @@ from typing import Any
 import click
 
 from controlplane.cli.audits import audit, rubrics
+from controlplane.cli.clusters import clusters, node
 from controlplane.cli.datasets import datasets
 from controlplane.cli.demonstrations import demonstrations
+from controlplane.cli.deployment import migrate, serve
 from controlplane.cli.doctor import doctor
 from controlplane.cli.harnesses import harnesses
 from controlplane.cli.judges import judges
@@ -34,6 +36,7 @@ class Commands(click.Group):
     commands=[
         *(up, token, link, doctor, datasets, harnesses, runs, users, judges),
         *(init, try_spec, plan, train, evaluate, compare, export, demonstrations, restore_router),
+        *(clusters, node, migrate, serve),
         *(audit, rubrics, music_reference),
     ],
 )

@@ -99,8 +99,8 @@ def _explanation(run: Run) -> Component | None:
         return ui.banner(HEALTH_WARNINGS[run.health], "warning")
     if run.rollback_to is not None and run.status in LIVE:
         return ui.banner(f"Rolling back to step {run.rollback_to}.")
-    if run.status == Status.QUEUED and not (run.restarts and run.reason):
-        ahead = Run.objects.filter(status__in=LIVE, external=False).order_by("id").first()
+    if run.status == Status.QUEUED and not (run.restarts and run.reason) and run.cluster is None:
+        ahead = Run.objects.filter(status__in=LIVE, external=False, cluster=None).order_by("id").first()
         if ahead is None:
             return None
         link = dcc.Link(ahead.name, href=f"/runs/{ahead.pk}")

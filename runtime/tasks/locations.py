@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
+from io import BufferedReader
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
@@ -33,11 +34,11 @@ def find_parts(url: str, request: Request) -> list[Part]:
         return parts_among(names, lambda name: repository.fetch(top + name).open("rb"), request)
     filesystem, path = url_to_fs(url)
     if not filesystem.isdir(path):
-        return [Part("", partial(filesystem.open, path, "rb"))]
+        return [Part("", partial(_open, filesystem, path))]
     names = [file.removeprefix(f"{path}/") for file in filesystem.find(path)]
     if isinstance(filesystem, LocalFileSystem):
         return parts_among(names, partial(_open_inside, Path(path).resolve()), request)
-    return parts_among(names, lambda name: filesystem.open(f"{path}/{name}", "rb"), request)
+    return parts_among(names, lambda name: _open(filesystem, f"{path}/{name}"), request)
 
 
 def parts_among(names: Collection[str], open_file: Callable[[str], IO[bytes]], request: Request) -> list[Part]:
@@ -46,6 +47,12 @@ def parts_among(names: Collection[str], open_file: Callable[[str], IO[bytes]], r
             return file.read(LARGEST_CARD_BYTES)
 
     return [Part(name, partial(open_file, name)) for name in choose_files(names, read, request)]
+
+
+def _open(filesystem: Any, path: str) -> IO[bytes]:
+    """A bucket's file lacks some of a file's methods, such as a `readline` with a limit."""
+    file = filesystem.open(path, "rb")
+    return file if isinstance(filesystem, LocalFileSystem) else BufferedReader(file)
 
 
 def _open_inside(folder: Path, name: str) -> IO[bytes]:
