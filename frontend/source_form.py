@@ -15,7 +15,7 @@ from frontend import forms, harness_picker
 from frontend.code_picker import Choice
 from runtime.spec.fields import sections_of, settings_of
 from runtime.spec.harness import HarnessSpec
-from runtime.spec.sources import Columns, DataSpec, SourceSpec
+from runtime.spec.sources import Columns, DataSpec, Reading, SourceSpec
 
 # One list stands for these three settings, since exactly one of `dataset`, `builtin` and `path` may be set.
 ORIGIN_KEYS = ("dataset", "version", "builtin")
@@ -36,6 +36,7 @@ def render(index: int, values: Mapping[str, Any], offer: Offer, is_alone: bool, 
     file_inputs = [
         *forms.inputs(DataSpec, f"{prefix}data.", data, skip=ORIGIN_KEYS, code=offer.code),
         *forms.inputs(Columns, f"{prefix}data.columns.", data.get("columns", {})),
+        *forms.inputs(Reading, f"{prefix}data.reading.", data.get("reading", {})),
     ]
     file_note = "For tasks that are not an uploaded dataset"
     harness = forms.fold(HarnessSpec, f"{prefix}harness.", own_harness, code=offer.code)

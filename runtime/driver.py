@@ -21,6 +21,7 @@ from runtime.provenance import package_versions
 from runtime.replay import Replay
 from runtime.spec import RunSpec, parse_spec
 from runtime.step_report import StepReporter
+from runtime.tasks.fitting import without_overlong
 from runtime.tasks.task import TaskSet
 from runtime.telemetry.desired import Controls
 from runtime.telemetry.events import Ended, Outcome, Started
@@ -46,11 +47,8 @@ class Driver:
     ) -> None:
         self._spec, self._tasks, self._workers, self._control, self._log = spec, tasks, workers, control, log
         self._phase, self._pauses, self._clip = PhaseReporter(log), EnginePauses(workers), ClipController()
-        self._mixer = SampleMixer(spec, {name: t.train for name, t in tasks.items()}, self._pauses.active_seconds)
         self._replay = Replay(spec, workers.rollouts, archive.replay_url, start_replay_url)
-        self._collector = Collector(self._mixer, workers, self._replay, self._phase, log)
         self._faults = FaultWatch(spec.sampling.max_invalid_rate, log)
-        self._held_out = HeldOut(spec, tasks, workers.rollouts, self._faults, self._phase)
         self._checkpointer = Checkpointer(spec, store, workers.trainer, log)
         self._report = StepReporter(spec, workers, archive, log)
         # Steps done, which is also the version of the weights.
@@ -167,11 +165,20 @@ class Driver:
     async def _start_rollouts(self) -> None:
         self._phase("Starting", "loading the tools and graders")
         await self._control.haltable(self._workers.rollouts.start())
-        for source, tasks in self._tasks.items():
+        self._phase("Starting", "measuring the prompts")
+        measure, limit = self._workers.rollouts.overlong_prompts, self._spec.sampling.max_context
+        self._take_on(fitting := await self._control.haltable(without_overlong(self._tasks, measure, limit)))
+        for source, tasks in fitting.items():
             if doubt := await self._control.haltable(self._workers.rollouts.doubt_grader(source, tasks.train[0])):
                 logger.warning(doubt)
         self._phase("Starting", "waiting for the inference engine")
         self._mixer.admission.capacity = await self._control.haltable(self._workers.engine_capacity())
+
+    def _take_on(self, tasks: Mapping[str, TaskSet]) -> None:
+        spec, workers, log = self._spec, self._workers, self._log
+        self._mixer = SampleMixer(spec, {name: t.train for name, t in tasks.items()}, self._pauses.active_seconds)
+        self._collector = Collector(self._mixer, workers, self._replay, self._phase, log)
+        self._held_out = HeldOut(spec, tasks, workers.rollouts, self._faults, self._phase)
 
     async def _restore(self, step: int | None) -> None:
         self._phase("Starting", "looking for a checkpoint")

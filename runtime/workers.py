@@ -22,6 +22,9 @@ class Rollouts(Protocol):
     async def doubt_grader(self, source: str, task: Task) -> str | None:
         """A warning, if the user's reward does not pass a task's own answer."""
 
+    async def overlong_prompts(self, source: str, tasks: list[Task], is_held_out: bool) -> dict[int, int]:
+        """By position, the tokens of each task's prompt that would fill the context."""
+
     async def roll_out(self, sample: Sample) -> Group: ...
 
     async def examine(self, group: Group, bindings: tuple[Binding, ...]) -> Group:

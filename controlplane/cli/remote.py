@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -9,10 +10,10 @@ from urllib.parse import quote
 import click
 
 from apps.harnesses.expansion import expand_spec
-from controlplane.cli.client import Api
+from controlplane.cli.client import Api, echo_text
 from runtime.errors import InputError
 from runtime.spec import RunSpec
-from runtime.spec.sources import DataSpec
+from runtime.spec.sources import HUB_DATASETS, DataSpec
 
 
 def with_saved_harnesses(values: Any) -> Any:
@@ -39,22 +40,26 @@ def for_server(api: Api, spec: RunSpec) -> dict[str, Any]:
 def upload_if_missing(api: Api, data: DataSpec) -> DataSpec:
     """A version made from the same bytes, columns and split is used again. A path that is not here may be there."""
     from runtime.tasks.mapping import complete_columns, list_columns
+    from runtime.tasks.readers import stem_of
+    from runtime.tasks.sending import as_parcel
 
-    if data.path is None or not (file := Path(data.path)).is_file():
+    if data.path is None or not (data.path.startswith(HUB_DATASETS) or Path(data.path).exists()):
         return data
-    columns = complete_columns(data.columns, list_columns(data.path, file.name), file.name).model_dump()
-    with file.open("rb") as content:
-        wanted = {"sha256": hashlib.file_digest(content, "sha256").hexdigest(), "status": "ready"}
-    wanted_too = {"columns": columns, "held_out": data.held_out}
-    found = next(
-        (d for d in api.each("datasets/") if all(d[key] == v for key, v in (wanted | wanted_too).items())), None
-    )
-    if found is None:
-        click.echo(f"Uploading {file.name}", err=True)
-        # Many projects have a data.jsonl or a train.parquet.
-        found = upload(
-            api, file, {"name": f"{file.parent.name}-{file.stem}"[-100:], "held_out": data.held_out, **columns}
-        )
+    with as_parcel(data.path, data.reading, partial(echo_text, err=True)) as parcel:
+        file, reading = parcel.file, parcel.reading.model_dump(exclude_none=True)
+        available = list_columns(str(file), file.name, data.columns, parcel.reading)
+        columns = complete_columns(data.columns, available, file.name).model_dump()
+        with file.open("rb") as content:
+            wanted: dict[str, Any] = {"sha256": hashlib.file_digest(content, "sha256").hexdigest(), "status": "ready"}
+        wanted |= {"columns": columns, "reading": reading, "held_out": data.held_out}
+        found = next((d for d in api.each("datasets/") if all(d.get(key, {}) == v for key, v in wanted.items())), None)
+        if found is None:
+            click.echo(f"Uploading {file.name}", err=True)
+            # Many projects have a data.jsonl or a train.parquet.
+            name = f"{Path(data.path).parent.name}-{stem_of(file.name)}"[-100:]
+            found = upload(api, file, {"name": name, "held_out": data.held_out, **columns, **reading})
+    for remark in found.get("remarks", []):
+        echo_text(remark, err=True)
     return DataSpec(dataset=found["name"], version=found["version"])
 
 

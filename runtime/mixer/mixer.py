@@ -33,7 +33,7 @@ class SampleMixer:
     def __init__(
         self,
         spec: RunSpec,
-        tasks: Mapping[str, list[Task]],
+        tasks: Mapping[str, Sequence[Task]],
         clock: Callable[[], float] = time.monotonic,
         capacity: Capacity | None = None,
         judge: Callable[[Group], Verdict] = judge_group,

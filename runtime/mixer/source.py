@@ -1,6 +1,6 @@
 """One source's groups, from dispatch until they leave in a batch."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import ceil, inf
 from statistics import fmean
@@ -37,7 +37,7 @@ class Finished:
 
 
 class Source:
-    def __init__(self, run: RunSpec, spec: SourceSpec, tasks: list[Task]) -> None:
+    def __init__(self, run: RunSpec, spec: SourceSpec, tasks: Sequence[Task]) -> None:
         self.spec, self._sampling = spec, run.sampling
         self.stream = TaskStream(tasks, derive_seed(run.seed, spec.name), run.sampling.set_aside_after)
         self.estimates = Estimates(spec.schedule, run.sampling)

@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
@@ -15,7 +15,7 @@ MOST_SET_ASIDE = 0.5
 class TaskStream:
     """A source's tasks without end, shuffled anew for each epoch. An index names the same task in every attempt."""
 
-    def __init__(self, tasks: list[Task], seed: int, set_aside_after: int | None = None) -> None:
+    def __init__(self, tasks: Sequence[Task], seed: int, set_aside_after: int | None = None) -> None:
         self.position = 0
         self.set_aside: set[str] = set()
         self.quarantined: set[str] = set()

@@ -18,6 +18,7 @@ from runtime.objectives.scoring import Teachers, add_teacher_scores
 from runtime.porter.store import PayloadStore
 from runtime.rollout.activity import Activity
 from runtime.rollout.agent_loop import AgentLoop
+from runtime.rollout.lengths import overlong_prompts
 from runtime.rollout.loops import Loops
 from runtime.rollout.metering import MeteredEngine
 from runtime.rollout.transcript import Rollout
@@ -63,6 +64,10 @@ class RolloutHost:
             f"Given the answer of task '{task.id}' as the whole reply, the reward of '{source}' {outcome}. "
             "That is expected if it wants the answer in a certain form."
         )
+
+    async def overlong_prompts(self, source: str, tasks: list[Task], is_held_out: bool) -> dict[int, int]:
+        spec = next(each for each in self._spec.sources if each.name == source)
+        return await asyncio.to_thread(overlong_prompts, self.loops, spec, tasks, is_held_out)
 
     async def roll_out(self, sample: Sample) -> Group:
         loop = self.loops.find(sample.source, sample.harness)

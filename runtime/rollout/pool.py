@@ -60,6 +60,9 @@ class HarnessPool:
     async def doubt_grader(self, source: str, task: Task) -> str | None:
         return await self._hosts[0].rollouts.doubt_grader(source, task)
 
+    async def overlong_prompts(self, source: str, tasks: list[Task], is_held_out: bool) -> dict[int, int]:
+        return await self._hosts[0].rollouts.overlong_prompts(source, tasks, is_held_out)
+
     async def roll_out(self, sample: Sample) -> Group:
         with self._place(sample) as host:
             return await host.roll_out(sample)
