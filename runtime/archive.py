@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from runtime import artifacts
 from runtime.credit.batch import Assignment, TokenRun, token_runs
 from runtime.credit.shaping import sequences_hit
+from runtime.errors import InputError
 from runtime.mixer.payloads import has_payload, lot
 from runtime.spec.schema import RetentionSpec
 from runtime.telemetry.events import StoredSequence
@@ -66,7 +67,10 @@ class StepArchive:
 
     def read(self, step: int, offset: int, size: int) -> Record:
         filesystem, path = url_to_fs(self.trajectories_url(step))
-        return RECORD.validate_python(json.loads(filesystem.cat_file(path, offset, offset + size)))
+        values = json.loads(filesystem.cat_file(path, offset, offset + size))
+        if isinstance(values, dict) and values.get("format", Record.format) != Record.format:
+            raise InputError(f"The rollouts of step {step} were written by a newer Rollhouse. Upgrade to read them.")
+        return RECORD.validate_python(values)
 
 
 async def write_trajectories(url: str, entries: list[tuple[Ref[Sequence], Account]]) -> list[tuple[int, int]]:

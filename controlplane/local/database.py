@@ -24,7 +24,7 @@ def database_lock() -> FileLock:
     return FileLock(ensure_home() / "database.lock")
 
 
-def open_database(postgres: PrivatePostgres | None) -> None:
+def open_database(postgres: PrivatePostgres | None, migrate: bool = True) -> None:
     """Starts the server if it is ours, sets Django up, and brings the schema up to date."""
     if postgres:
         postgres.start()
@@ -41,8 +41,9 @@ def open_database(postgres: PrivatePostgres | None) -> None:
         psycopg.connect(connection_string(), connect_timeout=10).close()
     except psycopg.Error as error:
         raise InputError(f"Cannot connect to the database: {str(error).splitlines()[0]}. Check DATABASE_URL.") from None
-    call_command("migrate", verbosity=0, skip_checks=True)
-    install_queue()
+    if migrate:
+        call_command("migrate", verbosity=0, skip_checks=True)
+        install_queue()
 
 
 def prepare_store() -> None:
@@ -66,13 +67,13 @@ def close_database(postgres: PrivatePostgres | None) -> None:
 
 
 @contextmanager
-def borrowed_database() -> Iterator[None]:
+def borrowed_database(migrate: bool = True) -> Iterator[None]:
     """For a short command. It uses the server of a running `rollhouse up`, or starts one for its own use."""
     postgres = private_postgres()
     with database_lock():
         started_here = postgres if postgres and not postgres.is_running() else None
         try:
-            open_database(postgres)
+            open_database(postgres, migrate)
             yield
         finally:
             close_database(started_here)

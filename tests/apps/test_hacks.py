@@ -110,6 +110,7 @@ def test_a_bundle_keeps_each_flags_turn_and_review(run, call, operator):
 
 def test_quarantine_is_a_revision_that_the_driver_gets_and_the_public_gets_no_id_of(run, call):
     task = {"source": "sums", "task": "secret-task"}
+    store(run, 1, "ls")
     assert [call("post", "quarantine/", **task).json() for _ in range(2)] == [{"tasks": {"sums": ["secret-task"]}}] * 2
     desired = report(run, flag(1, ""), {"kind": "revision_applied", "revision": 2, "step": 1})
     assert (desired.revision, desired.controls.quarantined) == (2, {"sums": ["secret-task"]})
@@ -119,6 +120,13 @@ def test_quarantine_is_a_revision_that_the_driver_gets_and_the_public_gets_no_id
     call("post", "revisions/3/revert/")
     assert call("get", "quarantine/").json()["tasks"] == {"sums": ["secret-task"]}
     assert "no source named" in call("post", "quarantine/", source="other", task="t").json()["detail"]
+
+
+def test_only_a_task_that_the_source_has_can_be_quarantined(call):
+    assert call("post", "quarantine/", source="sums", task="3").json() == {"tasks": {"sums": ["3"]}}
+    assert "no task with the id 'typo'" in call("post", "quarantine/", source="sums", task="typo").json()["detail"]
+    changes = {"quarantined": {"sums": ["3", "typo"]}}
+    assert "no task with the id 'typo'" in call("post", "revisions/", changes=changes).json()["detail"]
 
 
 def test_an_audit_adds_only_the_flags_that_are_new(run, call, monkeypatch):

@@ -15,6 +15,7 @@ from apps.runs import history
 from apps.runs.models import LIVE, OVER, Revision, Run, Status
 from apps.runs.news import announce
 from apps.runs.services.code import check_rules
+from apps.runs.services.task_ids import check_task_ids
 from runtime.errors import InputError, suggest
 from runtime.preflight import check_judges
 from runtime.spec import parse_spec
@@ -115,6 +116,8 @@ def check_revision(current: Revision, seen: int | None) -> None:
 def check_controls(run: Run, before: Controls, after: Controls) -> None:
     for name in {*after.source_weights, *after.quarantined} - before.source_weights.keys():
         raise InputError(f"{run} has no source named '{name}'. {suggest(name, before.source_weights)}")
+    for source, ids in after.quarantined.items():
+        check_task_ids(run, source, set(ids) - set(before.quarantined.get(source, ())))
     if problem := parse_spec(run.spec).misplaced(after.penalties):
         raise InputError(problem)
     changed = [binding for binding in after.penalties if binding not in before.penalties and binding.mode != "off"]
