@@ -9,8 +9,9 @@ from megatron.core import parallel_state, tensor_parallel
 from megatron.core.distributed import finalize_model_grads
 from megatron.core.models.gpt import GPTModel
 from megatron.core.models.gpt.gpt_layer_specs import get_gpt_decoder_block_spec
-from megatron.core.transformer import TransformerConfig
+from megatron.core.transformer import ModuleSpec, TransformerConfig
 from megatron.core.transformer.moe import moe_utils
+from megatron.core.transformer.moe.router import TopKRouter
 
 from runtime.errors import InputError
 from runtime.models.loading import Placement
@@ -18,10 +19,13 @@ from runtime.models.routers import find_routers
 from runtime.spec import RunSpec
 from runtime.spec.schema import TrainerSpec
 from runtime.training.megatron.layers import Norm, PackedAttention
+from runtime.training.megatron.mimo import MimoAttention
+from runtime.training.megatron.support import MIMO
 from runtime.training.ranks.joining import PATIENCE
 
-# Without Transformer Engine, 0.16.1 leaves this name undefined, and its router then raises NameError.
-vars(moe_utils).setdefault("te_general_gemm", None)
+# Routers then use torch's product, which takes their float32 weights beside bfloat16 inputs. Without Transformer
+# Engine, 0.16.1 leaves this name undefined and fails.
+moe_utils.te_general_gemm = None
 
 
 class Body(GPTModel):
@@ -66,6 +70,10 @@ def build_model(trainer: TrainerSpec, outline: Any, placement: Placement) -> Any
     block = get_gpt_decoder_block_spec(config, is_fused, normalization="RMSNorm")
     if not is_fused:
         _use_own_layers(block, config)
+    if is_mimo := source.model_type == MIMO:
+        for layer in block.layer_specs:
+            layer.submodules.input_layernorm = Norm
+            layer.submodules.self_attention = ModuleSpec(MimoAttention, params={"source": source})
     model = Body(
         config,
         block,
@@ -74,10 +82,13 @@ def build_model(trainer: TrainerSpec, outline: Any, placement: Placement) -> Any
         pre_process=parallel_state.is_pipeline_first_stage(),
         post_process=parallel_state.is_pipeline_last_stage(),
         share_embeddings_and_output_weights=source.tie_word_embeddings,
-        position_embedding_type="rope",
+        position_embedding_type="none" if is_mimo else "rope",
     )
-    # megatron-core fixes three of llama3's four constants, so the frequencies come from `transformers`.
-    model.rotary_pos_emb.inv_freq = type(outline.model.rotary_emb)(source).inv_freq.data.to(placement.device)
+    if not is_mimo:
+        # megatron-core fixes three of llama3's four constants, so the frequencies come from `transformers`.
+        model.rotary_pos_emb.inv_freq = type(outline.model.rotary_emb)(source).inv_freq.data.to(placement.device)
+    for router in (module for module in model.modules() if isinstance(module, TopKRouter)):
+        router.float()
     return model.to(placement.device)
 
 
@@ -102,12 +113,20 @@ def _architecture(outline: Any) -> dict[str, Any]:
     }
     if not routers:
         return dense
-    return dense | {
-        "num_moe_experts": source.num_experts,
+    if source.model_type == MIMO:
+        scoring = {
+            "moe_router_score_function": "sigmoid",
+            "moe_router_topk_scaling_factor": source.routed_scaling_factor,
+        }
+    else:
+        scoring = {"moe_router_pre_softmax": not source.norm_topk_prob}
+    return {
+        **dense,
+        **scoring,
+        "num_moe_experts": source.num_local_experts,
         "moe_layer_freq": [int(layer in routers) for layer in range(source.num_hidden_layers)],
         "moe_ffn_hidden_size": source.moe_intermediate_size,
         "moe_router_topk": source.num_experts_per_tok,
-        "moe_router_pre_softmax": not source.norm_topk_prob,
         "moe_router_dtype": "fp32",
         "moe_router_load_balancing_type": "none",
     }

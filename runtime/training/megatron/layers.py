@@ -1,13 +1,24 @@
 """What megatron-core lacks without Transformer Engine: attention over packed rows, and a sequence-parallel norm."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
 
-class PackedAttention(torch.nn.Module):
-    """A row at a time, which needs no mask and so lets torch use its flash kernel."""
+def rows_in(tensors: Sequence[torch.Tensor], lengths: list[int]) -> Iterator[tuple[torch.Tensor, ...]]:
+    """Cuts query, key and value, each [1, head, position, width], into those of each row."""
+    return zip(*(tensor.split(lengths, dim=2) for tensor in tensors), strict=True)
 
+
+def attend_causally(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    """Within one row, which needs no mask and so lets torch use a fused kernel. Gives [1, position, head, width]."""
+    # Not `enable_gqa`, which some of those kernels lack.
+    key, value = (shared.repeat_interleave(query.shape[1] // shared.shape[1], dim=1) for shared in (key, value))
+    return torch.nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True).transpose(1, 2)
+
+
+class PackedAttention(torch.nn.Module):
     def __init__(self, **_settings: Any) -> None:
         super().__init__()
 
@@ -15,10 +26,8 @@ class PackedAttention(torch.nn.Module):
         self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, _mask: None, **given: Any
     ) -> torch.Tensor:
         """Each is [position, head, width]."""
-        lengths = given["packed_seq_params"].lengths
-        rows = zip(*(tensor.transpose(0, 1)[None].split(lengths, dim=2) for tensor in (query, key, value)), strict=True)
-        attend = torch.nn.functional.scaled_dot_product_attention
-        return torch.cat([attend(*row, is_causal=True, enable_gqa=True)[0].transpose(0, 1) for row in rows])
+        rows = rows_in([part.transpose(0, 1)[None] for part in (query, key, value)], given["packed_seq_params"].lengths)
+        return torch.cat([attend_causally(*row)[0] for row in rows])
 
 
 class Norm(torch.nn.RMSNorm):

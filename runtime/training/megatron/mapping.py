@@ -28,6 +28,10 @@ IN_A_LAYER = {
     "self_attention.linear_qkv.weight": ([f"self_attn.{letter}_proj.weight" for letter in "qkv"], 0),
     "self_attention.linear_qkv.bias": ([f"self_attn.{letter}_proj.bias" for letter in "qkv"], 0),
     "self_attention.linear_proj.weight": (["self_attn.o_proj.weight"], 1),
+    # MiMo's.
+    **{f"self_attention.heads.{letter}_proj.weight": ([f"self_attn.{letter}_proj.weight"], 0) for letter in "qkv"},
+    "self_attention.heads.o_proj.weight": (["self_attn.o_proj.weight"], 1),
+    "self_attention.heads.sinks": (["self_attn.sinks"], 0),
     "mlp.linear_fc1.weight": (["mlp.gate_proj.weight", "mlp.up_proj.weight"], 0),
     "mlp.linear_fc2.weight": (["mlp.down_proj.weight"], 1),
     "mlp.router.weight": (["mlp.gate.weight"], None),
@@ -78,7 +82,7 @@ def _joined(groups: int, shares: list[int], index: int, tensor: torch.Tensor) ->
 
 
 def read_part(folder: TensorFolder, part: Part) -> torch.Tensor:
-    if part.expert is None or part.name in folder.entries:
+    if part.name in folder.entries:
         return folder.read(part.name, part.expert)
     return torch.cat([folder.read(name) for name in _stored_names(part)])
 
@@ -90,6 +94,6 @@ def stored_form(part: Part, weight: torch.Tensor) -> dict[str, torch.Tensor]:
 
 def _stored_names(part: Part) -> list[str]:
     if part.expert is None:
-        return [part.name]
+        return [part.name.replace(".sinks", ".attention_sink_bias")]
     experts, stack = part.name.rsplit(".", 1)
     return [f"{experts}.{part.expert}.{projection}.weight" for projection in STORED_AS[stack]]

@@ -48,9 +48,13 @@ class MegatronModel:
             for layer in model.decoder.layers
             if layer.layer_number - 1 in routed
         }
+        names = {f"model.layers.{layer}.mlp.gate.e_score_correction_bias": it for layer, it in self._routing.items()}
+        self._biased = {name: names[name] for name, _ in outline.named_buffers() if name in names}
 
     def read(self, url: str) -> dict[Part, torch.Tensor]:
         folder = TensorFolder(url)
+        for name, routing in self._biased.items():
+            routing.bias = folder.read(name).to(self._device, torch.float32)
         weights = {part: read_part(folder, part) for part in self._exchange.owned}
         for part, weight in weights.items():
             if weight.shape != (shape := self._exchange.shapes[part]):
@@ -77,7 +81,10 @@ class MegatronModel:
         return self._exchange.gradients()
 
     def on_disk(self, weights: dict[Part, torch.Tensor]) -> dict[str, torch.Tensor]:
-        return {name: stored for entry in weights.items() for name, stored in stored_form(*entry).items()}
+        stored = {name: tensor for entry in weights.items() for name, tensor in stored_form(*entry).items()}
+        if self.data_rank == self._tensor_rank == 0:
+            stored |= {name: routing.bias for name, routing in self._biased.items() if routing.bias is not None}
+        return stored
 
     def expert_load(self) -> dict[int, list[int]]:
         load = {}

@@ -17,13 +17,15 @@ class LayerRouting:
         """`column` is this layer's place among all those of the model that have a router."""
         self._column, self._experts = column, layer.config.num_moe_experts
         self.counts: torch.Tensor | None = None
+        # Some families add this to the scores by which experts are chosen. It is never trained.
+        self.bias: torch.Tensor | None = None
         layer.mlp.router.router_replay = self
         layer.register_forward_pre_hook(self._enter, with_kwargs=True)
 
     def get_replay_topk(
         self, scores: torch.Tensor, slots: int, _groups: None, _group_slots: None, choose: Callable[..., Any]
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        used = own = choose(scores, slots)[1]
+        used = own = choose(scores if self.bias is None else scores + self.bias, slots)[1]
         if self._packed.routes is not None:
             forced = self._packed.routes[:, self._column]
             used = torch.where(forced == FREE, own, forced)

@@ -7,7 +7,8 @@ from runtime.errors import InputError
 from runtime.spec import RunSpec
 from runtime.spec.schema import TrainerSpec
 
-FAMILIES = ("llama", "qwen2", "qwen3", "qwen3_moe")
+MIMO = "mimo_v2_flash"
+FAMILIES = ("llama", MIMO, "qwen2", "qwen3", "qwen3_moe")
 # Those that change only the frequencies, and in the same way at every length.
 ROPE_TYPES = ("default", "linear", "llama3")
 
@@ -21,7 +22,7 @@ def check_model(spec: RunSpec, config: Mapping[str, Any]) -> None:
             f"Megatron cannot train {spec.model.name}: {lacking}. Set trainer.kind to 'torch', which shards any model "
             "over trainer.data_parallel devices."
         )
-    experts = config.get("num_experts") or config.get("num_local_experts")
+    experts = config.get("num_experts") or config.get("num_local_experts") or config.get("n_routed_experts")
     problems = list(_misfits(spec.trainer, config, experts))
     if not experts and spec.trainer.routing_replay == "on":
         problems.append("trainer.routing_replay is 'on', but this model has no router. Set it to 'auto' or 'off'.")
@@ -41,8 +42,12 @@ def _unsupported(config: Mapping[str, Any]) -> Iterator[str]:
         yield f"it scales positions by '{kind}', and only {', '.join(ROPE_TYPES)} are supported"
     if config.get("use_sliding_window") and config.get("sliding_window"):
         yield "it has sliding-window attention"
+    if family == MIMO and (
+        config.get("n_group", 1) > 1 or config.get("num_experts_per_tok") == 1 or config.get("norm_topk_prob") is False
+    ):
+        yield "its router does not normalise over several experts that it chooses from one group"
     if config.get("attention_bias") or config.get("mlp_bias"):
-        yield "its output projections have biases"
+        yield "its config sets attention_bias or mlp_bias"
     if (activation := config.get("hidden_act", "silu")) != "silu":
         yield f"its activation is {activation}, and only silu is supported"
 

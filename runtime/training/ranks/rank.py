@@ -3,6 +3,7 @@
 import asyncio
 import os
 import runpy
+import warnings
 from collections.abc import Callable, Iterator
 from math import isfinite
 from pathlib import Path
@@ -79,6 +80,8 @@ class Rank:
 
     def _join(self, store_at: tuple[str, int], sharded_model: str) -> None:
         spec, placement = self._spec, self._placement
+        # From every rank, about fused optimizers that are not used here, and megatron-core's older names for things.
+        warnings.filterwarnings("ignore", module=r"megatron\.|torch\.distributed\.c10d_logger")
         if setup := os.environ.get(SETUP_VARIABLE):
             runpy.run_path(setup)
         join_group(store_at, self._index, spec.trainer.device_count, placement.device, self._address)

@@ -17,7 +17,6 @@ PRELOADED = [
     "runtime.training.ranks.rank",
     "runtime.training.torch.sharded",
     "runtime.training.megatron.model",
-    "runtime.models.tiny",
     "torch.distributed.tensor",
     *(f"transformers.models.{family}.modeling_{family}" for family in ("llama", "qwen2", "qwen3", "qwen3_moe")),
     __name__,

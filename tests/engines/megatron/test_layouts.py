@@ -24,7 +24,7 @@ MODELS = {
     ),
     "qwen2": ("qwen2", {"use_sliding_window": False, "layer_types": None}),
     "qwen3": ("qwen3", {"head_dim": 16}),
-    "mimo": ("mimo_v2_flash", {}),
+    "mimo": ("mimo_v2_flash", {"routed_scaling_factor": 2.5}),
     "gpt2": ("gpt2", {}),
 }
 ROUTED_LAYERS = {"moe": 2, "raw moe": 2, "mimo": 1}
@@ -39,6 +39,7 @@ CASES = [
     ("llama", megatron()),
     ("qwen2", megatron(tensor_parallel=2)),
     ("qwen3", megatron(tensor_parallel=2)),
+    ("mimo", megatron(tensor_parallel=2, expert_parallel=2, **RECOMPUTED)),
     ("mimo", {"data_parallel": 2, **RECOMPUTED}),
     ("llama", {"data_parallel": 2}),
     ("gpt2", {"data_parallel": 2}),
@@ -53,8 +54,8 @@ def varied_model(model, folder):
     family, changes = MODELS[model]
     folder = model_folder(family, folder, **changes)
     loaded = AutoModelForCausalLM.from_pretrained(folder)
-    for weight in loaded.parameters():
-        weight.data += 0.1 * torch.randn_like(weight)
+    for weight in loaded.state_dict().values():
+        weight += 0.1 * torch.randn_like(weight)
     loaded.save_pretrained(folder)
     return folder
 
