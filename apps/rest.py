@@ -3,12 +3,13 @@
 from typing import Any, TypeVar
 
 from django.core.exceptions import RequestDataTooBig
-from rest_framework import exceptions, pagination, serializers, status, views
+from rest_framework import exceptions, pagination, renderers, serializers, status, views
 from rest_framework.response import Response
 
 from apps.errors import Conflict, TooLarge
 from apps.rates import TooOften
 from runtime.errors import InputError
+from runtime.telemetry.events import encode_number
 
 S = TypeVar("S", bound=serializers.Serializer[Any])
 
@@ -18,6 +19,24 @@ class NewestFirst(pagination.CursorPagination):
     page_size = 100
     page_size_query_param = "page_size"
     max_page_size = 1000
+
+
+class JSONRenderer(renderers.JSONRenderer):
+    """Numbers that JSON lacks become strings, as in events. A grader's parts or a tool's arguments may hold them."""
+
+    def render(self, data: Any, *args: Any, **kwargs: Any) -> bytes:
+        try:
+            return super().render(data, *args, **kwargs)
+        except ValueError:
+            return super().render(_with_numbers_encoded(data), *args, **kwargs)
+
+
+def _with_numbers_encoded(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _with_numbers_encoded(inner) for key, inner in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(_with_numbers_encoded, data))
+    return encode_number(data) if isinstance(data, float) else data
 
 
 def checked(serializer: type[S], data: Any) -> dict[str, Any]:
@@ -43,6 +62,8 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
         )
     if isinstance(error, RecursionError):  # JSON in a form's field, which `apps.bodies` does not see.
         return Response({"detail": "A field is nested too deeply. Flatten it."}, status.HTTP_400_BAD_REQUEST)
+    if isinstance(error, UnicodeEncodeError) and error.reason == "surrogates not allowed":
+        return Response({"detail": "The body holds half a surrogate pair. Remove it."}, status.HTTP_400_BAD_REQUEST)
     return views.exception_handler(error, context)
 
 

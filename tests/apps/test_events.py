@@ -9,6 +9,7 @@ from apps.ingest.models import HeldEvent, SetAsideEvent
 from apps.metrics.models import POINT, Chunk
 from apps.metrics.services import recording
 from apps.metrics.thinning import thin
+from apps.runs.models import Attempt
 from apps.runs.services.attempts import claim_next_run
 from tests.helpers import metrics, numbered
 
@@ -164,3 +165,14 @@ def test_a_window_reaches_one_point_past_each_edge(post, series):
 def test_a_late_score_leaves_its_step_where_it_was_in_time(post, series):
     post(numbered(metrics(1, x=1), metrics(2, x=1), metrics(1, score=0.5)))
     assert series("score", detail=True)["times"] == [0]
+
+
+def test_one_spike_in_200000_points_is_kept_and_a_zoom_gets_its_neighbours(post, series, api, url):
+    post(numbered(metrics(0, x=1, **{f"many/{number}": 1 for number in range(2000)})))
+    attempt, points = Attempt.objects.get(), np.ones(200_000, POINT)
+    points["step"], points["value"][123_457] = np.arange(200_000), 9
+    recording.add_points(attempt, np.full(200_000, attempt.run.tags.get(name="x").pk), points)
+    whole = series(max_points=1000)
+    assert (len(whole["steps"]) <= 1000, whole["steps"][whole["values"].index(9)]) == (True, 123_457)
+    assert series(max_points=1000, start=123_456, end=123_458)["values"] == [1, 1, 9, 1, 1]
+    assert len(api.get(f"{url}tags/").json()["results"]) == 2001

@@ -1,3 +1,4 @@
+import asyncio
 import json
 from contextlib import asynccontextmanager
 
@@ -28,11 +29,15 @@ def cookie(client, make_user):
     return f"rollhouse_session={client.cookies['rollhouse_session'].value}"
 
 
-@asynccontextmanager
-async def socket(run_id, cookie, origin="http://localhost:8000", host="localhost:8000"):
+def scope_of(run_id, cookie, origin="http://localhost:8000", host="localhost:8000"):
     headers = [(b"cookie", cookie.encode()), (b"origin", origin.encode()), (b"host", host.encode())]
     path = run_id if isinstance(run_id, str) else f"/ws/runs/{run_id}/"
-    link = ApplicationCommunicator(application, {"type": "websocket", "path": path, "headers": headers})
+    return {"type": "websocket", "path": path, "headers": headers}
+
+
+@asynccontextmanager
+async def socket(run_id, cookie, **whence):
+    link = ApplicationCommunicator(application, scope_of(run_id, cookie, **whence))
     await link.send_input({"type": "websocket.connect"})
     try:
         yield lambda: link.receive_output(20)
@@ -51,6 +56,35 @@ async def test_news_follows_the_database_and_a_burst_is_merged(run, cookie):
             frames.append(json.loads((await receive())["text"]))
     assert len(frames) < 40
     assert frames[-1]["pulse"]["cursors"]["metrics"] != frames[0]["pulse"]["cursors"]["metrics"]
+
+
+async def test_a_viewer_who_reads_nothing_holds_one_frame_and_delays_no_one(run, cookie, client):
+    offered, inbox = [], asyncio.Queue()
+
+    async def never_read(message):
+        if message["type"] == "websocket.send":
+            offered.append(message)
+            await asyncio.Event().wait()
+
+    async def until_step(receive, step):
+        while json.loads((await receive()).get("text", "{}")).get("run", {}).get("step") != step:
+            pass
+
+    inbox.put_nowait({"type": "websocket.connect"})
+    stuck = asyncio.create_task(application(scope_of(run.pk, cookie), inbox.get, never_read))
+    # No value is finite, which must break no frame.
+    events = numbered(*(metrics(step, **{"dynsam/avg@n": "NaN"}) for step in range(1, 5001)))
+    async with socket(run.pk, cookie) as receive:
+        for end in (2500, 5000):
+            await database_sync_to_async(ingest_events)(run.pk, 1, events[end - 2500 : end])
+            await until_step(receive, end)
+    assert len(offered) == 1
+    inbox.put_nowait({"type": "websocket.disconnect", "code": 1000})
+    await stuck
+    async with socket(run.pk, cookie) as receive:
+        await until_step(receive, 5000)
+    reply = await database_sync_to_async(client.get)(f"/api/v1/runs/{run.pk}/series/?tag=dynsam/avg@n")
+    assert len(reply.json()["series"]["dynsam/avg@n"]["steps"]) == 5000
 
 
 @pytest.mark.parametrize(
