@@ -5,28 +5,28 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 COMPILE := $(BIN)/python -m compileall -q -x tasks/domains apps controlplane frontend rollhouse runtime workers
 SANDBOX_PROGRAMS := bubblewrap git gcc abc2midi
 
-.PHONY: demo test test-e2e test-rest test-engines quick lint docs
+.PHONY: demo test test-e2e test-rest test-engines programs quick lint docs
 
 demo: .venv/installed
 	@scripts/install-programs.sh postgres
 	@exec $(BIN)/rollhouse up --quickstart $(if $(PORT),--port $(PORT))
 
-test: lint
-	@scripts/install-programs.sh postgres chromium $(SANDBOX_PROGRAMS) podman iproute2 curl seaweedfs compose
-	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-e2e test-rest
+# With `--jobs 2` these run side by side, the longest first.
+test: test-e2e lint test-rest
 
-# Side by side, since the first spends much of its time waiting for processes to start.
-test-e2e:
-	$(BIN)/pytest --quiet -m e2e
+test-e2e: programs
+	$(BIN)/pytest --quiet --durations 8 -m e2e
 
-test-rest:
+test-rest: programs
 	$(BIN)/pytest --quiet -m "not e2e and not engines"
 
 # The real SGLang and megatron-core, on the CPU. SGLang would reach for the network, so it is given none.
-test-engines: .venv/installed-dev
-	@scripts/install-programs.sh postgres iproute2
+test-engines: programs
 	@PYTHON=$(BIN)/python scripts/install-sglang.sh
 	scripts/without-network.sh $(BIN)/pytest --quiet -m engines
+
+programs: .venv/installed-dev
+	@scripts/install-programs.sh postgres chromium $(SANDBOX_PROGRAMS) podman iproute2 curl seaweedfs compose
 
 quick: .venv/installed-dev
 	@scripts/install-programs.sh postgres $(SANDBOX_PROGRAMS)

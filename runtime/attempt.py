@@ -25,6 +25,7 @@ from runtime.driver import Driver
 from runtime.endings import Restarts, ending_of
 from runtime.errors import InputError
 from runtime.launch import JOB_VARIABLE, TOKEN_VARIABLE, Launch
+from runtime.memory import Room, estimate_memory
 from runtime.mirrors import Mirrors
 from runtime.models import hub
 from runtime.preflight import load_sources
@@ -101,6 +102,8 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
             "Source '%s': %d tasks to train on, %d held out.", name, len(task_set.train), len(task_set.held_out)
         )
     on_cluster = JOB_VARIABLE in os.environ
+    for warning in estimate_memory(spec, Room.of(spec, is_here=not on_cluster)).warnings:
+        logger.warning("This run may not fit. %s", warning)
     phase("Starting", "joining the cluster" if on_cluster else "starting Ray")
     from runtime import cluster, seats  # Slow to import, so the phase is reported first.
 

@@ -31,7 +31,7 @@ if JOB_VARIABLE not in os.environ:
 # ruff: noqa: E402
 import ray
 import ray._private.node
-from ray.exceptions import RayTaskError
+from ray.exceptions import ActorDiedError, RayError, RayTaskError
 
 from runtime import plugins
 from runtime.errors import InputError
@@ -45,6 +45,10 @@ if TYPE_CHECKING:
     from runtime.seats import Role, Seat
 
 T = TypeVar("T")
+
+
+class ActorLost(RayError):
+    """The message names it."""
 
 
 @contextmanager
@@ -117,17 +121,17 @@ class Remote:
     """Has the async methods of the worker that lives in its actor."""
 
     def __init__(self, factory: str, **options: Any) -> None:
-        self._factory = factory
+        self._factory, self._name = factory, factory.rpartition(":")[2]
         # Ray's default of 1,000 calls at once would leave `pause` queued behind the requests that it is to abort.
         actor_class: Any = ray.remote(_Actor)
         # The cluster's page shows its first word.
-        name = f"{factory.rpartition(':')[2]} {secrets.token_hex(8)}"
+        name = f"{self._name} {secrets.token_hex(8)}"
         self._actor = actor_class.options(name=name, num_cpus=0, max_concurrency=1_000_000, **options).remote()
         self._actor.preload.remote(factory)
 
     def create(self, *args: Any, factory: str | None = None) -> Awaitable[None]:
         """A folder among the arguments, and a spec's code, are brought to the actor's node."""
-        return _result(self._actor.create.remote(factory or self._factory, *map(offered, args)))
+        return _result(self._actor.create.remote(factory or self._factory, *map(offered, args)), self._name)
 
     def kill(self) -> None:
         ray.kill(self._actor)
@@ -137,12 +141,12 @@ class Remote:
             raise AttributeError(method)
 
         async def call(*args: Any) -> Any:
-            return await _result(self._actor.call.remote(method, *args))
+            return await _result(self._actor.call.remote(method, *args), self._name)
 
         return call
 
 
-async def _result(ref: Any) -> Any:
+async def _result(ref: Any, name: str) -> Any:
     try:
         return await ref
     except asyncio.CancelledError:
@@ -152,6 +156,9 @@ async def _result(ref: Any) -> Any:
         if isinstance(error.cause, InputError):
             raise error.cause from None
         raise
+    except ActorDiedError as error:
+        # Ray's own account, which names no actor and fills a screen, stays in the log.
+        raise ActorLost(f"The process of {name} was killed, ran out of memory, or lost its node.") from error
 
 
 class Actors:

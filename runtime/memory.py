@@ -1,15 +1,11 @@
 """An estimate of the memory that a spec needs on each device, made before any weight is fetched."""
 
-import json
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import psutil
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
 
 from runtime.devices import ROLES, Role, uses_gpus
 from runtime.errors import InputError
@@ -68,9 +64,9 @@ def estimate_memory(spec: RunSpec, room: Room, may_download: bool = True) -> Est
     if spec.model.name.startswith("builtin:"):
         return Estimate([], [])
     try:
-        shape = Shape.of(_read_config(spec, may_download))
+        shape = Shape.of(hub.read_config(spec.model, may_download))
     except InputError as error:
-        return Estimate([f"The memory for '{spec.model.name}' is not estimated. {error}"], [])
+        return Estimate([f"The memory is not estimated. {error}"], [])
     notes, warnings = [], []
     for place, (need, size) in needs_by_place(spec, shape, room).items():
         notes.append(f"Memory, estimated: {need / GB:.1f} GB {place}" + (f", of {size / GB:.0f}." if size else "."))
@@ -145,17 +141,6 @@ def _is_half(spec: RunSpec, is_on_gpu: bool) -> bool:
 def _share_gpus(spec: RunSpec) -> bool:
     engine, trainer = ({*part.devices, *filter(None, [part.device])} for part in (spec.inference, spec.trainer))
     return bool(engine & trainer) if engine and trainer else spec.sampling.placement == "shared"
-
-
-def _read_config(spec: RunSpec, may_download: bool) -> dict[str, object]:
-    model = spec.model
-    try:
-        file = Path(model.name, "config.json")
-        if not hub.is_folder(model):
-            file = Path(hf_hub_download(model.name, file.name, revision=model.revision, local_files_only=not may_download))
-        return dict(json.loads(file.read_bytes()))
-    except (HFValidationError, HfHubHTTPError, LocalEntryNotFoundError, OSError, TypeError, ValueError):
-        raise InputError(f"Its config.json {'cannot be read' if may_download else 'is not here yet'}.") from None
 
 
 def _smallest_gpu() -> float | None:

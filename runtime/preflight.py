@@ -9,6 +9,7 @@ from runtime.code.pool import CodeError, CodePool, as_refusal
 from runtime.code.references import is_reference
 from runtime.environments.sandbox.opening import check_sandbox
 from runtime.errors import InputError, suggest
+from runtime.models import hub
 from runtime.objectives.dialogues import check_dialogue, prefixes_of
 from runtime.spec import RunSpec
 from runtime.spec.penalties import Binding
@@ -17,6 +18,7 @@ from runtime.tasks.examples import DOMAINS
 from runtime.tasks.spool import TaskSpool
 from runtime.tasks.store import load_tasks
 from runtime.tasks.task import Task, TaskSet
+from runtime.training.megatron.support import check_model
 
 
 def check_tasks(source: SourceSpec, tasks: Iterable[Task]) -> None:
@@ -29,6 +31,12 @@ def check_tasks(source: SourceSpec, tasks: Iterable[Task]) -> None:
             raise InputError(f"Task '{task.id}' of source '{source.name}' cannot be learnt from: {problem}.")
         if environment and (problem := environment.check(task)):
             raise InputError(f"Task '{task.id}' of source '{source.name}' cannot be graded: {problem}.")
+
+
+def check_trainer(spec: RunSpec) -> None:
+    """The model is pinned. A built-in one is checked by the trainer itself."""
+    if spec.trainer.kind == "megatron" and spec.model.name not in hub.BUILT_IN:
+        check_model(spec, hub.read_config(spec.model))
 
 
 def check_judges(bindings: Iterable[Binding], judges: Collection[str]) -> None:

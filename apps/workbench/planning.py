@@ -7,7 +7,10 @@ from apps.accounts.models import Role, User
 from apps.accounts.services import require
 from apps.errors import Conflict
 from apps.harnesses.library import expanded
+from apps.infrastructure.clusters import choose_cluster
+from apps.runs.services.resolution import may_read_model
 from runtime.errors import InputError
+from runtime.memory import Room, estimate_memory
 from runtime.mixer.plan import Plan, plan
 from runtime.spec import parse_spec
 
@@ -16,8 +19,8 @@ WAIT_SECONDS = 20
 _one_at_a_time = Lock()
 
 
-def plan_run(actor: User, values: Any) -> Plan:
-    """It reads no file and no model, so the spec need not be one that this server could run."""
+def plan_run(actor: User, values: Any, may_download: bool = True, cluster: str | None = None) -> Plan:
+    """It reads only the model's config, and can do without. So the spec need not be one that this server could run."""
     require(actor, Role.OPERATOR)
     spec = parse_spec(expanded(values))
     if len(spec.sources) > MOST_SOURCES:
@@ -25,6 +28,10 @@ def plan_run(actor: User, values: Any) -> Plan:
     if not _one_at_a_time.acquire(timeout=WAIT_SECONDS):
         raise Conflict("The server is busy with other plans. Try again in a moment.")
     try:
-        return plan(spec)
+        predicted = plan(spec)
     finally:
         _one_at_a_time.release()
+    if not may_read_model(spec.model):
+        return predicted
+    room = Room.of(spec, is_here=choose_cluster(cluster) is None)
+    return estimate_memory(spec, room, may_download).added_to(predicted)

@@ -28,7 +28,7 @@ def train(spec_name: str, out: Path, steps: int | None, from_step: int | None, a
     from runtime.launch import Launch
     from runtime.mirrors import check_mirrors
     from runtime.models.hub import pin_model
-    from runtime.preflight import check_judges, load_source
+    from runtime.preflight import check_judges, check_trainer, load_source
     from runtime.tasks.hub import pin_datasets
     from runtime.training.checkpoints import CheckpointStore
 
@@ -45,6 +45,7 @@ def train(spec_name: str, out: Path, steps: int | None, from_step: int | None, a
     check_judges(spec.penalties, configured_judges())
     check_mirrors(spec.mirror)
     spec = spec.model_copy(update={"model": pin_model(spec.model)})
+    check_trainer(spec)
     try:
         spec = pin_code(spec, str(out / "code"))
         out.mkdir(parents=True, exist_ok=True)

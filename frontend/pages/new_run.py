@@ -148,19 +148,19 @@ def try_out(_: list[Any]) -> tuple[Any, Any]:
     return html.Div([ui.widget("scroll-here"), jobs.watch([job])], key=str(job.pk)), None
 
 
-@callback(Output("plan", "children"), Input("spec-form", "children"), forms.SETTINGS)
-def plan_new_form(*_: Any) -> Component:
-    return _plan()
+@callback(Output("plan", "children"), Input("spec-form", "children"), State("run-cluster", "value"), forms.SETTINGS)
+def plan_new_form(_form: Any, cluster: str, _: list[Any]) -> Component:
+    return _plan(cluster, may_download=False)  # The user has not asked for this model yet.
 
 
-@on_click("plan-run", Output("plan", "children", allow_duplicate=True), forms.SETTINGS)
-def plan_again(_: list[Any]) -> Component:
-    return html.Div([ui.widget("scroll-here"), _plan()], key=uuid4().hex)
+@on_click("plan-run", Output("plan", "children", allow_duplicate=True), State("run-cluster", "value"), forms.SETTINGS)
+def plan_again(cluster: str, _: list[Any]) -> Component:
+    return html.Div([ui.widget("scroll-here"), _plan(cluster, may_download=True)], key=uuid4().hex)
 
 
-def _plan() -> Component:
+def _plan(cluster: str, may_download: bool) -> Component:
     try:
-        return plan.draw(plan_run(current_user(), spec_form.read(forms.entries())))
+        return plan.draw(plan_run(current_user(), spec_form.read(forms.entries()), may_download, cluster))
     except InputError as error:
         return ui.card(plan.TITLE, html.P(f"None can be made yet. {error}", className="muted verbatim"))
 

@@ -45,6 +45,20 @@ def pin_model(model: ModelSpec) -> ModelSpec:
     return model.model_copy(update={"revision": config.parent.name})
 
 
+def read_config(model: ModelSpec, may_download: bool = True) -> dict[str, Any]:
+    """Not of a built-in model, which has none until it is made."""
+    try:
+        file = Path(model.name, "config.json")
+        if not is_folder(model):
+            file = Path(
+                hf_hub_download(model.name, file.name, revision=model.revision, local_files_only=not may_download)
+            )
+        return dict(json.loads(file.read_bytes()))
+    except (HFValidationError, HfHubHTTPError, OSError, TypeError, ValueError):
+        state = "cannot be read" if may_download else "is not on this machine yet"
+        raise InputError(f"The config.json of '{model.name}' {state}.") from None
+
+
 def download_model(model: ModelSpec, on_progress: Callable[[int, int], None]) -> Path:
     """`on_progress` gets the bytes fetched so far, and their total."""
 

@@ -28,9 +28,11 @@ class Shape:
         config = {**config, **config.get("text_config", {})}
 
         def number(*names: str, default: int | None = None) -> int:
-            found = next((config[name] for name in names if type(config.get(name)) is int and config[name] > 0), default)
+            found = next(
+                (config[name] for name in names if type(config.get(name)) is int and config[name] > 0), default
+            )
             if found is None:
-                raise InputError(f"Its config.json has no '{names[0]}'.")
+                raise InputError(f"The model's config.json has no '{names[0]}'.")
             return found
 
         layers, hidden = number("num_hidden_layers", "n_layer"), number("hidden_size", "n_embd")

@@ -1,4 +1,5 @@
 import io
+import json
 import zipfile
 from datetime import timedelta
 
@@ -220,3 +221,15 @@ def test_the_history_copes_with_settings_that_are_none_or_newer_than_a_revision(
     api.post(f"/api/v1/runs/{run.pk}/revisions/2/revert/")
     changes = [describe(*pair) for pair in in_pairs(run)[1:]]
     assert changes == ["clip.target_entropy: none → 0.5", "clip.target_entropy: 0.5 → none"]
+
+
+def test_a_model_or_a_layout_that_megatron_cannot_train_is_refused_before_launch(api, tmp_path, settings):
+    def refusal(config, **layout):
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        overrides = {"model.name": str(tmp_path), "trainer": {"kind": "megatron", **layout}}
+        return api.post("/api/v1/runs/", {"name": "x", "preset": "smoke", "overrides": overrides}).json()["detail"]
+
+    settings.FILE_ROOTS = [tmp_path]
+    assert "it is a gpt2 model" in refusal({"model_type": "gpt2"})
+    assert "does not divide" in refusal({"model_type": "llama", "num_key_value_heads": 3}, tensor_parallel=2)
+    assert not Run.objects.exists()

@@ -14,7 +14,7 @@ from apps.runs.services.code import pin_code
 from runtime.errors import InputError, suggest
 from runtime.mirrors import check_mirrors
 from runtime.models import hub
-from runtime.preflight import check_judges, check_tasks, load_source
+from runtime.preflight import check_judges, check_tasks, check_trainer, load_source
 from runtime.spec import RunSpec, parse_spec
 from runtime.spec.schema import ModelSpec
 from runtime.spec.sources import SourceSpec
@@ -54,7 +54,8 @@ def resolve_spec(values: Any) -> Resolved:
     if draft := spec.inference.sglang.draft_model:
         _pin_model(ModelSpec(name=draft))
     pinned["model"] = _pin_model(spec.model).model_dump(mode="json")
-    return Resolved(parse_spec(pinned), used)
+    check_trainer(spec := parse_spec(pinned))
+    return Resolved(spec, used)
 
 
 def local_files(spec: RunSpec) -> list[str]:
@@ -65,6 +66,10 @@ def local_files(spec: RunSpec) -> list[str]:
         *(source.data.path for source in spec.sources if source.data.path),
         *(folder for source in spec.sources for folder in _folders_of(source)),
     ]
+
+
+def may_read_model(model: ModelSpec) -> bool:
+    return not hub.is_folder(model) or _is_under_roots(model.name)
 
 
 def _pin_model(model: ModelSpec) -> ModelSpec:
@@ -86,10 +91,14 @@ def _folders_of(source: SourceSpec) -> list[str]:
     return [*([] if environment.folder is None else [environment.folder]), *(m for m in mounts if m != "python")]
 
 
-def _check_under_roots(path: str) -> None:
+def _is_under_roots(path: str) -> bool:
     # fsspec reads "://" and "::" as the way to another filesystem.
     plain = path.startswith("/") and path.isprintable() and "://" not in path and "::" not in path
-    if not plain or not any(Path(path).resolve().is_relative_to(root) for root in settings.FILE_ROOTS):
+    return plain and any(Path(path).resolve().is_relative_to(root) for root in settings.FILE_ROOTS)
+
+
+def _check_under_roots(path: str) -> None:
+    if not _is_under_roots(path):
         raise InputError(
             f"This server may not read {path}. Upload the data, or have an admin add its folder to "
             "ROLLHOUSE_FILE_ROOTS and give its absolute path."
