@@ -13,7 +13,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.representer import RoundTripRepresenter
 
-from runtime.charsets import guess_encoding
+from runtime.charsets import evident_encoding, guess_encoding
 from runtime.errors import InputError
 
 LARGEST_FILE_BYTES = 1_000_000
@@ -35,7 +35,7 @@ def load_yaml(text: str | bytes, origin: str) -> Any:
     if len(text) > LARGEST_FILE_BYTES:
         raise InputError(f"{origin} is too large for settings: the most is {LARGEST_FILE_BYTES:,} bytes.")
     try:
-        text = text if isinstance(text, str) else text.decode(guess_encoding(text))
+        text = text if isinstance(text, str) else text.decode(evident_encoding(text) or guess_encoding(text))
         return _load(text.removeprefix("\ufeff"), origin)
     except UnicodeError:
         raise InputError(f"{origin} is not text, or is damaged. Save it as UTF-8.") from None
@@ -130,10 +130,9 @@ class _Constructor(SafeConstructor):
 class _Representer(RoundTripRepresenter):
     def represent_text(self, text: str) -> Any:
         """Text of several lines becomes a block, if a block can hold it exactly."""
+        style = "|" if "\n" in text else None
         if not text.replace("\n", "").isprintable() or ("\n" in text and (text[0].isspace() or text[-2:].isspace())):
             style = '"'
-        else:
-            style = "|" if "\n" in text else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
 
 

@@ -109,6 +109,10 @@ def test_a_code_page_is_found_however_late_it_shows_and_is_named(read, text, pag
     assert f"was read as {page}" in read.notes[0]
 
 
+def test_a_zero_byte_inside_a_file_does_not_make_it_utf_16(read):
+    assert pairs(read("t.csv", "prompt\n\0é\n")) == [("\0é", None)]
+
+
 def test_an_encoding_can_be_chosen(read):
     assert pairs(read("t.csv", CSV.encode("mac_roman"), encoding="MacRoman")) == PAIRS
 
@@ -218,7 +222,7 @@ def test_a_dot_reaches_into_json_in_a_cell_and_text_that_is_json_stays_text(read
         ),
         ("t.csv", "prompt,answer\na,1\nb,c,\n", "line 3: 3 values under a header of 2"),
         ("t.csv", "prompt\nZoë à\n".encode() + b"a\xff\n", "line 3: the byte 0xff"),
-        ("t.csv", CSV.encode("utf-16")[:-1], "is not whole utf_16 text|line 4: the byte"),
+        ("t.csv", CSV.encode("utf-16")[:-1], "is not whole utf-16 text|line 4: the byte"),
         ("t.csv", 'prompt\n"[{""role"": ""user"", ""cont"\n', "line 2: this looks like a list of messages"),
         ("t.jsonl", '{"prompt": "a"}\r\n{"prompt": "b"\r\n{"prompt": "c"}', "line 2: not valid JSON .* on line 3"),
         ("t.jsonl", '{"prompt": "a", "prompt": "b"}', "line 1: the key 'prompt' is given twice"),

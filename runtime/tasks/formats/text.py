@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO
 
-from runtime.charsets import CODE_PAGES, UTF_8, guess_encoding
+from runtime.charsets import CODE_PAGES, UTF_8, evident_encoding, guess_encoding
 from runtime.tasks.rows import LONGEST_ROW, MIB, TOO_LONG, FileError, Request, RowError, Undecided
 
 SAMPLE_BYTES, BYTES_SEARCHED = 2**16, 64 * MIB
@@ -18,7 +18,7 @@ UNDECODED = re.compile("[\udc80-\udcff]")
 @contextmanager
 def open_text(file: IO[bytes], request: Request) -> Iterator[IO[str]]:
     """Bytes that cannot be decoded are let through, for `check_decoded` to report with their line."""
-    encoding = request.reading.encoding or guess_encoding(_sample(file))
+    encoding = request.reading.encoding or evident_encoding(file.read(4)) or guess_encoding(_sample(file))
     if encoding in CODE_PAGES and not request.reading.encoding:
         request.note(f"It is not Unicode, and was read as {encoding}. If letters look wrong, set 'encoding'.")
     file.seek(0)
@@ -50,10 +50,8 @@ def lines_of(text: IO[str]) -> Iterator[str]:
 
 def _sample(file: IO[bytes]) -> bytes:
     """The lines that are not plain ASCII. The first may come late."""
-    block = file.read(SAMPLE_BYTES)
-    if b"\0" in block[:4] or block.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return block[:1024]
-    sample = b""
+    file.seek(0)
+    sample, block = b"", file.read(SAMPLE_BYTES)
     while block and len(sample) < SAMPLE_BYTES and file.tell() <= BYTES_SEARCHED:
         block += file.readline(SAMPLE_BYTES)
         if not block.isascii():
