@@ -15,6 +15,7 @@ from runtime.errors import InputError
 from runtime.inference.protocol import EngineError
 from runtime.inference.sglang.command import server_arguments, server_environment
 from runtime.inference.sglang.engine import SglangEngine
+from runtime.inference.sglang.limits import misfit
 from runtime.inference.sglang.origins import find_origins
 from runtime.inference.sglang.supervisor import Supervisor
 from runtime.inference.sglang.wire import RouteLayout, Wire
@@ -99,6 +100,22 @@ async def test_only_a_registered_server_is_attached_and_no_error_shows_a_key(mon
 def test_a_model_that_sglang_would_load_wrongly_is_refused(tmp_path):
     with pytest.raises(InputError, match="dense layers"):
         SglangEngine(spec_with(), make_model("qwen3_moe", tmp_path, mlp_only_layers=[0]))
+
+
+@pytest.mark.parametrize(
+    ("way", "oddity", "cure"),
+    [
+        ("disk", {"enable_return_routed_experts": False}, "--enable-return-routed-experts"),
+        ("broadcast", {"dp_size": 2}, "to 'disk'"),
+        ("disk", {"speculative_algorithm": "DFLASH"}, "to 'broadcast'"),
+    ],
+    ids=str,
+)
+def test_a_server_that_was_started_otherwise_than_the_run_needs_is_refused(way, oddity, cure):
+    info = {"enable_return_routed_experts": True, "max_req_input_len": 600, "dp_size": 1, "pp_size": 1}
+    info["speculative_algorithm"] = None
+    assert misfit(info, spec_with(weight_update=way), True) is None
+    assert cure in misfit(info | oddity, spec_with(weight_update=way), True)
 
 
 async def test_a_server_that_cannot_start_says_why(tmp_path, monkeypatch):

@@ -4,10 +4,10 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
-from runtime.errors import InputError
 from runtime.inference.protocol import Capacity, Generation, GenerationRequest, Weights
 from runtime.inference.sglang.client import ServerLost
 from runtime.inference.sglang.fleet import Fleet
+from runtime.inference.sglang.limits import check_model
 from runtime.inference.sglang.origins import Origin, find_origins
 from runtime.inference.sglang.routing import Router
 from runtime.inference.sglang.weights import WeightStore, load_skeleton
@@ -26,7 +26,7 @@ class SglangEngine:
 
     def __init__(self, spec: RunSpec, model_folder: Path) -> None:
         self._spec, skeleton = spec, load_skeleton(model_folder)
-        _check_model(skeleton)
+        check_model(skeleton)
         vocabulary = skeleton.config.get_text_config().vocab_size
         self._wire = Wire(vocabulary, _route_layout(skeleton, spec), spec.trainer.candidate_replay != "off")
         self._weights = WeightStore(model_folder, skeleton)
@@ -89,13 +89,6 @@ class SglangEngine:
         if self._spec.model.expert_precision != "full":
             await asyncio.to_thread(self._weights.round_experts, self._spec.model)
         await self._fleet.start(self._origins)
-
-
-def _check_model(skeleton: Any) -> None:
-    config = skeleton.config
-    # SGLang would give such layers experts, and leave those unloaded.
-    if config.model_type == "qwen3_moe" and len(find_routers(skeleton)) < config.num_hidden_layers:
-        raise InputError("SGLang cannot run a Qwen3-MoE that has dense layers. Set inference.kind to 'torch'.")
 
 
 def _route_layout(skeleton: Any, spec: RunSpec) -> RouteLayout | None:

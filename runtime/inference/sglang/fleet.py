@@ -85,7 +85,7 @@ class Fleet:
             self._restarts[origin] += 1
             try:
                 await self._bring_up(origin)
-            except (ServerLost, InputError) as error:
+            except (ServerLost, EngineError, InputError) as error:
                 self._last_loss = str(error)
             else:
                 self.replaced += 1

@@ -8,7 +8,8 @@ from uuid import uuid4
 from runtime.errors import InputError
 from runtime.inference.protocol import Capacity, EngineError, Generation, GenerationRequest
 from runtime.inference.sglang.client import Client, Endpoint, ServerLost
-from runtime.inference.sglang.command import SPARE_TOKENS, takes_turns
+from runtime.inference.sglang.command import takes_turns
+from runtime.inference.sglang.limits import misfit
 from runtime.inference.sglang.updates import Broadcast, FromDisk
 from runtime.inference.sglang.weights import WeightStore
 from runtime.inference.sglang.wire import Wire
@@ -38,16 +39,8 @@ class Server:
 
     async def connect(self) -> None:
         info, spec = await self._client.get("/server_info"), self._spec
-        if self._wire.routes and not info.get("enable_return_routed_experts"):
-            raise InputError(
-                f"The SGLang server {self.name} does not record routes. Start it with "
-                "--enable-return-routed-experts, or set trainer.routing_replay to 'off'."
-            )
-        if info["max_req_input_len"] < spec.sampling.max_context:
-            raise InputError(
-                f"The SGLang server {self.name} takes prompts of {info['max_req_input_len']} tokens. Lower "
-                f"sampling.max_context, or give it memory and a --context-length for {SPARE_TOKENS} more than that."
-            )
+        if problem := misfit(info, spec, self._wire.routes is not None):
+            raise InputError(f"The SGLang server {self.name} {problem}")
         if spec.inference.sglang.weight_update == "broadcast":
             self._updates = Broadcast(self._client, info["tp_size"])
         self.releases_memory = info["enable_memory_saver"] and takes_turns(spec)
