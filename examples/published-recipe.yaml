@@ -2,7 +2,7 @@
 #
 # From the report: the batch, the staleness, top-p, both replays, the frozen router, MXFP4 experts, Muown's settings,
 # the clip bounds, GAR, the hierarchical cache, and the shares of four of its five kinds of task.
-# Ours: the model (Megatron here does not map MiMo's own), the lengths, the layout, and top-k, which SGLang needs in
+# Ours: the model (a smaller one than MiMo's own), the lengths, the layout, and top-k, which SGLang needs in
 # order to return candidate sets. The tasks are the few shipped examples; put your own under `data`.
 # An admin registers the cluster and a judge named `grader`. published.yaml has the published run's scale, for planning.
 steps: 30

@@ -20,7 +20,6 @@ class TensorFolder:
     def __init__(self, url: str) -> None:
         self.url = url
         self._filesystem, folder = url_to_fs(url)
-        self._filesystem.invalidate_cache(folder)  # Other ranks have written here too.
         # By name: the file, where its data begins, and the tensor's entry in its header.
         self.entries: dict[str, tuple[str, int, dict[str, Any]]] = {}
         for file in self._filesystem.ls(folder, detail=False):

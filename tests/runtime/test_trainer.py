@@ -1,4 +1,4 @@
-"""The contract that every trainer keeps, on the built-in one."""
+"""The built-in trainer on one device. What every trainer does is in tests/engines/megatron/test_contract.py."""
 
 import numpy as np
 import pytest
@@ -6,13 +6,13 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from runtime import plugins
 from runtime.errors import InputError
 from runtime.inference.torch.engine import TorchEngine
 from runtime.porter.rows import fetch_rows
 from runtime.porter.store import LocalStore
 from runtime.spec.schema import ClipSpec
 from runtime.training.torch.packing import pack_trees
+from runtime.training.torch.trainer import TorchTrainer
 from runtime.workers import Workers
 from tests.helpers import smoke_spec
 from tests.runtime.engines import DEVICES, PROMPT, WIDE, batch, credits_for, dialogues, needs_gpu, same, weights_of
@@ -21,22 +21,9 @@ ROUTER, EXPERTS = "model.layers.1.mlp.gate.weight", "model.layers.1.mlp.experts.
 WEIGHTS = pytest.mark.parametrize("lora", [{}, {"rank": 4, "targets": ["q_proj", "v_proj"]}, {"rank": 4}], ids=str)
 
 
-@pytest.fixture(params=["torch"])
-def make_trainer(request, tiny_moe):
-    return lambda overrides=None: plugins.TRAINERS.load(request.param)(smoke_spec(overrides), tiny_moe, LocalStore())
-
-
-async def test_an_update_favours_the_better_sequence(make_trainer):
-    trainer = make_trainer()
-
-    def margin():
-        first = torch.log_softmax(trainer.policy.model(torch.tensor([PROMPT])).logits[0, -1], dim=-1)
-        return float((first[50] - first[60]).detach())
-
-    before = margin()
-    metrics = await trainer.train(batch(), 1e-3, WIDE)
-    assert margin() > before
-    assert (metrics["actor/lr"], metrics["actor/update_skipped"]) == (1e-3, 0)
+@pytest.fixture
+def make_trainer(tiny_moe):
+    return lambda overrides=None: TorchTrainer(smoke_spec(overrides), tiny_moe, LocalStore())
 
 
 async def test_a_shared_prompt_is_computed_once_and_logits_only_where_there_is_loss(make_trainer):
@@ -90,45 +77,26 @@ async def test_transformers_loads_the_saved_model(make_trainer, tmp_path, lora):
     assert torch.allclose(loaded(tokens).logits, trainer.policy.model(tokens).logits, atol=1e-5)
 
 
+@pytest.mark.parametrize("lora", [{}, {"rank": 4}], ids=str)
+async def test_activation_checkpointing_keeps_less_and_makes_the_same_update(make_trainer, lora):
+    kept, weights = {False: [], True: []}, []
+    for is_on, sizes in kept.items():
+        trainer = make_trainer({"lora": lora, "trainer.activation_checkpointing": is_on})
+        micro_batches = pack_trees(await fetch_rows(batch()), 100)
+        with torch.autograd.graph.saved_tensors_hooks(lambda t, sizes=sizes: sizes.append(t.numel()) or t, lambda t: t):
+            trainer.accumulate_gradients(micro_batches, WIDE)
+        await trainer.train(batch(-5.0), 1e-3, WIDE)
+        weights.append(await weights_of(trainer))
+    assert sum(kept[True]) < sum(kept[False]) / 10
+    assert same(*weights)
+
+
 async def test_state_goes_through_any_filesystem(make_trainer, tmp_path):
     trainer, restored, url = make_trainer(), make_trainer(), f"memory://{tmp_path.name}"
     await trainer.train(batch(), 1e-3, WIDE)
     await trainer.save(url)
     await restored.load(url)
     assert same(await weights_of(trainer), await weights_of(restored))
-
-
-@pytest.mark.parametrize(("optimizer", "fault"), [("adamw", "loss"), ("muown", "gradient"), ("adamw", "no tokens")])
-async def test_a_step_that_is_not_finite_changes_neither_weights_nor_optimizer(make_trainer, optimizer, fault):
-    trainer, spared = (make_trainer({"optimizer.kind": optimizer}) for _ in range(2))
-    for each in (trainer, spared):
-        await each.train(batch(), 1e-3, WIDE)
-    bad = {"loss": batch(float("nan")), "gradient": batch(), "no tokens": []}[fault]
-    with trainer.policy.model.model.norm.weight.register_hook(lambda g: g / 0 if fault == "gradient" else g):
-        assert (await trainer.train(bad, 1e-3, WIDE))["actor/update_skipped"] == 1
-    for each in (trainer, spared):
-        assert (await each.train(batch(-5.0), 1e-3, WIDE))["actor/update_skipped"] == 0
-    assert same(await weights_of(trainer), await weights_of(spared))
-
-
-@pytest.mark.parametrize("value", [torch.nan, -torch.inf])
-async def test_weights_that_are_not_finite_are_neither_published_nor_saved(make_trainer, tmp_path, value):
-    trainer = make_trainer()
-    trainer.policy.model.lm_head.weight.data[3, 3] = value
-    with pytest.raises(FloatingPointError, match=r"lm_head\.weight"):
-        await weights_of(trainer)
-    with pytest.raises(FloatingPointError, match="not saved"):
-        await trainer.save(str(tmp_path / "step"))
-    assert not (tmp_path / "step").exists()
-
-
-@pytest.mark.parametrize(("chosen", "moves"), [({}, False), ({"router": "trained"}, True)])
-async def test_the_router_is_frozen_unless_it_is_asked_for(make_trainer, chosen, moves):
-    trainer = make_trainer({"trainer": chosen})
-    before = await weights_of(trainer)
-    await trainer.train(batch(), 1e-3, WIDE)
-    moved = {name for name, weight in (await weights_of(trainer)).items() if not np.array_equal(weight, before[name])}
-    assert (ROUTER in moved, EXPERTS in moved) == (moves, True)
 
 
 @pytest.mark.parametrize("router", ["frozen", "base"])
@@ -166,17 +134,6 @@ async def test_the_reports_recipe_moves_every_matrix_and_survives_a_checkpoint(m
     state = load_file(tmp_path / "optimizer" / "state.safetensors")
     by_muown = {path.removesuffix("/gain") for path in state if path.endswith("/gain")}
     assert by_muown == {path.rpartition("/")[0] for path in state if "proj" in path} != set()
-
-
-async def test_another_optimizer_can_take_over_a_checkpoint(make_trainer, tmp_path):
-    trainer, restored = make_trainer(), make_trainer({"optimizer.kind": "muown"})
-    await trainer.train(batch(), 1e-3, WIDE)
-    await trainer.save(str(tmp_path / "1"))
-    await restored.load(str(tmp_path / "1"))
-    await restored.train(batch(), 1e-3, WIDE)
-    await restored.save(str(tmp_path / "2"))
-    state = load_file(tmp_path / "2" / "optimizer" / "state.safetensors")
-    assert (state["lm_head.weight/step"], state[f"{EXPERTS}/step"]) == (2, 1)
 
 
 @pytest.mark.parametrize("target", ["no_such_layer", "embed_tokens"])

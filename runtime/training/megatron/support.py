@@ -14,9 +14,7 @@ ROPE_TYPES = ("default", "linear", "llama3")
 
 
 def check_model(spec: RunSpec, config: Mapping[str, Any]) -> None:
-    """`config` is the model's config.json. Other trainers take any model."""
-    if spec.trainer.kind != "megatron":
-        return
+    """`config` is the model's config.json."""
     if lacking := next(_unsupported(config), None):
         raise InputError(
             f"Megatron cannot train {spec.model.name}: {lacking}. Set trainer.kind to 'torch', which shards any model "

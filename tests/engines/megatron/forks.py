@@ -30,18 +30,20 @@ class ForkedSeat:
     address: str = "127.0.0.1"
 
     def start(self, factory):
+        if self.device != "cpu":  # CUDA does not survive a fork.
+            return Forked(multiprocessing.get_context("spawn"), factory, self.environment)
         FORKS.set_forkserver_preload(PRELOADED)
         with patch.dict(os.environ, TORCHDYNAMO_DISABLE="1"):
             forkserver.ensure_running()
-        return Forked(factory, self.environment)
+        return Forked(FORKS, factory, self.environment)
 
 
 class Forked:
     """Like `runtime.cluster.Remote`."""
 
-    def __init__(self, factory, environment):
-        self._pipe, theirs = FORKS.Pipe()
-        self.process = FORKS.Process(target=serve, args=(theirs, factory, environment), daemon=True)
+    def __init__(self, context, factory, environment):
+        self._pipe, theirs = context.Pipe()
+        self.process = context.Process(target=serve, args=(theirs, factory, environment), daemon=True)
         self.process.start()
         theirs.close()
         self._numbers, self._waiting = count(), {}

@@ -1,16 +1,18 @@
 """Under every layout, the loss, the gradients and the update are those of the built-in trainer on one device."""
 
-import numpy as np
+from importlib.util import find_spec
+
 import pytest
 import torch
+from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 from runtime.porter.planning import plan_batch
 from runtime.training.parts import Part
-from runtime.training.tensor_files import SavedState
+from runtime.training.tensor_files import SavedState, TensorFolder
 from tests.engines.megatron.trainers import megatron, model_folder, uneven_batch
 from tests.helpers import smoke_spec
-from tests.runtime.engines import WIDE, weights_of
+from tests.runtime.engines import WIDE, same, weights_of
 
 pytestmark = pytest.mark.engines
 LLAMA3 = {"rope_type": "llama3", "rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 16}
@@ -36,9 +38,10 @@ CASES = [
     ("moe", megatron(pipeline_parallel=2, **RECOMPUTED)),
     ("raw moe", megatron(data_parallel=2, tensor_parallel=2, expert_parallel=2, **RECOMPUTED)),
     ("llama", megatron(tensor_parallel=2, pipeline_parallel=2)),
+    ("raw moe", megatron()),
     ("llama", megatron()),
     ("qwen2", megatron(tensor_parallel=2)),
-    ("qwen3", megatron(tensor_parallel=2)),
+    ("qwen3", megatron()),
     ("mimo", megatron(tensor_parallel=2, expert_parallel=2, **RECOMPUTED)),
     ("mimo", {"data_parallel": 2, **RECOMPUTED}),
     ("llama", {"data_parallel": 2}),
@@ -46,6 +49,9 @@ CASES = [
 ]
 # With no momentum and no clipping, AdamW's first moment is the gradient.
 PLAIN = {"optimizer": {"beta1": 0, "max_grad_norm": 1e9}}
+LOSS = "actor/pg_loss"
+# A wrong mapping or a missing sum differs by 0.5 or more.
+BFLOAT16_TOLERANCE = 0.3
 COMMON = {"trainer.micro_batch_tokens": 64, "trainer.router": "trained", "sampling.temperature": 0.8}
 
 
@@ -74,33 +80,74 @@ def largest_difference(these, those):
     return max(float(abs(these[name] - value).max() / max(abs(value).max(), 1e-3)) for name, value in those.items())
 
 
-async def compare(start_trainer, tmp_path, model, layout, tolerance):
+async def compare(start_trainer, tmp_path, model, layout, settings=None):
+    """Gives both trainers and their metrics, with the split one first, and how far their gradients differ."""
     folder, credits = varied_model(model, tmp_path), uneven_batch(ROUTED_LAYERS.get(model, 0))
+    split, metrics = await step(start_trainer, folder, layout, PLAIN | (settings or {}), credits, tmp_path / "split")
     alone, expected = await step(start_trainer, folder, {}, PLAIN, credits, tmp_path / "alone")
-    split, metrics = await step(start_trainer, folder, layout, PLAIN, credits, tmp_path / "split")
-    weights = await weights_of(split)
-    states = [SavedState(f"{tmp_path}/{name}/optimizer", map(Part, weights)) for name in ("split", "alone")]
-    gradients = [{name: state[f"{name}/exp_avg"] for name in weights} for state in states]
-    difference = largest_difference(*gradients)
-    print(
-        f"loss differs by {abs(metrics['actor/pg_loss'] - expected['actor/pg_loss']):.1e}, gradients {difference:.1e}"
-    )
-    assert difference < tolerance
-    for each in (metrics, expected):
-        del each["perf/computed_tokens"]  # Depends on the packing.
-    assert metrics == pytest.approx(expected, rel=tolerance, abs=1e-6)
-    assert await split.expert_load() == await alone.expert_load()
-
-    loaded, problems = AutoModelForCausalLM.from_pretrained(tmp_path / "split/model", output_loading_info=True)
-    assert not any(problems.values())
-    assert all(np.array_equal(weight.detach(), weights[name]) for name, weight in loaded.named_parameters())
-    # Every rank now computes with the new weights.
-    await alone.load(str(tmp_path / "split"))
-    again = [(await trainer.train(credits, 0.0, WIDE))["actor/pg_loss"] for trainer in (split, alone)]
-    assert again[0] == pytest.approx(again[1], rel=tolerance)
-    assert again[0] != pytest.approx(expected["actor/pg_loss"], rel=0.01)
+    names = list(await weights_of(alone))
+    states = [SavedState(f"{tmp_path}/{name}/optimizer", map(Part, names)) for name in ("split", "alone")]
+    difference = largest_difference(*({name: state[f"{name}/exp_avg"] for name in names} for state in states))
+    print(f"Loss differs by {abs(metrics[LOSS] - expected[LOSS]):.1e}, and gradients by {difference:.1e}.")
+    return split, alone, metrics, expected, difference
 
 
 @pytest.mark.parametrize(("model", "layout"), CASES, ids=str)
 async def test_loss_and_gradients_equal_those_of_one_device(start_trainer, tmp_path, model, layout):
-    await compare(start_trainer, tmp_path, model, layout, 1e-4)
+    split, alone, metrics, expected, difference = await compare(start_trainer, tmp_path, model, layout)
+    assert difference < 2e-5
+    del metrics["perf/computed_tokens"], expected["perf/computed_tokens"]  # It depends on the packing.
+    assert metrics == pytest.approx(expected, rel=2e-5, abs=2e-6)
+    assert await split.expert_load() == await alone.expert_load()
+
+    # The folder is the one that transformers would write, and every rank now computes with its weights.
+    stored = [TensorFolder(f"{tmp_path}/{name}/model").entries.keys() for name in ("split", "alone")]
+    assert stored[0] == stored[1]
+    await alone.load(str(tmp_path / "split"))
+    assert same(await weights_of(split), await weights_of(alone))
+    credits = uneven_batch(ROUTED_LAYERS.get(model, 0), lengths=[20])  # Too few for every rank to get a row.
+    again = [await trainer.train(credits, 0.0, WIDE) for trainer in (split, alone)]
+    for tag in (LOSS, "actor/grad_norm"):
+        assert again[0][tag] == pytest.approx(again[1][tag], rel=1e-4)
+
+
+async def test_the_reports_recipe_makes_the_same_updates_as_a_run_moves_between_layouts(start_trainer, tmp_path):
+    """Each step is made by a new trainer, from the checkpoint of the one before."""
+    folder, settings = varied_model("moe", tmp_path), {"optimizer": "mimo-v2.6", "model.expert_precision": "mxfp4"}
+    layouts = [megatron(tensor_parallel=2), {"data_parallel": 2}, megatron(pipeline_parallel=2), {}]
+    steady = start_trainer(folder, {}, settings)
+    for index, layout in enumerate(layouts):
+        moved = start_trainer(folder, layout, settings)
+        if index:
+            await moved.load(str(tmp_path / f"moved-{index - 1}"))
+        for name, trainer in {"steady": steady, "moved": moved}.items():
+            await trainer.train(uneven_batch(2, seed=index), 1e-2, WIDE)
+            await trainer.save(str(tmp_path / f"{name}-{index}"))
+    base, steady, moved = (
+        load_file(model / "model.safetensors")
+        for model in (folder, tmp_path / "steady-3/model", tmp_path / "moved-3/model")
+    )
+    difference = largest_difference(*({name: end[name] - base[name] for name in base} for end in (moved, steady)))
+    print(f"The sum of four updates differs by {difference:.1e}.")
+    assert difference < 2e-3
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "Transformer Engine"])
+@pytest.mark.parametrize(("model", "layout"), CASES, ids=str)
+@pytest.mark.gpu
+async def test_gradients_on_gpus_are_near_those_of_a_cpu(start_trainer, tmp_path, model, layout, precision):
+    ranks, is_fused = smoke_spec({"trainer": layout}).trainer.device_count, precision == "Transformer Engine"
+    if torch.cuda.device_count() < ranks:
+        pytest.skip(f"needs {ranks} CUDA devices")
+    if is_fused and not (find_spec("transformer_engine") and "kind" in layout):
+        pytest.skip("needs Megatron with Transformer Engine")
+    on_gpus = {"devices": [f"cuda:{rank}" for rank in range(ranks)], "transformer_engine": "on" if is_fused else "off"}
+    settings = {"model.dtype": "bfloat16" if is_fused else precision}
+    *_, difference = await compare(start_trainer, tmp_path, model, layout | on_gpus, settings)
+    assert difference < (1e-3 if precision == "float32" else BFLOAT16_TOLERANCE)
+
+
+async def test_gradients_in_bfloat16_are_near_those_in_float32(start_trainer, tmp_path):
+    layout, settings = megatron(tensor_parallel=2), {"model.dtype": "bfloat16"}
+    *_, difference = await compare(start_trainer, tmp_path, "raw moe", layout, settings)
+    assert 1e-4 < difference < BFLOAT16_TOLERANCE

@@ -40,11 +40,12 @@ async def start_trainer(monkeypatch):
         return [ForkedSeat(device, {SETUP_VARIABLE: str(CPU_SHIM) if needs_shim else ""}) for device in devices]
 
     def start(folder, layout, overrides=None):
-        spec = smoke_spec({"trainer": layout} | (overrides or {}))
+        spec = smoke_spec({"trainer": dict(layout)} | (overrides or {}))
+        if spec.trainer.kind == "megatron" or spec.trainer.device_count > 1:  # Otherwise Ray need not be imported.
+            monkeypatch.setattr("runtime.training.ranks.coordinator.take_seats", take_seats)
         started.append(plugins.TRAINERS.load(spec.trainer.kind)(spec, folder, LocalStore()))
         return started[-1]
 
-    monkeypatch.setattr("runtime.training.ranks.coordinator.take_seats", take_seats)
     yield start
     for trainer in started:
         if hasattr(trainer, "close"):

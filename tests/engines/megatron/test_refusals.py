@@ -1,0 +1,79 @@
+"""What is refused before any process starts."""
+
+import json
+
+import pytest
+from transformers import AutoConfig
+
+from runtime.errors import InputError
+from runtime.preflight import check_trainer
+from runtime.training.megatron.support import check_model
+from tests.engines.megatron.trainers import megatron
+from tests.helpers import smoke_spec
+from tests.runtime.engines import CLEARED, SMALL
+
+GPUS = [f"cuda:{index}" for index in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("layout", "data_ranks", "ranks"),
+    [
+        ({}, 1, 1),
+        ({"devices": GPUS}, 8, 8),
+        (megatron(devices=GPUS, tensor_parallel=2, pipeline_parallel=2), 2, 8),
+        (megatron(tensor_parallel=2, expert_parallel=8), 4, 8),
+        (megatron(tensor_parallel=2, expert_parallel=2), 1, 2),
+    ],
+)
+def test_data_parallelism_fills_the_devices_or_is_the_least_that_the_experts_need(layout, data_ranks, ranks):
+    trainer = smoke_spec({"trainer": layout}).trainer
+    assert (trainer.data_ranks, trainer.device_count) == (data_ranks, ranks)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"trainer.tensor_parallel": 2}, "needs `kind: megatron`"),
+        ({"trainer": megatron(devices=GPUS, tensor_parallel=3)}, "6 ranks, but devices lists 8"),
+        ({"trainer": megatron(data_parallel=2, expert_parallel=4)}, "does not divide the 2 ranks"),
+        ({"trainer.devices": ["cuda", "cuda:0"]}, "another GPU for each rank"),
+        ({"trainer.devices": ["cpu", "cuda:0"]}, "another GPU for each rank"),
+        ({"trainer.kind": "megatron", "lora.rank": 4}, "Megatron trains all weights"),
+        ({"trainer.data_parallel": 2, "lora.rank": 4}, "LoRA trains on one device"),
+    ],
+)
+def test_an_impossible_layout_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        smoke_spec(settings)
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "settings", "message"),
+    [
+        ("gemma3_text", {}, {}, "it is a gemma3_text model"),
+        ("qwen2", {}, {}, "sliding-window"),
+        ("qwen3", {"rope_scaling": {"type": "yarn", "factor": 4.0}}, {}, "'yarn'"),
+        ("qwen3", {"quantization_config": {"quant_method": "fp8"}}, {}, "quantised"),
+        ("llama", {"mlp_bias": True}, {}, "mlp_bias"),
+        ("llama", {"hidden_act": "gelu"}, {}, "gelu"),
+        ("mimo_v2_flash", {"n_group": 2}, {}, "one group"),
+        ("llama", {}, {"trainer.tensor_parallel": 4}, "num_key_value_heads of 2"),
+        ("llama", {}, {"trainer.pipeline_parallel": 3}, "only 2 layers"),
+        ("llama", {}, {"trainer.expert_parallel": 2}, "has no experts"),
+        ("llama", {}, {"trainer.routing_replay": "on"}, "has no router"),
+        ("llama", {}, {"model.expert_precision": "mxfp4"}, "mxfp4"),
+        ("qwen3_moe", {}, {"trainer.expert_parallel": 3}, "the model's 4 experts"),
+        ("mimo_v2_flash", {}, {"trainer.expert_parallel": 8}, "the model's 4 experts"),
+    ],
+)
+def test_a_model_that_megatron_cannot_train_is_refused(family, changes, settings, message):
+    config = AutoConfig.for_model(family, **SMALL | CLEARED[family]).to_dict() | changes
+    with pytest.raises(InputError, match=message):
+        check_model(smoke_spec({"trainer.kind": "megatron"} | settings), config)
+
+
+def test_only_the_config_is_needed_and_only_by_megatron(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "mamba"}))
+    check_trainer(smoke_spec({"model.name": str(tmp_path)}))
+    with pytest.raises(InputError, match="it is a mamba model"):
+        check_trainer(smoke_spec({"model.name": str(tmp_path), "trainer.kind": "megatron"}))
