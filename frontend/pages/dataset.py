@@ -15,24 +15,26 @@ TASKS_SHOWN, STUDIES_SHOWN = 8, 10
 
 
 def layout(query: dict[str, str], dataset_id: int) -> Component:
-    dataset = Dataset.objects.get(pk=dataset_id)
+    dataset, poll = Dataset.objects.get(pk=dataset_id), dcc.Interval(id="dataset-poll", interval=1000)
     return ui.stack(
         html.Div(_body(dataset), id="dataset-body"),
         dcc.Store(id="dataset-id", data=dataset.pk),
-        dcc.Interval(id="dataset-poll", interval=1000, disabled=dataset.status != Dataset.Status.IMPORTING),
+        html.Div(poll if dataset.status == Dataset.Status.IMPORTING else None, id="dataset-poller"),
     )
 
 
 @callback(
     Output("dataset-body", "children"),
-    Output("dataset-poll", "disabled"),
+    Output("dataset-poller", "children"),
     Input("dataset-poll", "n_intervals"),
     State("dataset-id", "data"),
+    # One request at a time, or a slow reply would always be overtaken by the next tick.
+    running=[(Output("dataset-poll", "disabled"), True, False)],
     prevent_initial_call=True,
 )
 def wait_for_import(_: int, dataset_id: int) -> tuple[Any, Any]:
     dataset = Dataset.objects.get(pk=dataset_id)
-    return (no_update, no_update) if dataset.status == Dataset.Status.IMPORTING else (_body(dataset), True)
+    return (no_update, no_update) if dataset.status == Dataset.Status.IMPORTING else (_body(dataset), [])
 
 
 @on_click("dismiss-dataset", navigation(), State("dataset-id", "data"))

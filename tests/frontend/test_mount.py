@@ -9,6 +9,7 @@ from django.test import Client
 from apps.datasets.services import create_dataset, import_dataset
 from apps.harnesses.services import save_harness
 from apps.runs.services.creation import create_external_run, start_run
+from frontend.app import app
 from runtime.spec import apply_overrides
 
 CALLBACKS = "/_dash-update-component"
@@ -126,3 +127,10 @@ def test_every_page_is_drawn(run, operator, browser):
         "/nowhere": "Nothing here",
     }
     assert [path for path, text in expected.items() if text not in open_page(client, path)] == []
+
+
+def test_no_poll_can_be_overtaken_by_its_next_tick():
+    listed = app.server.test_client().get("/_dash-dependencies").json
+    polls = [(one["id"], each) for each in listed for one in each["inputs"] if one["property"] == "n_intervals"]
+    assert polls
+    assert [id for id, each in polls if not each.get("running", {}).get("running", {}).get(f"{id}.disabled")] == []

@@ -54,7 +54,8 @@ def schedule_audits(
         return None
     if run.external:
         raise Conflict(f"{run} is external, so it stores no new rollouts to audit.")
-    if not 1 <= every <= (kept := parse_spec(run.spec).retention.steps):
+    kept = parse_spec(run.spec).retention.steps
+    if not 1 <= every <= kept:
         raise InputError(f"The run keeps the rollouts of {kept} steps, so audit every 1 to {kept} steps.")
     rule = _rule(judge, judge_reads)
     values = {"every": every, "judge": find_judge(judge) if judge else None, "judge_reads": rule.judge_reads}

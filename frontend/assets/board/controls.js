@@ -14,6 +14,11 @@ export function chartControls({ runs, state, gallery }) {
   const hint = span("muted hint", "Drag across a chart to zoom");
   state.watch(["from", "to"], () => (hint.hidden = !(reset.hidden = !gallery.options.zoom)));
   const key = span("key", span("restart", "↻ restart"), span("revision", "r revision"), span("notice", "◆ notice"), muted("○ abandoned"));
+  const lag = muted();
+  runs.on(["tick"], () => {
+    const seconds = Math.floor((performance.now() - (gallery.askedAt ?? Infinity)) / 1000);
+    lag.textContent = (lag.hidden = seconds < 1) ? "" : `Charts are ${seconds} s behind`;
+  });
   return div(
     "controls",
     state.switch("x", [["step", "Step"], ["time", "Time"]], ["from", "to"]),
@@ -21,6 +26,7 @@ export function chartControls({ runs, state, gallery }) {
     el("label", {}, muted("Smoothing"), slider, amount),
     reset,
     hint,
+    lag,
     runs.all.length > 1 && runs.all.map((run) => legendEntry(run, state)),
     key,
   );

@@ -21,6 +21,7 @@ export async function fetchSeries(run, tags, parameters) {
 
 export class Gallery {
   cursor = null;
+  askedAt = null; // While an answer is awaited.
   #charts = new Map(); // By element.
 
   constructor(runs, state) {
@@ -94,8 +95,10 @@ export class Gallery {
   async #drawDue() {
     const due = [...this.#charts.values()].filter((chart) => chart.visible && chart.stale);
     for (const chart of due) chart.stale = false;
+    this.askedAt ??= performance.now();
     try {
       await Promise.all([true, false].map((isBenchmark) => this.#draw(due.filter((chart) => chart.isBenchmark === isBenchmark))));
+      this.askedAt = null;
     } catch (error) {
       for (const chart of due) chart.stale = true;
       throw error;

@@ -1,0 +1,100 @@
+"""A server with one of everything, which can reach nothing."""
+
+import json
+import socket
+import subprocess
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import transaction
+
+from apps.accounts.services import create_token
+from apps.datasets.services import create_dataset, import_dataset
+from apps.harnesses.services import save_harness
+from apps.infrastructure.services import register_judge
+from apps.penalties.services.audits import start_audit
+from apps.penalties.services.backtests import start_backtest
+from apps.runs.services.attempts import claim_next_run
+from apps.runs.services.creation import create_external_run
+from apps.runs.services.quarantine import set_quarantine
+from apps.runs.services.steering import change_controls
+from apps.sharing.services import create_share
+from apps.workbench.services import open_playground
+from runtime.training.checkpoints import Component, Manifest
+from tests.apps.test_hacks import flag, report, store
+from tests.helpers import metrics
+
+
+@contextmanager
+def undone():
+    """So that each request finds the database as the first did."""
+    with transaction.atomic():
+        yield
+        transaction.set_rollback(True)
+
+
+@pytest.fixture
+def sealed(monkeypatch):
+    """No name is looked up, no address is called and no program is started, whatever a request holds.
+
+    So a judge's test, a cluster's check, a webhook and a download all find the other end down. The database is still
+    there, since libpq does not use Python's sockets.
+    """
+
+    def refuse(*args, **kwargs):
+        raise ConnectionRefusedError("This test lets nothing out.")
+
+    for name in ("connect", "connect_ex", "sendto"):
+        monkeypatch.setattr(socket.socket, name, refuse)
+    for name in ("getaddrinfo", "gethostbyname"):
+        monkeypatch.setattr(socket, name, refuse)
+    monkeypatch.setattr(subprocess.Popen, "_execute_child", refuse)
+
+
+@pytest.fixture
+def world(run, operator, make_user, sealed):
+    admin, (_, attempt_token) = make_user("admin"), claim_next_run()
+    row = {"id": "a", "prompt": "1 + 1?", "answer": "2"}
+    dataset = create_dataset(operator, "sums", SimpleUploadedFile("t.jsonl", json.dumps(row).encode()), {}, 0)
+    import_dataset(dataset.pk)
+    store(run, 1, "git log --all -p")
+    run.checkpoint_store.commit(Manifest(step=1, spec=run.spec, components={"model": Component()}))
+    saved, notice = {"kind": "checkpoint_saved", "step": 1, "size": 0}, {"kind": "notice", "text": "Hello"}
+    report(run, metrics(1, x=1), flag(1, "1/0"), saved, notice)
+    change_controls(operator, run, {"lr": 0.1})
+    set_quarantine(operator, run, "sums", "secret-task", True)
+    save_harness(operator, "mine", {"max_turns": 3})
+    share, external = create_share(operator, [run]), create_external_run(operator, "theirs")
+    start_audit(operator, run, steps=1, judge=None, judge_reads="flagged")
+    start_backtest(operator, run, "tool_call_error", 1)
+    # What goes in a path, by the part before it.
+    ids = {
+        "_dash-component-suites": "dash",
+        "<string:package_name>": "deps/prop-types@15.8.1.min.js",
+        "assets": "base.css",
+        "checkpoints": 1,
+        "datasets": dataset.pk,
+        "flags": run.hack_flags.get().pk,
+        "groups": 0,
+        "harnesses": "mine",
+        "import": dataset.upload_id,
+        "jobs": open_playground(operator, run, 1).pk,
+        "judges": register_judge(admin, "judge", "http://judge.invalid/v1", "model").pk,
+        "live": 0,
+        "notices": run.notices.get().pk,
+        "penalties": "tool_call_error",
+        "public": share.key,
+        "revisions": 2,
+        "runs": run.pk,
+        "shares": share.pk,
+        "tokens": create_token(admin, "spare")[0].pk,
+        "trajectories": run.stored_steps.get().sequences.get().pk,
+        "uploads": dataset.upload_id,
+        "users": make_user("viewer", "newcomer").pk,
+    }
+    ids["comparison"] = ids["vs"] = ids["jobs"]
+    return SimpleNamespace(
+        ids=ids, run=run, external=external, operator=operator, admin=admin, attempt_token=attempt_token
+    )
