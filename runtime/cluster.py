@@ -120,11 +120,11 @@ class _Actor:
 class Remote:
     """Has the async methods of the worker that lives in its actor."""
 
-    def __init__(self, factory: str, **options: Any) -> None:
-        self._factory, self._name = factory, factory.rpartition(":")[2]
+    def __init__(self, factory: str, label: str | None = None, **options: Any) -> None:
+        """`label` is one word for errors and the cluster's page. With none, the factory's name."""
+        self._factory, self._name = factory, label or factory.rpartition(":")[2]
         # Ray's default of 1,000 calls at once would leave `pause` queued behind the requests that it is to abort.
         actor_class: Any = ray.remote(_Actor)
-        # The cluster's page shows its first word.
         name = f"{self._name} {secrets.token_hex(8)}"
         self._actor = actor_class.options(name=name, num_cpus=0, max_concurrency=1_000_000, **options).remote()
         self._actor.preload.remote(factory)
@@ -168,18 +168,20 @@ class Actors:
         """An engine of several processes starts them itself, from its first seat."""
         first = {role: taken[0] for role, taken in (seats or {}).items() if taken}
 
-        def start(role: "Role", factory: str) -> Remote:
-            return first[role].start(factory) if role in first else Remote(factory)
+        def start(role: "Role", factory: str, label: str) -> Remote:
+            return first[role].start(factory, label) if role in first else Remote(factory, label)
 
         single = {role: seat for role, seat in first.items() if getattr(spec, role).device_count == 1}
         self._spec = _seated(spec, single)
         self._hosts = [
             Remote("runtime.rollout.host:RolloutHost", scheduling_strategy="SPREAD") for _ in host_codebases(spec)
         ]
-        self._engine = start("inference", plugins.INFERENCE_ENGINES.paths[spec.inference.kind])
-        self._trainer = start("trainer", plugins.TRAINERS.paths[spec.trainer.kind])
+        self._engine = start("inference", plugins.INFERENCE_ENGINES.paths[spec.inference.kind], "Engine")
+        self._trainer = start("trainer", plugins.TRAINERS.paths[spec.trainer.kind], "Trainer")
         has_teachers = any(source.objective.teacher for source in spec.sources)
-        self._teachers = start("inference", "runtime.objectives.teachers:TorchTeachers") if has_teachers else None
+        self._teachers = (
+            start("inference", "runtime.objectives.teachers:TorchTeachers", "Teachers") if has_teachers else None
+        )
         self._teachers_spec = _seated(spec, first)
 
     async def make_tiny_moe(self, folder: Path, maker: str = "runtime.models.tiny:make_tiny_moe") -> None:

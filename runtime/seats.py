@@ -27,9 +27,9 @@ class Seat:
     address: str
     node: str
 
-    def start(self, factory: str) -> Remote:
+    def start(self, factory: str, label: str | None = None) -> Remote:
         """A seat can be taken again after its actor has died. It is lost with its node."""
-        return Remote(factory, scheduling_strategy=on_node(self.node))
+        return Remote(factory, label, scheduling_strategy=on_node(self.node))
 
 
 async def take_seats(spec: RunSpec, role: Role) -> list[Seat]:

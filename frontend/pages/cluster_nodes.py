@@ -54,7 +54,10 @@ def refresh(_: Any, cluster_id: int) -> Component:
     )
     header = ["Node", "", "GPUs reserved", "CPUs reserved", "CPU use", "Memory", "Processes"]
     return ui.stack(
-        tiles, ui.card("Nodes", ui.table(header, list(map(_row, found.nodes)))), _gpus(live), _runs(cluster)
+        ui.card(None, tiles),
+        ui.card("Nodes", ui.table(header, list(map(_row, found.nodes)))),
+        _gpus(live),
+        _runs(cluster),
     )
 
 

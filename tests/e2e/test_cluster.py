@@ -83,12 +83,8 @@ def test_a_run_spans_two_nodes_and_survives_the_loss_of_the_worker_node():
         run = start_run(compose, server)
 
         server.wait_for_run(run, lambda run: run["step"] > 2, seconds=400)
-        before = server.workers()
-        assert sorted(kind for kinds in before.values() for kind in kinds if "Torch" in kind) == [
-            "TorchEngine",
-            "TorchTrainer",
-        ]
-        assert [sum("Torch" in kind for kind in kinds) for kinds in before.values()] == [1, 1]
+        engines = [[kind for kind in kinds if kind != "RolloutHost"] for kinds in server.workers().values()]
+        assert sorted(engines) == [["Engine"], ["Trainer"]]
         assert list(compose.volume("cpu-node").glob("folders/*/*/model.safetensors"))
         check_no_secret_is_listed(compose, secrets["RAY_AUTH_TOKEN"])
 
@@ -150,7 +146,8 @@ def check_the_server_reads_the_store(server, run):
 
 def check_the_page(compose, server):
     link = compose.run("web", "rollhouse", "link").stdout.strip()
-    with chromium([server.url]) as open_page:
+    # Chromium says that of any plain HTTP address but loopback.
+    with chromium([server.url], ["Cross-Origin-Opener-Policy header has been ignored"]) as open_page:
         page = open_page(base_url=server.url)
         page.goto(link)
         page.get_by_role("link", name="Clusters").click()
