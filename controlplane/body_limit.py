@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from importlib import import_module
 from io import BytesIO
+from typing import Any
 
 from channels.db import database_sync_to_async
 from django.conf import settings
@@ -36,7 +37,7 @@ def callers_limit(scope: Scope) -> Limit:
     return ANYONES_BYTES, "To send more, sign in as an operator, or use an operator's token."
 
 
-def with_body_limit(application: ASGIApp, find_limit: Callable[[Scope], Awaitable[Limit]] | None = None) -> ASGIApp:
+def with_body_limit(application: Any, find_limit: Callable[[Scope], Awaitable[Limit]] | None = None) -> ASGIApp:
     """`find_limit` is asked only about a body that is larger than anyone may send."""
 
     async def limited(scope: Scope, receive: Receive, send: Send) -> None:

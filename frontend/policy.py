@@ -1,5 +1,7 @@
 """The content security policy. No page runs a script that the server did not ship, or talks to another address."""
 
+from collections.abc import Sequence
+
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.deprecation import MiddlewareMixin
 
@@ -9,7 +11,7 @@ PUBLIC = "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 's
 PRIVATE = f"{PUBLIC}; frame-ancestors 'none'"
 
 
-def for_dash(script_hashes: list[str]) -> str:
+def for_dash(script_hashes: Sequence[str]) -> str:
     # Its components add <style> elements, with icons in them.
     looks = "style-src 'self' 'unsafe-inline'; img-src 'self' data:"
     return f"{PRIVATE}; script-src 'self' {' '.join(script_hashes)}; {looks}"

@@ -94,7 +94,8 @@ def _own_gpu() -> str:
 
 async def _count_local_gpus() -> int:
     """Only torch knows whether it can use them, and it is slow to import. So the driver's library is asked first."""
-    if not ray._private.accelerators.get_accelerator_manager_for_resource("GPU").get_current_node_num_accelerators():
+    library = ray._private.accelerators.get_accelerator_manager_for_resource("GPU")
+    if not library or not library.get_current_node_num_accelerators():
         return 0
     return await ray.remote(_count_cuda_devices).options(num_cpus=0).remote()
 

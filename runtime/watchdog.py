@@ -7,7 +7,7 @@ import threading
 import traceback
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, cast, TypeVar
 
 from runtime.control import Halt
 from runtime.errors import InputError, summarise
@@ -65,9 +65,9 @@ class Watchdog:
 
     def __init__(self, workers: Workers, hung_after: float) -> None:
         self._hung_after, self._tick = hung_after, min(TICK_SECONDS, hung_after / 4)
-        self._hosts: Any = _Watched("A rollout host", workers.rollouts)
-        self._engine: Any = _Watched("The inference engine", workers.engine)
-        self._trainer: Any = _Watched("The trainer", workers.trainer)
+        self._hosts = cast(Any, _Watched("A rollout host", workers.rollouts))
+        self._engine = cast(Any, _Watched("The inference engine", workers.engine))
+        self._trainer = cast(Any, _Watched("The trainer", workers.trainer))
         self.workers = Workers(self._hosts, self._engine, self._trainer)
         self._questions = {
             self._engine: self.workers.engine_capacity,

@@ -122,8 +122,9 @@ def _is_loopback(url: str) -> bool:
 def _origin(url: str, setting: str, example: str) -> str:
     try:
         parts = httpx.URL(url)
-        is_plain = parts.scheme in ("http", "https") and parts.host and not parts.userinfo and parts.raw_path == b"/"
-        is_plain = is_plain and not parts.fragment and (parts.port or 1) < 2**16 and parts.host.encode("idna")
+        has_more = parts.userinfo or parts.fragment or parts.raw_path != b"/"
+        is_address = parts.scheme in ("http", "https") and parts.host.encode("idna") and (parts.port or 1) < 2**16
+        is_plain = bool(is_address and not has_more)
     except (httpx.InvalidURL, UnicodeError):
         is_plain = False
     if not is_plain:

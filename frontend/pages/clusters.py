@@ -1,5 +1,6 @@
 """The registered clusters. An admin adds, edits and removes them."""
 
+from collections.abc import Callable
 from typing import Any
 
 from dash import ALL, Output, State, ctx, dcc, html, no_update, stringify_id
@@ -62,7 +63,7 @@ def form_layout(query: dict[str, str], cluster_id: int | None = None) -> Compone
     )
 
 
-ROUTES = {
+ROUTES: dict[str, Callable[..., Component]] = {
     r"/clusters": layout,
     r"/clusters/new": form_layout,
     r"/clusters/(\d{1,18})": cluster_nodes.layout,
@@ -79,7 +80,8 @@ ROUTES = {
 )
 def save(cluster_id: int | None, _: list[Any]) -> tuple[Any, Any]:
     given = {entry["id"]["cluster-field"]: entry.get("value") for entry in ctx.states_list[-1]}
-    values = {key: (given[key] or "").strip() for key in TEXTS} | {key: bool(given[key]) for key in SWITCHES}
+    values: dict[str, Any] = {key: (given[key] or "").strip() for key in TEXTS}
+    values |= {key: bool(given[key]) for key in SWITCHES}
     if not values["token"]:
         del values["token"]
     try:

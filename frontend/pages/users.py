@@ -105,7 +105,7 @@ def make_token(name: str) -> tuple[Any, Component]:
         return no_update, ui.banner(str(error), "error")
     _clear("token-name")
     copy = html.Button("Copy", className="button small", **ui.data(action="copy", text=secret))
-    shown = ["Keep it now: it is not shown again.", html.Code(secret), copy]
+    shown: list[Any] = ["Keep it now: it is not shown again.", html.Code(secret), copy]
     return _tokens(current_user()), ui.banner(html.Span(shown, className="actions"), "success")
 
 

@@ -63,7 +63,6 @@ def test_an_admin_adds_a_user_and_revokes_their_token(stack, page, open_page):
     choose(page, "Role", "operator")
     page.get_by_role("button", name="Add", exact=True).click()
     expect(page.get_by_role("row").filter(has_text="ada")).to_contain_text("operator")
-    page.screenshot(path="/tmp/access/users.png")  # SHOT
 
     (theirs := open_page()).goto("/account")
     theirs.get_by_label("User name").fill("ada")
@@ -73,7 +72,6 @@ def test_an_admin_adds_a_user_and_revokes_their_token(stack, page, open_page):
     theirs.get_by_role("button", name="Make a token").click()
     bearer = {"Authorization": f"Bearer {theirs.locator('#new-token code').inner_text()}"}
     assert stack.api.get("runs/", headers=bearer).status_code == 200
-    theirs.screenshot(path="/tmp/access/account.png")  # SHOT
     theirs.close()
 
     page.get_by_role("link", name="ada").click()
@@ -83,9 +81,6 @@ def test_an_admin_adds_a_user_and_revokes_their_token(stack, page, open_page):
     page.get_by_role("option", name="Enabled").click()
     page.get_by_role("button", name="Save").click()
     expect(page.locator("h1 .badge")).to_have_text("disabled")
-    page.screenshot(path="/tmp/access/user.png")  # SHOT
-    for p in ["/", "/runs/new", "/datasets", "/harnesses/calculator", "/rules/new", "/judges/new", "/compare?runs=1", *(f"/runs/1/{x}" for x in "metrics share settings penalties trajectories checkpoints hacks steps/1/groups/0".split())]:  # SHOT
-        page.goto(p); page.locator("h1").first.wait_for(); page.wait_for_timeout(700)  # SHOT
 
 
 def test_a_slow_server_and_values_that_are_not_finite_stop_no_chart(stack, page):

@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
+from typing import Any
 
 from runtime.errors import InputError
 from runtime.inference.protocol import EngineError
@@ -147,7 +148,7 @@ async def _all(work: Iterable[Awaitable[None]]) -> None:
 
 
 async def _unless_lost(server: Server, work: Awaitable[None]) -> None:
-    task = asyncio.ensure_future(work)
+    task: asyncio.Future[Any] = asyncio.ensure_future(work)
     try:
         await asyncio.wait([task, server.lost], return_when=asyncio.FIRST_COMPLETED)
         if task.done():

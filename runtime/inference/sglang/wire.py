@@ -37,7 +37,7 @@ class Wire:
             "ignore_eos": not request.stop_tokens,
             "sampling_seed": request.seed % 2**63,
         }
-        body = {"rid": rid, "input_ids": request.prompt, "sampling_params": sampling}
+        body: dict[str, Any] = {"rid": rid, "input_ids": request.prompt, "sampling_params": sampling}
         if request.is_narrowed:
             sampling |= {"top_k": min(request.top_k or WIDEST_TOP_K, self.vocabulary), "top_p": request.top_p}
             # Its ordinary log-probabilities are from before top-k and top-p. These are renormalised.
