@@ -31,6 +31,7 @@ if JOB_VARIABLE not in os.environ:
 # ruff: noqa: E402
 import ray
 import ray._private.node
+import ray._private.utils
 from ray.exceptions import ActorDiedError, RayError, RayTaskError
 
 from runtime import plugins
@@ -56,6 +57,9 @@ def private_ray() -> Iterator[None]:
     """Call it on the main thread: Ray's processes end with the thread that started them."""
     # The API server probes cloud metadata addresses, and no flag stops it. Nothing here needs it.
     ray._private.node.Node.start_api_server = lambda self, **options: None  # type: ignore[method-assign]
+    # Nor the autoscaler, or what the node's agent does for a dashboard. They cost memory and a share of a core.
+    ray._private.node.Node.start_monitor = lambda self: None  # type: ignore[method-assign]
+    ray._private.utils.get_dashboard_dependency_error = lambda: ImportError("There is no dashboard.")
     # Not TMPDIR: Ray puts sockets in this folder, and their paths must be short.
     with TemporaryDirectory(prefix="rollhouse-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
         try:
@@ -68,6 +72,7 @@ def private_ray() -> Iterator[None]:
                 include_dashboard=False,
                 logging_level=logging.ERROR,
                 _temp_dir=scratch,
+                _system_config={"enable_metrics_collection": False, "task_events_report_interval_ms": 0},
             )
             yield
         finally:

@@ -13,6 +13,7 @@ from django.db import transaction
 from apps.accounts.services import create_token
 from apps.datasets.services import create_dataset, import_dataset
 from apps.harnesses.services import save_harness
+from apps.infrastructure.clusters import register_cluster
 from apps.infrastructure.services import register_judge
 from apps.penalties.services.audits import start_audit
 from apps.penalties.services.backtests import start_backtest
@@ -25,6 +26,8 @@ from apps.workbench.services import open_playground
 from runtime.training.checkpoints import Component, Manifest
 from tests.apps.test_hacks import flag, report, store
 from tests.helpers import metrics
+
+CLUSTER = {"address": "http://cluster.invalid:8265", "server_url": "http://server.invalid", "shares_files": True}
 
 
 @contextmanager
@@ -75,6 +78,7 @@ def world(run, operator, make_user, sealed):
         "<string:package_name>": "deps/prop-types@15.8.1.min.js",
         "assets": "base.css",
         "checkpoints": 1,
+        "clusters": register_cluster(admin, "big", **CLUSTER).pk,
         "datasets": dataset.pk,
         "flags": run.hack_flags.get().pk,
         "groups": 0,

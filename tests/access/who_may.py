@@ -14,6 +14,10 @@ ROUTES = {
     "^api/": {"GET": ANYONE, "POST": ANYONE},
     "api/v1/bundles/": {"POST": OPERATOR},
     "api/v1/changes/": {"GET": ADMIN},
+    "api/v1/clusters/": {"GET": VIEWER, "POST": ADMIN},
+    "api/v1/clusters/<int:pk>/": {"GET": VIEWER, "PATCH": ADMIN, "DELETE": ADMIN},
+    "api/v1/clusters/<int:pk>/nodes/": {"GET": VIEWER},
+    "api/v1/clusters/<int:pk>/write-off/": {"POST": ADMIN},
     "api/v1/code/": {"GET": VIEWER},
     "api/v1/datasets/": {"GET": VIEWER, "POST": OPERATOR},
     "api/v1/datasets/<int:pk>/": {"GET": VIEWER, "DELETE": OPERATOR},
@@ -61,6 +65,7 @@ ROUTES = {
     "api/v1/runs/<int:pk>/html/": {"GET": VIEWER},
     "api/v1/runs/<int:pk>/log-tail/": {"GET": VIEWER},
     "api/v1/runs/<int:pk>/log/": {"GET": VIEWER},
+    "api/v1/runs/<int:pk>/move/": {"POST": OPERATOR},
     "api/v1/runs/<int:pk>/notices/": {"GET": VIEWER, "POST": OPERATOR},
     "api/v1/runs/<int:pk>/notices/<int:notice_id>/": {"DELETE": OPERATOR},
     "api/v1/runs/<int:pk>/overview/": {"GET": VIEWER},
@@ -153,6 +158,10 @@ PAGES = {
     r"/judges": VIEWER,
     r"/judges/new": ADMIN,
     r"/judges/(\d{1,18})": ADMIN,
+    r"/clusters": VIEWER,
+    r"/clusters/new": ADMIN,
+    r"/clusters/(\d{1,18})": VIEWER,
+    r"/clusters/(\d{1,18})/edit": ADMIN,
     r"/users": ADMIN,
     r"/users/(\d{1,18})": ADMIN,
     r"/account": VIEWER,
@@ -168,6 +177,10 @@ CALLBACKS = {
     "audit.exclude": OPERATOR,
     "checkpoints.act": OPERATOR,
     "checkpoints.refresh": VIEWER,
+    "cluster_nodes.refresh": VIEWER,
+    "cluster_nodes.write_off": ADMIN,
+    "clusters.remove": ADMIN,
+    "clusters.save": ADMIN,
     "compare.compare": VIEWER,
     "dataset.dismiss": OPERATOR,
     "dataset.wait_for_import": VIEWER,
@@ -236,9 +249,10 @@ TYPED = {"add-rule": "patch_ranker", "mode-reason": "To see.", "trial-tasks": "p
 
 def rare_controls(world):
     """Those that a page shows only in a state that the `world` fixture is not in."""
-    buttons = ["exclude-findings", "dismiss-dataset", "save-rubrics"]
+    buttons = ["exclude-findings", "dismiss-dataset", "save-rubrics", "write-off"]
     data = {
         "audit-id": world.ids["jobs"],
+        "cluster-id": world.ids["clusters"],
         "dataset-id": world.ids["datasets"],
         "rubrics-shown": {"dataset": world.ids["datasets"], "tasks": []},
     }

@@ -26,7 +26,7 @@ def routes(run, operator):
     job = Job.objects.create(run=run, owner=operator, kind="backtest", input={}, total=1)
     ids = {"runs": run.pk, "datasets": dataset.pk, "uploads": dataset.upload_id, "tokens": 10**9, "jobs": job.pk}
     ids["shares"] = create_share(operator, [run]).pk
-    ids["harnesses"], ids["judges"], ids["users"] = "calculator", 1, 1
+    ids["harnesses"], ids["judges"], ids["users"], ids["clusters"] = "calculator", 1, 1, 1
     found = []
     for path, methods in APIClient().get("/api/v1/schema/").json()["paths"].items():
         resource = path.split("/")[3]

@@ -127,7 +127,10 @@ async def test_the_reports_recipe_makes_the_same_updates_as_a_run_moves_between_
         load_file(model / "model.safetensors")
         for model in (folder, tmp_path / "steady-3/model", tmp_path / "moved-3/model")
     )
-    difference = largest_difference(*({name: end[name] - base[name] for name in base} for end in (moved, steady)))
+    # By norm: Adam makes a whole step of a gradient near zero, so single weights show its rounding many times over.
+    moves = {name: (steady[name] - base[name]).norm() for name in base}
+    difference = max(float((moved[name] - steady[name]).norm() / move) for name, move in moves.items() if move)
+    assert all(torch.equal(moved[name], base[name]) for name, move in moves.items() if not move)
     print(f"The sum of four updates differs by {difference:.1e}.")
     assert difference < 2e-3
 

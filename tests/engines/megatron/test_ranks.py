@@ -46,7 +46,7 @@ async def test_ranks_listen_only_on_loopback_and_one_that_dies_is_named(start_tr
 
 
 async def test_a_rank_that_raises_does_not_leave_the_other_waiting(start_trainer, folder):
-    trainer = start_trainer(folder, {"data_parallel": 2}, {"sampling.group_size": 1})
+    trainer = start_trainer(folder, {"data_parallel": 2})
     processes, credits = await processes_of(trainer), uneven_batch(routed_layers=2, lengths=(30, 6))
     (await credits[1].sequence.payload.fetch()).contexts[0].routes[0].resize((1, 2, 2), refcheck=False)
     with pytest.raises(coordinator.RankFailure, match=r"^Trainer rank 1 .*ValueError: The engine gave routes for 1 "):

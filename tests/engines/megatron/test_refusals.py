@@ -31,7 +31,7 @@ def test_data_parallelism_fills_the_devices_or_is_the_least_that_the_experts_nee
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"),
+    ("overrides", "message"),
     [
         ({"trainer.tensor_parallel": 2}, "needs `kind: megatron`"),
         ({"trainer": megatron(devices=GPUS, tensor_parallel=3)}, "6 ranks, but devices lists 8"),
@@ -42,13 +42,13 @@ def test_data_parallelism_fills_the_devices_or_is_the_least_that_the_experts_nee
         ({"trainer.data_parallel": 2, "lora.rank": 4}, "LoRA trains on one device"),
     ],
 )
-def test_an_impossible_layout_is_refused(settings, message):
+def test_an_impossible_layout_is_refused(overrides, message):
     with pytest.raises(InputError, match=message):
-        smoke_spec(settings)
+        smoke_spec(overrides)
 
 
 @pytest.mark.parametrize(
-    ("family", "changes", "settings", "message"),
+    ("family", "changes", "overrides", "message"),
     [
         ("gemma3_text", {}, {}, "it is a gemma3_text model"),
         ("qwen2", {}, {}, "sliding-window"),
@@ -66,10 +66,10 @@ def test_an_impossible_layout_is_refused(settings, message):
         ("mimo_v2_flash", {}, {"trainer.expert_parallel": 8}, "the model's 4 experts"),
     ],
 )
-def test_a_model_that_megatron_cannot_train_is_refused(family, changes, settings, message):
+def test_a_model_that_megatron_cannot_train_is_refused(family, changes, overrides, message):
     config = AutoConfig.for_model(family, **SMALL | CLEARED[family]).to_dict() | changes
     with pytest.raises(InputError, match=message):
-        check_model(smoke_spec({"trainer.kind": "megatron"} | settings), config)
+        check_model(smoke_spec({"trainer.kind": "megatron"} | overrides), config)
 
 
 def test_only_the_config_is_needed_and_only_by_megatron(tmp_path):
