@@ -67,7 +67,7 @@ class StepArchive:
 
     def read(self, step: int, offset: int, size: int) -> Record:
         filesystem, path = url_to_fs(self.trajectories_url(step))
-        values = json.loads(filesystem.cat_file(path, offset, offset + size))
+        values = json.loads(filesystem.cat_file(path, start=offset, end=offset + size))
         if isinstance(values, dict) and values.get("format", Record.format) != Record.format:
             raise InputError(f"The rollouts of step {step} were written by a newer Rollhouse. Upgrade to read them.")
         return RECORD.validate_python(values)

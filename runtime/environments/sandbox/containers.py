@@ -23,8 +23,9 @@ OURS = "/.rollhouse"
 START_SECONDS, PULL_SECONDS = 120, 3600
 # Enough for root to look after its own files and users. Tracing is not among them, so the supervisor is out of reach.
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID", "NET_BIND_SERVICE")
-# The shell outlives a host that is killed, and so still removes the folder.
-THEN_REMOVE = 'folder=$1; shift; "$@"; rm -rf "$folder"'
+# The shell outlives a host that is killed, and so still removes the folder. The engine runs in it, because Podman
+# leaves a file where it was started when a container runs out of memory.
+THEN_REMOVE = 'folder=$1; shift; cd "$folder" && "$@"; rm -rf "$folder"'
 
 
 @asynccontextmanager
