@@ -7,7 +7,7 @@ from typing import Any
 from apps.infrastructure.models import Cluster
 from apps.infrastructure.ray_api import ClusterUnreachable, RayApi
 
-MOST_ACTORS = 10_000
+MOST_LISTED = 10_000
 JOB_NAME = re.compile(r"rollhouse-run-(\d+)-attempt-\d+-\d+")
 
 
@@ -57,11 +57,12 @@ def survey(cluster: Cluster) -> Survey:
     api = RayApi(cluster)
     try:
         version, summary = api.version(), api.get("/nodes", view="summary")["data"]
-        alive = {"filter_keys": "state", "filter_predicates": "=", "filter_values": "ALIVE"}
-        actors = api.get("/api/v0/actors", limit=MOST_ACTORS, **alive)["data"]["result"]["result"]
+        actors = _listed(api, "actors", filter_keys="state", filter_predicates="=", filter_values="ALIVE")
+        # The summary forgets a node's name and address when it is lost.
+        addresses = {node["node_id"]: node["node_ip"] for node in _listed(api, "nodes")}
     except ClusterUnreachable as error:
         return Survey([], None, str(error))
-    nodes = [_node(report, summary["nodeLogicalResources"], actors) for report in summary["summary"]]
+    nodes = [_node(report, summary["nodeLogicalResources"], actors, addresses) for report in summary["summary"]]
     # A node that was started again is listed twice.
     back = {node.address for node in nodes if node.is_alive}
     lost = {node.address: node for node in nodes if node.address not in back}
@@ -69,8 +70,15 @@ def survey(cluster: Cluster) -> Survey:
     return Survey(sorted(shown, key=lambda node: (not node.is_head, not node.is_alive, node.name)), version)
 
 
-def _node(report: dict[str, Any], reservations: dict[str, str], actors: list[dict[str, Any]]) -> Node:
+def _listed(api: RayApi, kind: str, **filters: str) -> list[dict[str, Any]]:
+    return list(api.get(f"/api/v0/{kind}", limit=MOST_LISTED, **filters)["data"]["result"]["result"])
+
+
+def _node(
+    report: dict[str, Any], reservations: dict[str, str], actors: list[dict[str, Any]], addresses: dict[str, str]
+) -> Node:
     raylet = report["raylet"]
+    address = raylet["nodeManagerAddress"] or addresses.get(raylet["nodeId"], "")
     total, is_alive = raylet.get("resourcesTotal", {}), raylet["state"] == "ALIVE"
     # Lines such as "2.0/8.0 GPU (2.0 used of 4.0 reserved in placement groups)".
     lines = re.findall(
@@ -80,8 +88,8 @@ def _node(report: dict[str, Any], reservations: dict[str, str], actors: list[dic
     readings = report if is_alive else {}
     memory, available = (readings.get("mem") or [None, None])[:2]
     return Node(
-        name=raylet["nodeManagerHostname"],
-        address=raylet["nodeManagerAddress"],
+        name=raylet["nodeManagerHostname"] or address,
+        address=address,
         is_head=raylet.get("isHeadNode", False),
         is_alive=is_alive,
         cpus=total.get("CPU", 0),

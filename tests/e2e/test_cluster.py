@@ -154,4 +154,4 @@ def check_the_page(compose, server):
         page.get_by_role("link", name="Edit").click()
         page.get_by_role("button", name="Save").click()  # With no token entered, the stored one is kept.
         expect(page.get_by_role("row").filter(has_text="ray-head")).to_contain_text("0 of 2")
-        expect(page.get_by_role("row").filter(has_text="ray-worker")).to_contain_text("lost")
+        expect(page.get_by_role("row").filter(has_text=compose.addresses["ray-worker"])).to_contain_text("lost")
