@@ -57,6 +57,8 @@ class HeldOut:
         return {"evaluated_step": self._evaluated_step, "scores": self._scores}
 
     def restore(self, state: Mapping[str, Any], earlier: RunSpec) -> None:
-        """Unless its scores were of other tasks, or measured otherwise."""
+        """Unless its scores were of other tasks or of another router, or measured otherwise."""
+        if self._spec.trainer.router == "base" != earlier.trainer.router:
+            return
         if all(getattr(earlier, part) == getattr(self._spec, part) for part in ("sources", "evaluation", "code")):
             self._evaluated_step, self._scores = state["evaluated_step"], state["scores"]

@@ -78,6 +78,13 @@ async def test_a_score_on_other_tasks_does_not_count_towards_the_target(rig):
     assert rig.steps() == [1]
 
 
+async def test_a_restored_router_is_scored_afresh(rig):
+    await rig.attempt({"steps": 1, "trainer.router": "trained"})
+    await rig.attempt({"steps": 1, "trainer.router": "base"})
+    scored = [event["step"] for event in rig.events("metrics") if any(tag[:5] == "eval/" for tag in event["values"])]
+    assert scored == [0, 1, 1]
+
+
 async def test_a_revision_takes_effect_at_the_next_batch(rig):
     await rig.attempt({"steps": 3, "optimizer.lr": 1e-4}, at_phase("Sampling", 2, lambda c: want(c, lr=1e-6)))
     assert rig.series("actor/lr") == [(1, 1e-4), (2, 1e-4), (3, 1e-6)]
