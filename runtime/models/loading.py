@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging as transformers_logging
 
 from runtime.errors import InputError
+from runtime.models.products import speed_up_linear_layers
 from runtime.spec import RunSpec
 from runtime.spec.schema import ModelSpec
 
@@ -49,6 +50,7 @@ def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
         model = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise _unloadable(folder, error) from None
+    speed_up_linear_layers(model)
     # Dropout stays off in training too: the trainer must score the very policy that sampled.
     return model.to(device).eval()
 

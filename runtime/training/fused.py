@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from runtime.models.head import Head
+from runtime.models.products import linear
 
 # From some tokens' log-probabilities, and which of the targets they are, to their part of the loss.
 Objective = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
@@ -49,7 +50,7 @@ def fused_loss(
     for chunk in targets.predictors.argsort(stable=True).split(chunk_tokens):
         rows, row_of = targets.predictors[chunk].unique_consecutive(return_inverse=True)
         inputs = features.detach()[rows]
-        projected = (inputs if weight is None else torch.nn.functional.linear(inputs, weight, bias)).requires_grad_()
+        projected = (inputs if weight is None else linear(inputs, weight, bias)).requires_grad_()
         with torch.enable_grad():
             distributions = torch.log_softmax(head.finish(projected.float()) / temperature, dim=-1)
             log_mass = _log_mass(distributions, row_of, targets.candidates, chunk)
@@ -92,7 +93,7 @@ def _accumulate(
 ) -> None:
     of_features, of_weight, of_bias = gradients
     if of_features is not None:
-        of_features.index_add_(0, rows, (slope if weight is None else slope @ weight).float())
+        of_features.index_add_(0, rows, (slope if weight is None else linear(slope, weight.T)).float())
     if of_weight is not None and slope.dtype == of_weight.dtype:
         of_weight.addmm_(slope.T, inputs)
     elif of_weight is not None:

@@ -1,0 +1,57 @@
+"""Float32 matrix products on AMD's CPUs, where torch's default library, MKL, runs at half the speed of oneDNN."""
+
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+# For smaller weights, oneDNN's cost for each call is more than it saves.
+FEWEST_WEIGHTS = 2**16
+
+
+@cache
+def prefers_onednn() -> bool:
+    """Decided by the maker's name and not by a timing, so that one machine always rounds in the same way."""
+    with suppress(OSError):
+        return torch.backends.mkldnn.is_available() and "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
+    return False
+
+
+def linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    """As `torch.nn.functional.linear`."""
+    is_plain = weight.is_cpu and inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if not (is_plain and inputs.numel() and weight.numel() >= FEWEST_WEIGHTS and prefers_onednn()):
+        return torch.nn.functional.linear(inputs, weight, bias)
+    output = _Product.apply(inputs, weight) if torch.is_grad_enabled() else _product(inputs, weight)
+    return output if bias is None else output + bias
+
+
+def speed_up_linear_layers(model: torch.nn.Module) -> None:
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear and layer.weight.numel() >= FEWEST_WEIGHTS and prefers_onednn():
+            layer.forward = partial(_forward, layer)  # type: ignore[method-assign]
+
+
+def _forward(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
+    return linear(inputs, layer.weight, layer.bias)
+
+
+def _product(inputs: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+        context.save_for_backward(inputs if context.needs_input_grad[1] else None, weight)
+        return _product(inputs, weight)
+
+    @staticmethod
+    def backward(context: Any, slope: torch.Tensor) -> Any:
+        inputs, weight = context.saved_tensors
+        of_inputs = _product(slope, weight.T) if context.needs_input_grad[0] else None
+        if inputs is None:
+            return of_inputs, None
+        return of_inputs, _product(slope.reshape(-1, len(weight)).T, inputs.reshape(-1, weight.shape[1]).contiguous().T)

@@ -1,0 +1,26 @@
+import pytest
+import torch
+
+from runtime.models import products
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@pytest.mark.parametrize("shape", [(300,), (0, 300), (7, 300), (2, 5, 300)])
+@pytest.mark.parametrize("is_trained", [True, False])
+def test_onednn_gives_the_values_and_gradients_of_torchs_own_layer(monkeypatch, shape, is_trained):
+    monkeypatch.setattr(products, "prefers_onednn", lambda: True)
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(300, 256).requires_grad_(is_trained), torch.randn(shape, requires_grad=True)
+
+    def computed():
+        output = layer(inputs)
+        return output, *torch.autograd.grad(
+            output.square().sum(), [inputs, *(layer.parameters() if is_trained else ())]
+        )
+
+    expected = computed()
+    products.speed_up_linear_layers(layer)
+    assert "forward" in vars(layer)
+    torch.testing.assert_close(computed(), expected, atol=1e-4, rtol=1e-4)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert layer(inputs).dtype == torch.bfloat16
