@@ -5,17 +5,21 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 COMPILE := $(BIN)/python -m compileall -q -x tasks/domains apps controlplane frontend rollhouse runtime workers
 SANDBOX_PROGRAMS := bubblewrap git gcc abc2midi
 
-.PHONY: demo test test-e2e test-rest test-engines programs quick lint docs
+.PHONY: demo tour test test-e2e test-rest test-engines test-tour programs quick lint docs
 
 demo: .venv/installed
 	@scripts/install-programs.sh postgres
 	@exec $(BIN)/rollhouse up --quickstart $(if $(PORT),--port $(PORT))
 
+tour: .venv/installed
+	@scripts/install-programs.sh postgres
+	@exec $(BIN)/rollhouse up --tour $(if $(PORT),--port $(PORT))
+
 # With `--jobs 2` these run side by side, the longest first.
 test: test-e2e lint test-rest
 
 test-e2e: programs
-	$(BIN)/pytest --quiet --durations 8 -m e2e
+	$(BIN)/pytest --quiet --durations 8 -m "e2e and not tour"
 
 test-rest: programs
 	$(BIN)/pytest --quiet -m "not e2e and not engines"
@@ -24,6 +28,10 @@ test-rest: programs
 test-engines: programs
 	@PYTHON=$(BIN)/python scripts/install-sglang.sh
 	scripts/without-network.sh $(BIN)/pytest --quiet -m engines
+
+# Too long for CI, since it builds the lab model first.
+test-tour: programs
+	$(BIN)/pytest --quiet -m tour
 
 programs: .venv/installed-dev
 	@scripts/install-programs.sh postgres chromium $(SANDBOX_PROGRAMS) podman iproute2 curl seaweedfs compose

@@ -70,6 +70,7 @@ ENVIRONMENTS = Registry(
         "visual": "runtime.environments.visual.environment:VisualEnvironment",
         "cyber": "runtime.environments.cyber.environment:CyberEnvironment",
         "music": "runtime.environments.music.environment:MusicEnvironment",
+        "lab": "runtime.lab.environment:LabEnvironment",
     },
 )
 RULES = Registry(

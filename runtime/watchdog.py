@@ -7,7 +7,7 @@ import threading
 import traceback
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
-from typing import Any, cast, TypeVar
+from typing import Any, TypeVar, cast
 
 from runtime.control import Halt
 from runtime.errors import InputError, summarise

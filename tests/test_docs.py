@@ -27,3 +27,17 @@ def test_links_lead_to_pages_and_headings_that_exist():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+def test_the_table_of_mechanisms_names_files_that_exist():
+    rows = [
+        row.split("|")[2:4] for row in (ROOT / "docs/mechanisms.md").read_text().splitlines() if row.startswith("|")
+    ]
+    named = [
+        ROOT / top / name
+        for row in rows
+        for top, cell in zip(("runtime", "tests"), row, strict=True)
+        for name in re.findall("`(.+?)`", cell)
+    ]
+    assert len(named) > 50
+    assert [path for path in named if not path.exists()] == []

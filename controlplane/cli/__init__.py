@@ -13,6 +13,7 @@ from controlplane.cli.deployment import migrate, serve
 from controlplane.cli.doctor import doctor
 from controlplane.cli.harnesses import harnesses
 from controlplane.cli.judges import judges
+from controlplane.cli.lab import lab
 from controlplane.cli.models import compare, evaluate, export, restore_router
 from controlplane.cli.music import music_reference
 from controlplane.cli.plan import plan
@@ -38,7 +39,7 @@ class Commands(click.Group):
         *(up, token, link, doctor, datasets, harnesses, runs, users, judges),
         *(init, try_spec, plan, train, evaluate, compare, export, demonstrations, restore_router),
         *(clusters, node, migrate, serve),
-        *(audit, rubrics, music_reference, backup, restore),
+        *(audit, rubrics, music_reference, lab, backup, restore),
     ],
 )
 @click.version_option(package_name="rollhouse")

@@ -21,6 +21,7 @@ from runtime.errors import InputError
     help="A folder whose Python runs may use, for rewards and tools.",
 )
 @click.option("--quickstart", is_flag=True, help="Also start the quickstart run.")
+@click.option("--tour", is_flag=True, help="Also start the tour's run, and import a recorded one.")
 def up(
     port: int,
     host: str,
@@ -30,6 +31,7 @@ def up(
     share_url: str | None,
     code_roots: tuple[str, ...],
     quickstart: bool,
+    tour: bool,
 ) -> None:
     """Run everything in the foreground, and print a sign-in link."""
     from controlplane.local.addresses import Listener
@@ -40,7 +42,7 @@ def up(
     os.environ["ROLLHOUSE_CODE_ROOTS"] = os.pathsep.join([os.environ.get("ROLLHOUSE_CODE_ROOTS", ""), *code_roots])
     main = Listener.on(host, port)
     share = None if share_port is None else Listener.on(share_host or host, share_port, "--share-port")
-    serve(main, share, public_url, share_url, quickstart)
+    serve(main, share, public_url, share_url, quickstart, tour)
 
 
 @click.command()

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from controlplane.home import ensure_home, home, server_file, write_private
 from controlplane.local.addresses import Listener, export_addresses
 from controlplane.local.database import close_database, database_lock, open_database, prepare_store, private_postgres
+from controlplane.local.first_runs import import_recorded_tour, start_preset
 from controlplane.local.postgres import PrivatePostgres
 from controlplane.local.supervisor import RESTART_SECONDS, Service, stop_services
 from runtime.errors import InputError
@@ -36,7 +37,12 @@ class Signals:
 
 
 def serve(
-    main: Listener, share: Listener | None, public_url: str | None, share_url: str | None, quickstart: bool
+    main: Listener,
+    share: Listener | None,
+    public_url: str | None,
+    share_url: str | None,
+    quickstart: bool,
+    tour: bool = False,
 ) -> None:
     postgres = private_postgres()
     os.environ["ROLLHOUSE_HOME"] = str(home())
@@ -71,7 +77,10 @@ def serve(
         if all(_wait_until_serving(web, url, signals) for web, url in webs.items()):
             click.echo(f"\nRollhouse is up. Sign in here:\n\n    {link}\n\nCtrl-C ends it; live runs go on next time.")
             if quickstart:
-                _start_quickstart()
+                start_preset("quickstart")
+            if tour:
+                import_recorded_tour()
+                start_preset("tour")
         while not signals.received:
             if postgres and not postgres.is_running():
                 _restart(postgres)
@@ -112,21 +121,6 @@ def _wait_until_serving(web: Service, url: str, signals: Signals) -> bool:
             raise InputError(f"The {web.name} server did not start. Its log is {web.log}.")
         time.sleep(0.2)
     return False
-
-
-def _start_quickstart() -> None:
-    from apps.accounts.services import local_admin
-    from apps.runs.models import OVER, Run, Status
-    from apps.runs.services.creation import start_run
-    from runtime.spec import load_preset
-
-    if Run.objects.filter(name="quickstart").exclude(status__in=[*OVER, Status.FAILED]).exists():
-        click.echo("An earlier quickstart run has not ended, so no other was started.")
-        return
-    try:
-        click.echo(f"Started {start_run(local_admin(), 'quickstart', load_preset('quickstart'))}.")
-    except InputError as error:
-        click.echo(f"The quickstart run was not started. {error} The `smoke` preset needs no download.", err=True)
 
 
 def _suspend_runs(signals: Signals) -> None:

@@ -42,7 +42,7 @@ def _table(before: int | None) -> Component:
     runs = list((newest_first.filter(id__lt=before) if before else newest_first)[: PAGE_SIZE + 1])
     if not runs:
         action = ui.link_button("Start the first run", "/runs/new", "primary") if can_operate() else None
-        text = "Begin with a preset: smoke takes a minute and downloads nothing, and quickstart trains a real model."
+        text = "Begin with a preset: smoke takes a minute, tour fills every panel, and quickstart trains a real model."
         return ui.card(None, ui.empty("No runs yet", text, action))
     rows = [_row(run) for run in runs[:PAGE_SIZE]]
     older = ui.link_button("Older runs", f"/runs?before={runs[-2].pk}") if len(runs) > PAGE_SIZE else None

@@ -20,7 +20,8 @@ class Episode(Protocol):
 class Environment(Protocol):
     """Made as `Environment(spec)`, which must be cheap: it is also made just to check tasks.
 
-    It may also have `async start()` and `async aclose()`, `schemas` of its own tools, and `needs_sandbox`.
+    It may also have `async start()` and `async aclose()`, `schemas` of its own tools, and `needs_sandbox`; or
+    `brings_folder`, if its episodes stand in for a sandbox and the machine needs none.
     """
 
     def check(self, task: Task) -> str | None:

@@ -19,7 +19,7 @@ from runtime.rollout.tool_formats import load_format
 from runtime.rollout.wire.server import GatewayServer
 from runtime.spec import RunSpec
 from runtime.spec.harness import HarnessSpec
-from runtime.spec.sources import EnvironmentSpec
+from runtime.spec.sources import EnvironmentSpec, SourceSpec
 
 
 class Loops:
@@ -40,7 +40,7 @@ class Loops:
         for source in self._spec.sources:
             self._loops[source.name] = {}
             for harness in source.all_harnesses:
-                self._loops[source.name][harness.name] = await self._make(source.environment, harness)
+                self._loops[source.name][harness.name] = await self._make(source, harness)
 
     def overlook(self, seconds: float) -> None:
         """Pushes back the deadline of each rollout in flight, for time in which none could go on."""
@@ -64,7 +64,8 @@ class Loops:
         await self._toolbox.close()
         self._pool.close()
 
-    async def _make(self, spec: EnvironmentSpec, harness: HarnessSpec) -> AgentLoop:
+    async def _make(self, source: SourceSpec, harness: HarnessSpec) -> AgentLoop:
+        spec = source.environment
         sandbox = spec.sandbox.model_copy(update={"mounts": [*spec.sandbox.mounts, *harness.mounts]})
         spec = spec.model_copy(update={"sandbox": sandbox})
         tools, environment = await self._toolbox.tools(harness.tools), await self._environment(spec)
@@ -77,7 +78,9 @@ class Loops:
         chat_format.check_tools(schemas)
         shared = self.detector, self.in_flight, spec, self._server
         loop = AgentLoop(self._engine, chat_format, self._spec.sampling, harness, tools, environment, *shared)
-        if loop.needs_sandbox or getattr(environment, "needs_sandbox", False):
+        wants_sandbox = loop.needs_sandbox or getattr(environment, "needs_sandbox", False)
+        has_episodes = source.objective.runs_episodes or source.data.held_out != 0
+        if has_episodes and wants_sandbox and not getattr(environment, "brings_folder", False):
             await check_sandbox(spec)
         return loop
 

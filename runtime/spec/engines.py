@@ -36,7 +36,7 @@ class ModelSpec(Section):
     """The policy."""
 
     name: str = Field(min_length=1, title="Model")
-    """A model on the Hugging Face Hub, a folder, `builtin:tiny-moe` or `builtin:tiny-agent`."""
+    """A model on the Hugging Face Hub, a folder, `builtin:tiny-moe`, `builtin:tiny-agent` or `builtin:lab`."""
     revision: str | None = None
     """A branch, tag or commit on the Hub. With none, the current commit is taken and recorded."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

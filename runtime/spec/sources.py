@@ -19,6 +19,10 @@ from runtime.spec.sandbox import SandboxSpec
 __all__ = ["HarnessSpec", "Turn"]
 
 HeldOutShare = Annotated[float, Field(ge=0, lt=1)]
+BuiltIn = Literal[
+    "word-problems", "tiny-sums", "code", "terminal", "general", "visual", "cyber", "music", "leaky",
+    "lab-lookup", "lab-chain", "lab-leaky", "lab-sealed", "lab-demonstrations",
+]  # fmt: skip
 DEFAULT_HELD_OUT = 0.1
 HUB_DATASETS = "hf://datasets/"
 
@@ -80,9 +84,7 @@ class DataSpec(Section):
     """The name of a dataset that was uploaded to the server."""
     version: int | None = Field(None, ge=1)
     """That dataset's version. With none, the newest is taken and recorded."""
-    builtin: (
-        Literal["word-problems", "tiny-sums", "code", "terminal", "general", "visual", "cyber", "music", "leaky"] | None
-    ) = None
+    builtin: BuiltIn | None = None
     """Tasks that are generated on the spot, or the examples of a domain."""
     path: str | None = None
     """A data file, a folder, or `OWNER/NAME` on the Hub. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`."""

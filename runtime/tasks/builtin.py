@@ -5,6 +5,8 @@ from functools import partial
 from itertools import product
 from random import Random
 
+from runtime.lab.demonstrations import demonstrations
+from runtime.lab.tasks import KINDS
 from runtime.tasks.examples import SETS, example_tasks
 from runtime.tasks.task import Task
 
@@ -39,6 +41,10 @@ def tiny_sums() -> Iterator[Task]:
         yield Task(str(number), [{"role": "user", "content": "+".join(map(str, terms))}], str(sum(terms)))
 
 
-GENERATORS: dict[str, Callable[[], Iterator[Task]]] = {"word-problems": word_problems, "tiny-sums": tiny_sums} | {
-    domain: partial(example_tasks, domain) for domain in SETS
+GENERATORS: dict[str, Callable[[], Iterator[Task]]] = {
+    "word-problems": word_problems,
+    "tiny-sums": tiny_sums,
+    **{domain: partial(example_tasks, domain) for domain in SETS},
+    **{name: kind.tasks for name, kind in KINDS.items()},
+    "lab-demonstrations": demonstrations,
 }

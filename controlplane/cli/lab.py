@@ -1,0 +1,27 @@
+import time
+
+import click
+
+from controlplane.home import home
+from runtime.telemetry.events import Event, Metrics
+
+SCORE = "eval/chain/avg@n"
+
+
+@click.command()
+def lab() -> None:
+    """Build the lab model, builtin:lab, by SFT on generated demonstrations. A run that needs it does so too."""
+    from runtime.models.hub import BUILT_IN, LAB
+
+    folder, started = home() / "models" / BUILT_IN[LAB][0], time.monotonic()
+    if not folder.exists():
+        from runtime.lab.warm_start import make_lab
+
+        make_lab(folder, _show_score)
+        click.echo(f"It took {(time.monotonic() - started) / 60:.1f} minutes.")
+    click.echo(f"The lab model is in {folder}.")
+
+
+def _show_score(event: Event) -> None:
+    if isinstance(event, Metrics) and SCORE in event.values:
+        click.echo(f"Step {event.step}: it passes {event.values[SCORE]:.0%} of its held-out tasks.")
