@@ -50,7 +50,8 @@ def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
         model = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise _unloadable(folder, error) from None
-    speed_up_linear_layers(model)
+    if device.type == "cpu":
+        speed_up_linear_layers(model)
     # Dropout stays off in training too: the trainer must score the very policy that sampled.
     return model.to(device).eval()
 

@@ -1,4 +1,4 @@
-"""Float32 matrix products on AMD's CPUs, where torch's default library, MKL, runs at half the speed of oneDNN."""
+"""Float32 matrix products on a CPU, in the two cases where torch's default library, MKL, runs at half speed."""
 
 from contextlib import suppress
 from functools import cache, partial
@@ -9,11 +9,13 @@ import torch
 
 # For smaller weights, oneDNN's cost for each call is more than it saves.
 FEWEST_WEIGHTS = 2**16
+# As in decoding. For so few, MKL is faster with the weight on the left.
+FEW_ROWS = range(4, 49)
 
 
 @cache
 def prefers_onednn() -> bool:
-    """Decided by the maker's name and not by a timing, so that one machine always rounds in the same way."""
+    """On AMD's CPUs. Decided by the maker's name and not by a timing, so that a machine always rounds alike."""
     with suppress(OSError):
         return torch.backends.mkldnn.is_available() and "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
     return False
@@ -22,15 +24,19 @@ def prefers_onednn() -> bool:
 def linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     """As `torch.nn.functional.linear`."""
     is_plain = weight.is_cpu and inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if not (is_plain and inputs.numel() and weight.numel() >= FEWEST_WEIGHTS and prefers_onednn()):
+    rows = inputs.shape[:-1].numel() if is_plain and weight.numel() >= FEWEST_WEIGHTS else 0
+    if rows and prefers_onednn():
+        output = _Product.apply(inputs, weight) if torch.is_grad_enabled() else _product(inputs, weight)
+    elif rows in FEW_ROWS and torch.backends.mkl.is_available():
+        output = (weight @ inputs.reshape(rows, -1).T).T.contiguous().view(*inputs.shape[:-1], -1)
+    else:
         return torch.nn.functional.linear(inputs, weight, bias)
-    output = _Product.apply(inputs, weight) if torch.is_grad_enabled() else _product(inputs, weight)
     return output if bias is None else output + bias
 
 
 def speed_up_linear_layers(model: torch.nn.Module) -> None:
     for layer in model.modules():
-        if type(layer) is torch.nn.Linear and layer.weight.numel() >= FEWEST_WEIGHTS and prefers_onednn():
+        if type(layer) is torch.nn.Linear and layer.weight.numel() >= FEWEST_WEIGHTS:
             layer.forward = partial(_forward, layer)  # type: ignore[method-assign]
 
 

@@ -7,8 +7,9 @@ from runtime.models import products
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
 @pytest.mark.parametrize("shape", [(300,), (0, 300), (7, 300), (2, 5, 300)])
 @pytest.mark.parametrize("is_trained", [True, False])
-def test_onednn_gives_the_values_and_gradients_of_torchs_own_layer(monkeypatch, shape, is_trained):
-    monkeypatch.setattr(products, "prefers_onednn", lambda: True)
+@pytest.mark.parametrize("is_amd", [True, False])
+def test_each_product_gives_the_values_and_gradients_of_torchs_own_layer(monkeypatch, shape, is_trained, is_amd):
+    monkeypatch.setattr(products, "prefers_onednn", lambda: is_amd)
     torch.manual_seed(0)
     layer, inputs = torch.nn.Linear(300, 256).requires_grad_(is_trained), torch.randn(shape, requires_grad=True)
 
