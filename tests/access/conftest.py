@@ -27,7 +27,7 @@ from runtime.training.checkpoints import Component, Manifest
 from tests.apps.test_hacks import flag, report, store
 from tests.helpers import metrics
 
-CLUSTER = {"address": "http://cluster.invalid:8265", "server_url": "http://server.invalid", "shares_files": True}
+CLUSTER = {"address": "http://cluster.invalid:8265", "server_url": "http://testserver", "shares_files": True}
 
 
 @contextmanager

@@ -184,7 +184,7 @@ CALLBACKS = {
     "compare.compare": VIEWER,
     "dataset.dismiss": OPERATOR,
     "dataset.wait_for_import": VIEWER,
-    "dataset_import.preview": VIEWER,
+    "dataset_import.preview": OPERATOR,
     "dataset_import.read_again": OPERATOR,
     "dataset_import.start_import": OPERATOR,
     "hacks.audit": OPERATOR,
