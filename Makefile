@@ -4,8 +4,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # An editable install is not compiled, and with PYTHONDONTWRITEBYTECODE set every process would do it again.
 COMPILE := $(BIN)/python -m compileall -q -x tasks/domains apps controlplane frontend rollhouse runtime workers
 SANDBOX_PROGRAMS := bubblewrap git gcc abc2midi
+# Apart from the other end-to-end tests, so that two jobs have about as much to do.
+STORIES := tests/e2e/test_project.py tests/e2e/test_story.py
 
-.PHONY: demo tour test test-e2e test-rest test-engines test-tour programs quick lint docs
+.PHONY: demo tour test test-e2e test-system test-stories test-rest test-engines test-tour programs quick lint docs
 
 demo: .venv/installed
 	@scripts/install-programs.sh postgres
@@ -16,10 +18,15 @@ tour: .venv/installed
 	@exec $(BIN)/rollhouse up --tour $(if $(PORT),--port $(PORT))
 
 # With `--jobs 2` these run side by side, the longest first.
-test: test-e2e lint test-rest
+test: test-system lint test-rest test-stories
 
-test-e2e: programs
-	$(BIN)/pytest --quiet --durations 8 -m "e2e and not tour"
+test-e2e: test-system test-stories
+
+test-system: programs
+	$(BIN)/pytest --quiet --durations 8 -m "e2e and not tour" $(STORIES:%=--ignore=%)
+
+test-stories: programs
+	$(BIN)/pytest --quiet --durations 8 -m e2e $(STORIES)
 
 test-rest: programs
 	$(BIN)/pytest --quiet -m "not e2e and not engines"
