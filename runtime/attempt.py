@@ -117,7 +117,7 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
             )
         name, maker = hub.BUILT_IN[spec.model.name]
         if not (folder := launch.model_cache / name).exists():
-            phase("Starting", "making the tiny model")
+            phase("Starting", f"making {spec.model.name}, which is done once and can take minutes")
             await actors.make_tiny_moe(folder, maker)
         return folder
 
