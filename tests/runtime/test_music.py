@@ -75,7 +75,7 @@ async def test_each_zero_rule_gives_zero_and_is_named(music):
 
 
 async def test_a_tune_too_long_to_convert_scores_zero_and_spoils_no_other(music):
-    endless = "X:1\nM:4/4\nL:1/16\nP:((A99)99)\nK:C\nP:A\nCDEFGABcCDEFGABc|"
+    endless = "X:1\nM:4/4\nL:1/16\nP:A99\nK:C\nP:A\n" + "CDEFGABcCDEFGABc|\n" * 30
     assert (await reward_of(music, endless)).value == 0
     assert (await reward_of(music, TUNE)).value > 0
 
