@@ -33,7 +33,7 @@ from runtime.spec import dump_yaml
 from runtime.telemetry.desired import DesiredState
 from runtime.telemetry.events import Ended, Event
 from runtime.telemetry.log import EventLog
-from runtime.telemetry.reporting import EventLogHandler, PhaseReporter
+from runtime.telemetry.reporting import PROGRESS_SECONDS, EventLogHandler, PhaseReporter
 from runtime.telemetry.shipper import Deliver, Shipper, post_events
 from runtime.threads import in_daemon_thread
 from runtime.training.checkpoints import CheckpointStore
@@ -117,9 +117,17 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
             )
         name, maker = hub.BUILT_IN[spec.model.name]
         if not (folder := launch.model_cache / name).exists():
-            phase("Starting", f"making {spec.model.name}, which is done once and can take minutes")
-            await actors.make_tiny_moe(folder, maker)
+            telling = asyncio.create_task(tell_of_making(folder))
+            try:
+                await actors.make_tiny_moe(folder, maker)
+            finally:
+                telling.cancel()
         return folder
+
+    async def tell_of_making(folder: Path) -> None:
+        while True:
+            phase("Starting", f"making {spec.model.name}, which is done once: {hub.progress_of(folder)}")
+            await asyncio.sleep(PROGRESS_SECONDS)
 
     async def start_actors() -> cluster.Actors:
         if on_cluster:

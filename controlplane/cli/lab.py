@@ -3,9 +3,7 @@ import time
 import click
 
 from controlplane.home import home
-from runtime.telemetry.events import Event, Metrics
-
-SCORE = "eval/chain/avg@n"
+from runtime.telemetry.events import Event
 
 
 @click.command()
@@ -23,5 +21,7 @@ def lab() -> None:
 
 
 def _show_score(event: Event) -> None:
-    if isinstance(event, Metrics) and SCORE in event.values:
-        click.echo(f"Step {event.step}: it passes {event.values[SCORE]:.0%} of its held-out tasks.")
+    from runtime.lab.warm_start import progress_in
+
+    if progress := progress_in(event):
+        click.echo(f"Making the lab model: {progress}.")

@@ -2,31 +2,23 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from runtime.archive import StepArchive
-from runtime.control import Control
-from runtime.driver import Driver
-from runtime.inference.torch.engine import TorchEngine
+from runtime.in_process import run_in_process
 from runtime.lab.model import write_untrained
-from runtime.porter.store import LocalStore
-from runtime.preflight import load_sources
-from runtime.rollout.host import RolloutHost
+from runtime.models.hub import progress_file
 from runtime.spec import RunSpec, parse_spec
 from runtime.spec.loading import load_spec
-from runtime.telemetry.desired import Controls, DesiredState
-from runtime.telemetry.events import Event
-from runtime.telemetry.log import EventLog
+from runtime.telemetry.events import Event, Metrics
 from runtime.threads import start_daemon
-from runtime.training.checkpoints import CheckpointStore, Manifest
-from runtime.training.torch.trainer import TorchTrainer
-from runtime.workers import Workers
 
 # Passing rises within a few dozen steps, and where it does varies. So the end is measured, and leaves RL its work.
 TARGET = 0.55
+SCORE = "eval/chain/avg@n"
 
 
 def make_lab(folder: Path, *listeners: Callable[[Event], None]) -> None:
@@ -34,14 +26,28 @@ def make_lab(folder: Path, *listeners: Callable[[Event], None]) -> None:
     with FileLock(folder.with_suffix(".lock")), TemporaryDirectory(dir=folder.parent) as scratch:
         if folder.exists():
             return  # Another run made it meanwhile.
-        untrained, store = Path(scratch, "untrained"), CheckpointStore(f"{scratch}/checkpoints")
+        untrained = Path(scratch, "untrained")
         spec = warm_start_spec(untrained)
         write_untrained(untrained, spec.sources[0].harnesses)
+        listeners = (*listeners, partial(_note_progress, progress_file(folder)))
         # On a thread, since the caller's may have an event loop already.
-        last = start_daemon(lambda: asyncio.run(_train(spec, Path(scratch), store, listeners))).result()
+        store = start_daemon(lambda: asyncio.run(run_in_process(spec, untrained, Path(scratch), *listeners))).result()
+        last = store.latest()
+        progress_file(folder).unlink(missing_ok=True)
         if not last or min(last.components["driver"].state["scores"].values()) < TARGET:
             raise RuntimeError(f"The lab model did not pass {TARGET:.0%} of its tasks in {spec.steps} steps of SFT.")
         Path(store.url(last.step), "model").rename(folder)
+
+
+def progress_in(event: Event) -> str | None:
+    if isinstance(event, Metrics) and SCORE in event.values:
+        return f"it passes {event.values[SCORE]:.0%} after {event.step} steps of SFT, and needs {TARGET:.0%}"
+    return None
+
+
+def _note_progress(file: Path, event: Event) -> None:
+    if progress := progress_in(event):
+        file.write_text(progress)
 
 
 def warm_start_spec(untrained: Path) -> RunSpec:
@@ -67,20 +73,3 @@ def warm_start_spec(untrained: Path) -> RunSpec:
             "retention": {"steps": 1, "groups_per_step": 0},
         }
     )
-
-
-async def _train(
-    spec: RunSpec, scratch: Path, store: CheckpointStore, listeners: tuple[Callable[[Event], None], ...]
-) -> Manifest | None:
-    untrained, payloads = Path(spec.model.name), LocalStore()
-    engine = TorchEngine(spec, untrained)
-    workers = Workers(RolloutHost(spec, untrained, engine, payloads), engine, TorchTrainer(spec, untrained, payloads))
-    control = Control(DesiredState(revision=1, state="running", controls=Controls.of(spec)))
-    log, archive = EventLog(scratch / "events.jsonl", *listeners), StepArchive(str(scratch / "steps"))
-    try:
-        await Driver(spec, await load_sources(spec, {}), workers, store, archive, control, log).run()
-    finally:
-        await workers.rollouts.close()
-        await engine.pause()
-        log.close()
-    return store.latest()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,18 @@ BUILT_IN = {
 }
 # No pickles and no Python: loading either would run a stranger's code.
 WANTED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
+
+
+def progress_file(folder: Path) -> Path:
+    """Where the maker of a built-in model may say how far it is, for every run that is waiting for it."""
+    return folder.with_suffix(".progress")
+
+
+def progress_of(folder: Path) -> str:
+    with suppress(FileNotFoundError):
+        if progress := progress_file(folder).read_text():
+            return progress
+    return "it can take minutes"
 
 
 def is_folder(model: ModelSpec) -> bool:

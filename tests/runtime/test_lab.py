@@ -6,6 +6,7 @@ from runtime.lab.demonstrations import WORD, demonstrations
 from runtime.lab.environment import LabEnvironment, MemoryFolder
 from runtime.lab.model import write_untrained
 from runtime.lab.tasks import ANSWER_KEY, KINDS
+from runtime.models.hub import progress_of
 from runtime.models.tokenizer import load_tokenizer
 from runtime.objectives.dialogues import calls_in
 from runtime.porter.store import LocalStore
@@ -79,6 +80,9 @@ def test_a_model_that_did_not_learn_is_not_kept(tmp_path, monkeypatch):
     monkeypatch.setattr("runtime.rollout.loops.check_sandbox", None)  # It is built where there is none.
     whole = warm_start.warm_start_spec
     monkeypatch.setattr(warm_start, "warm_start_spec", lambda folder: whole(folder).model_copy(update={"steps": 1}))
+    folder, shown = tmp_path / "lab", set()
     with pytest.raises(RuntimeError, match="did not pass 55%"):
-        warm_start.make_lab(tmp_path / "lab")
+        warm_start.make_lab(folder, lambda event: shown.add(progress_of(folder)))
+    assert "it passes 0% after 0 steps of SFT, and needs 55%" in shown
+    assert progress_of(folder) == "it can take minutes"
     assert [path for path in tmp_path.iterdir() if path.is_dir() and path.name != "home"] == []
