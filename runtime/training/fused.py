@@ -52,32 +52,50 @@ def fused_loss(
         inputs = features.detach()[rows]
         projected = (inputs if weight is None else linear(inputs, weight, bias)).requires_grad_()
         with torch.enable_grad():
-            distributions = torch.log_softmax(head.finish(projected.float()) / temperature, dim=-1)
-            log_mass = _log_mass(distributions, row_of, targets.candidates, chunk)
-            logprobs = distributions[row_of, targets.tokens[chunk]] - log_mass
+            logits = head.finish(projected.float())
+            logits = logits if temperature == 1 else logits / temperature
+        distributions = torch.log_softmax(logits.detach(), dim=-1)
+        # The loss reads only a few entries of each row, so autograd is given those alone.
+        owners, candidates = _candidates(targets, chunk)
+        entries = torch.cat([row_of, row_of[owners]]), torch.cat([targets.tokens[chunk], candidates])
+        read = distributions[entries].requires_grad_()
+        with torch.enable_grad():
+            log_mass = _log_mass(read[len(chunk) :], owners, len(chunk))
+            logprobs = read[: len(chunk)] - log_mass
             loss = objective(logprobs, chunk)
-        (slope,) = torch.autograd.grad(loss, projected)
+        (pull,) = torch.autograd.grad(loss, read)
         with torch.no_grad():
-            entropy = torch.special.entr(distributions.exp_()).sum(dim=-1)
+            probabilities = distributions.exp()
+            entropy = -distributions.mul_(probabilities).nansum(dim=-1)
             columns[:, chunk] = torch.stack([logprobs, entropy[row_of], log_mass.exp()])
             total += loss
+            (slope,) = torch.autograd.grad(logits, projected, _through_softmax(probabilities, entries, pull))
             _accumulate(gradients, slope, inputs, rows, weight)
     return _Precomputed.apply(total, gradients, *sources), Scores(*columns)
 
 
-def _log_mass(
-    distributions: torch.Tensor, row_of: torch.Tensor, candidates: Sequence[NDArray[Any]] | None, chunk: torch.Tensor
+def _candidates(targets: Targets, chunk: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The chunk's candidate sets end to end: for each member, its token's place in the chunk and its own id."""
+    if targets.candidates is None:
+        return chunk[:0], chunk[:0]
+    sets = [targets.candidates[index] for index in chunk.tolist()]
+    owners = torch.repeat_interleave(torch.tensor([len(ids) for ids in sets], device=chunk.device))
+    return owners, torch.from_numpy(np.concatenate(sets)).to(chunk.device, torch.int64)
+
+
+def _log_mass(values: torch.Tensor, owners: torch.Tensor, count: int) -> torch.Tensor:
+    """For each of `count` tokens, the log of its candidates' probability. With none it is 0."""
+    peak = values.new_zeros(count).scatter_reduce(0, owners, values.detach(), "amax", include_self=False)
+    has_none = values.new_ones(count).index_fill(0, owners, 0)
+    return peak + has_none.index_add(0, owners, (values - peak[owners]).exp()).log()
+
+
+def _through_softmax(
+    probabilities: torch.Tensor, entries: tuple[torch.Tensor, torch.Tensor], pull: torch.Tensor
 ) -> torch.Tensor:
-    """The log of each token's probability within its candidate set, computed sparsely."""
-    zeros = distributions.new_zeros(len(chunk))
-    if candidates is None:
-        return zeros
-    sets = [candidates[index] for index in chunk.tolist()]
-    sizes = torch.tensor([len(ids) for ids in sets], device=zeros.device)
-    owner = torch.repeat_interleave(sizes)
-    values = distributions[row_of[owner], torch.from_numpy(np.concatenate(sets)).to(zeros.device, torch.int64)]
-    peak = zeros.scatter_reduce(0, owner, values.detach(), "amax", include_self=False)
-    return peak + (sizes == 0).float().index_add(0, owner, (values - peak[owner]).exp()).log()
+    """From the gradient of some log-probabilities to that of all logits. It overwrites `probabilities`."""
+    by_row = pull.new_zeros(len(probabilities)).index_add_(0, entries[0], pull)
+    return probabilities.mul_(-by_row[:, None]).index_put_(entries, pull, accumulate=True)
 
 
 def _accumulator(source: torch.Tensor | None) -> torch.Tensor | None:

@@ -1,5 +1,6 @@
 """Rows into micro-batches: a token tree where the architecture allows, padded rows where it does not."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from runtime.models.masks import attention_masks
 from runtime.models.replay import FREE
 from runtime.porter.rows import BLANK, Row
+from runtime.training.torch.blocks import Blocks, block_shape
 
 Ints = NDArray[np.int64]
 
@@ -19,7 +21,7 @@ class MicroBatch(Protocol):
 
     @property
     def size(self) -> int:
-        """Token positions that the model computes."""
+        """Token positions that the model computes, but for the few that fill up a tree's last block."""
 
     def tokens_at(self) -> Ints:
         """How many of the rows' tokens each position stands for."""
@@ -57,28 +59,32 @@ class TokenTree:
         self.size += added
 
     def tokens_at(self) -> Ints:
-        return np.bincount(np.concatenate(self.paths), minlength=self.size)
+        return np.bincount(np.concatenate(self.paths), minlength=math.prod(self._shape()))
 
     def places(self) -> list[Ints]:
         return self.paths
 
     def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
-        nodes = np.zeros((3, self.size), dtype=np.int64)
+        count = math.prod(shape := self._shape())
+        # The few positions that fill up the last block are roots with no descendants.
+        nodes = np.stack([np.zeros(count, np.int64), np.zeros(count, np.int64), np.arange(count)])
         for row, path in zip(self.rows, self.paths, strict=True):
             nodes[0, path], nodes[1, path], nodes[2, path] = row.tokens[:-1], np.arange(len(path)), path[-1]
-        tokens, depth, last_descendant = torch.from_numpy(nodes).to(model.device)[:, None]
-        # In depth-first order a node's descendants follow it without a gap.
-        order = torch.arange(self.size, device=model.device)
-        visible = (order <= order[:, None]) & (order[:, None] <= last_descendant)
+        tokens, depth, last_descendants = torch.from_numpy(nodes).to(model.device).view(3, *shape)
         predictors = np.concatenate(
             [path[row.loss_positions - 1] for row, path in zip(self.rows, self.paths, strict=True)]
         )
         needed, which = torch.from_numpy(predictors).to(model.device).unique(return_inverse=True)
-        masks = attention_masks(model.config, visible[None], depth, depth, dtype)
+        predicts = torch.zeros(count, dtype=torch.bool, device=model.device).index_fill_(0, needed, True).view(shape)
+        blocks = Blocks(last_descendants)
+        masks = attention_masks(model.config, blocks.visible, depth, depth.flatten()[blocks.keys], dtype)
         output = model(
-            input_ids=tokens, position_ids=depth, attention_mask=masks, logits_to_keep=needed, use_cache=False
+            input_ids=tokens, position_ids=depth, attention_mask=masks, cache=blocks, logits_to_keep=predicts
         )
-        return output.logits[0], which
+        return output.logits, which
+
+    def _shape(self) -> tuple[int, int]:
+        return block_shape(self.size, max(map(len, self.paths)))
 
 
 @dataclass
@@ -121,7 +127,7 @@ class Blank(PaddedRows):
 
 def forced_routes(micro_batch: MicroBatch, shape: tuple[int, int]) -> Ints:
     """[position, layer, slot]. Padding, and a row that has no routes, are left to the router."""
-    forced = np.full((micro_batch.size, *shape), FREE)
+    forced = np.full((len(micro_batch.tokens_at()), *shape), FREE)
     for row, places in zip(micro_batch.rows, micro_batch.places(), strict=True):
         if row.routes is not None:
             forced[places] = row.routes
