@@ -15,9 +15,10 @@ FEW_ROWS = range(4, 49)
 
 @cache
 def prefers_onednn() -> bool:
-    """On AMD's CPUs. Decided by the maker's name and not by a timing, so that a machine always rounds alike."""
-    with suppress(OSError):
-        return torch.backends.mkldnn.is_available() and "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
+    """On AMD's CPUs, MKL leaves AVX-512 unused. Not decided by a timing, so that a machine always rounds alike."""
+    if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        with suppress(OSError):
+            return "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
     return False
 
 
