@@ -41,8 +41,9 @@ def main(name: str, steps: str, settings: str) -> None:
             model_init_kwargs={"dtype": "float32"},
             bf16=on_gpu,
             use_cpu=not on_gpu,
-            # No reference model, no recomputation, and the fused optimizer.
+            # No reference model, no padding beyond the longest row, no recomputation, and the fused optimizer.
             beta=0,
+            pad_to_multiple_of=None,
             gradient_checkpointing=False,
             optim="adamw_torch_fused",
             logging_steps=1,

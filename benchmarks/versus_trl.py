@@ -53,12 +53,12 @@ def measure_trl(python: str, name: str, steps: int, settings: dict[str, Any]) ->
     command, peak = [python, "-m", "benchmarks.trl_steps", name, str(steps + 1), json.dumps(settings)], 0
     with TemporaryFile("w+") as output:
         process = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT)
+        if not shutil.which("nvidia-smi"):  # CUDA reserves far more than it uses.
+            # Settings that do not fit then fail, and leave the machine alive.
+            process.rlimit(psutil.RLIMIT_DATA, (int(0.85 * psutil.virtual_memory().available),) * 2)
         while process.poll() is None:
             # It is one process, whose resident size costs nothing to read.
             peak = max(peak, process.memory_info().rss)
-            if psutil.virtual_memory().available < 1e9:
-                process.kill()
-                return {"settings": settings, "failed": f"It does not fit: {peak / 1e9:.1f} GB and growing."}
             time.sleep(SAMPLE_SECONDS)
         output.seek(0)
         last_line = output.read().strip().rpartition("\n")[2]
