@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from runtime.inference.torch.layout import lay_out
 from runtime.inference.torch.pools import KeyValuePool, RoutePool
 from runtime.inference.torch.prefix_cache import ROOT, Label, PrefixCache
 from runtime.inference.torch.stream import Stream
@@ -161,26 +162,28 @@ class PrefixDecoder:
                 batches[-1].append(chunk)
             else:
                 batches.append([chunk])
-        return batches
+        # Neighbours then share the most, as `lay_out` wants.
+        return [sorted(batch, key=lambda chunk: chunk.path) for batch in batches]
 
     def _forward(self, chunks: list[_Chunk]) -> torch.Tensor:
-        width, reach = len(chunks[0].tokens), max(len(chunk.path) for chunk in chunks)
-        # Queries are padded on the left, so every row's last token is in the last column.
+        """The logits after each chunk."""
+        width, reach = max(len(chunk.tokens) for chunk in chunks), max(len(chunk.path) for chunk in chunks)
+        # Queries are padded on the left, so every chunk's last token is in the last column.
         queries = np.full((3, len(chunks), width), ROOT)
-        keys = np.full((len(chunks), reach), ROOT)
+        paths = np.full((len(chunks), reach), ROOT)
         for row, chunk in enumerate(chunks):
             count, end = len(chunk.tokens), len(chunk.path)
             queries[:, row, -count:] = chunk.tokens, range(end - count, end), chunk.path[-count:]
-            keys[row, :end] = chunk.path
+            paths[row, :end] = chunk.path
         device = self._model.device
-        tokens, positions, self._pool.write_slots = torch.from_numpy(queries).to(device)
-        self._pool.read_slots = torch.from_numpy(keys).to(device)
-        key_positions = torch.arange(reach, device=device)[None]
-        visible = key_positions[:, None, :] <= positions[:, :, None]
+        layout = lay_out(queries, paths)
+        written, read, visible = (torch.from_numpy(part).to(device) for part in layout)
+        (tokens, positions, self._pool.write_slots), (key_positions, self._pool.read_slots) = written, read
         masks = attention_masks(self._model.config, visible, positions, key_positions, self._model.dtype)
-        dictated = [chunk.routes for chunk in chunks]
-        with self._routes.recording(queries[2], dictated, device) if self._routes else nullcontext():
+        lasts = torch.arange(width - 1, tokens.shape[1], width, device=device)
+        slots, dictated = layout.queries[2].reshape(-1, width), [chunk.routes for chunk in chunks]
+        with self._routes.recording(slots, dictated, device) if self._routes else nullcontext():
             output = self._model(
-                input_ids=tokens, position_ids=positions, attention_mask=masks, cache=self._pool, logits_to_keep=1
+                input_ids=tokens, position_ids=positions, attention_mask=masks, cache=self._pool, logits_to_keep=lasts
             )
-        return output.logits[:, -1]
+        return output.logits.flatten(0, 1)
