@@ -52,6 +52,8 @@ def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
         raise _unloadable(folder, error) from None
     if device.type == "cpu":
         speed_up_linear_layers(model)
+        # The CPU's kernel takes grouped keys and a mask together, so transformers need not copy keys for each head.
+        os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
     # Dropout stays off in training too: the trainer must score the very policy that sampled.
     return model.to(device).eval()
 
