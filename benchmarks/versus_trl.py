@@ -28,7 +28,12 @@ TRL_SETTINGS: list[dict[str, Any]] = [
     {"per_device_train_batch_size": 8},
     {"per_device_train_batch_size": 4},
     {"per_device_train_batch_size": 8, "cache_implementation": "static"},
-    {"per_device_train_batch_size": 8, "use_transformers_continuous_batching": True},
+    {
+        "per_device_train_batch_size": 8,
+        "use_transformers_continuous_batching": True,
+        # Left to itself, it takes most of the machine's memory for its cache.
+        "transformers_continuous_batching_config": {"num_blocks": 256, "page_size": 32, "max_batch_tokens": 512},
+    },
 ]
 
 

@@ -13,7 +13,7 @@ from runtime.spec.recovery import RecoverySpec
 from runtime.telemetry.desired import DesiredState
 from runtime.training.checkpoints import CheckpointStore
 
-# A driver is in touch every second.
+# A driver is in touch every two seconds.
 LOST_AFTER = timedelta(seconds=30)
 
 

@@ -86,7 +86,7 @@ def serve(
                 _restart(postgres)
             for service in (*webs, worker, beat):
                 service.keep_up()
-            time.sleep(0.2)
+            time.sleep(0.5)
 
 
 def _restart(postgres: PrivatePostgres) -> None:

@@ -7,11 +7,11 @@ from typing import Literal
 from runtime.telemetry.events import Log, Phase
 from runtime.telemetry.log import EventLog
 
-PROGRESS_SECONDS = 0.5
+PROGRESS_SECONDS = 1.0
 
 
 class PhaseReporter:
-    """Reports each new phase at once, and progress within one at most twice a second."""
+    """Reports each new phase at once, and progress within one at most once a second."""
 
     def __init__(self, log: EventLog) -> None:
         self._log = log

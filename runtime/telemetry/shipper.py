@@ -10,7 +10,7 @@ from runtime.telemetry.log import EventLog, LogReader
 
 logger = logging.getLogger(__name__)
 POLL_SECONDS = 0.2
-HEARTBEAT_SECONDS = 1.0
+HEARTBEAT_SECONDS = 2.0
 LONGEST_RETRY_SECONDS = 5.0
 # Sends events, and returns the highest `seq` that the server has stored.
 Deliver = Callable[[list[dict[str, Any]]], int]
@@ -23,7 +23,7 @@ def post_events(client: httpx.Client, url: str, attempt: int, events: list[dict[
 
 
 class Shipper:
-    """Delivers the event log until it is acknowledged, and is in touch every second even with nothing to say.
+    """Delivers the event log until it is acknowledged, and is in touch every two seconds even with nothing to say.
 
     It reads from the file and not from memory, so an outage of any length costs only disk.
     """

@@ -35,7 +35,7 @@ class KeyValuePool(Cache):
             self._stores[name] = states.new_empty(self._slots, heads, size)
             self._stores[name][ROOT] = 0  # A mask cannot hide a NaN.
         store = self._stores[name]
-        store[self.write_slots] = states.transpose(1, 2)
+        store.index_copy_(0, self.write_slots.flatten(), states.transpose(1, 2).flatten(0, 1))
         return store.index_select(0, self.read_slots.flatten()).view(rows, -1, heads, size).transpose(1, 2)
 
 
