@@ -38,7 +38,9 @@ def test_a_node_in_a_block_sees_itself_and_its_ancestors(seed):
 @pytest.mark.parametrize("streams", [1, 5, 31, 32])
 def test_streams_abreast_see_their_own_paths_and_read_a_shared_prompt_once(streams):
     random, prompt = Random(streams), list(range(1, 101))
-    paths = [prompt + [1000 * stream + token for token in range(101, random.randint(102, 105))] for stream in range(streams)]
+    paths = [
+        prompt + [1000 * stream + token for token in range(101, random.randint(102, 105))] for stream in range(streams)
+    ]
     queries = np.array([[[7, len(path) - 1, path[-1]]] for path in paths]).transpose(2, 0, 1)
     layout = lay_out(queries, np.array([path + [ROOT] * (104 - len(path)) for path in paths]))
     rows = range(len(layout.visible))
