@@ -54,7 +54,8 @@ def serve(
             stack.enter_context(FileLock(ensure_home() / "up.lock", blocking=False))
         except Timeout:
             raise InputError(
-                f"Rollhouse is already up with {ensure_home()}. Use that one, or set another ROLLHOUSE_HOME."
+                f"Rollhouse is already up with {ensure_home()}. Use that one, end it first (its runs will go on "
+                "here), or set another ROLLHOUSE_HOME."
             ) from None
         stack.callback(_close_database, postgres)
         with database_lock():
