@@ -33,7 +33,7 @@ def measurement_options(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Such as harness.max_turns=3."),
         click.option("--name", help="Of the benchmark. Evaluations under one name make one curve."),
         click.option("--temperature", type=float),
-        click.option("--max-tasks", type=int),
+        click.option("--max-tasks", type=int, help="The most tasks to take, for a quicker and rougher score."),
         click.option("--rollouts", "-n", type=int, help="Of each task. [default: 4]"),
         click.option(
             "--split", type=click.Choice(["held_out", "train", "all"]), help="[default: held_out, or all with --data]"

@@ -41,7 +41,7 @@ def make_lab(folder: Path, *listeners: Callable[[Event], None]) -> None:
 
 def progress_in(event: Event) -> str | None:
     if isinstance(event, Metrics) and SCORE in event.values:
-        return f"it passes {event.values[SCORE]:.0%} after {event.step} steps of SFT, and needs {TARGET:.0%}"
+        return f"SFT step {event.step} (it passes {event.values[SCORE]:.0%}, and needs {TARGET:.0%})"
     return None
 
 

@@ -83,6 +83,6 @@ def test_a_model_that_did_not_learn_is_not_kept(tmp_path, monkeypatch):
     folder, shown = tmp_path / "lab", set()
     with pytest.raises(RuntimeError, match="did not pass 55%"):
         warm_start.make_lab(folder, lambda event: shown.add(progress_of(folder)))
-    assert "it passes 0% after 0 steps of SFT, and needs 55%" in shown
+    assert "SFT step 0 (it passes 0%, and needs 55%)" in shown
     assert progress_of(folder) == "it can take minutes"
     assert [path for path in tmp_path.iterdir() if path.is_dir() and path.name != "home"] == []
