@@ -6,7 +6,7 @@ from runtime.telemetry.desired import Controls, DesiredState
 from runtime.telemetry.events import Outcome
 
 T = TypeVar("T")
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.1
 HALTS = {"paused": Outcome.PAUSED, "stopped": Outcome.STOPPED, "exit": Outcome.INTERRUPTED}
 
 
