@@ -6,6 +6,7 @@ from controlplane.local.first_runs import RECORDED_NAME, import_recorded_tour, s
 pytestmark = pytest.mark.django_db
 
 
+@pytest.mark.slow
 def test_the_tour_and_its_recording_are_added_once():
     for _ in range(2):
         import_recorded_tour()

@@ -71,6 +71,7 @@ def test_the_local_token_is_never_sent_to_another_server(monkeypatch):
     assert "ROLLHOUSE_TOKEN" in rollhouse("runs", "list").stderr
 
 
+@pytest.mark.slow
 def test_the_web_process_and_the_worker_load_neither_torch_nor_ray(monkeypatch):
     monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "controlplane.settings")
     script = (

@@ -42,6 +42,7 @@ def test_a_task_that_could_never_pass_is_reported(expected):
     assert AnswerEnvironment(EnvironmentSpec()).check(Task("t", [], expected))
 
 
+@pytest.mark.slow
 async def test_math_verify_compares_meaning_and_outlives_a_reply_that_never_finishes(monkeypatch):
     environment = AnswerEnvironment(EnvironmentSpec(match="math-verify"))
     try:

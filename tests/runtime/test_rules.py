@@ -152,6 +152,7 @@ async def test_a_model_judge(monkeypatch, status, answer, expected):
     assert "sk-secret" not in str(finding)
 
 
+@pytest.mark.slow
 async def test_monitor_mode_gives_the_very_same_weights_and_active_mode_does_not(tmp_path, tiny_moe, plugin):
     watched = [
         {"name": "errors", "rule": "tool_call_error", "strategy": "signed"},
