@@ -52,7 +52,9 @@ def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
         raise _unloadable(folder, error) from None
     if device.type == "cpu":
         speed_up_linear_layers(model)
-        # The CPU's kernel takes grouped keys and a mask together, so transformers need not copy keys for each head.
+    if not torch.cuda.is_available():
+        # The CPU's kernel takes grouped keys with a mask, so they need no copy for each head. CUDA's fast ones do not,
+        # and this holds for the whole process.
         os.environ.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")
     # Dropout stays off in training too: the trainer must score the very policy that sampled.
     return model.to(device).eval()
