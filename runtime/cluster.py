@@ -5,12 +5,14 @@ import logging
 import os
 import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import psutil
 
 from runtime.launch import JOB_VARIABLE
 
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from runtime.seats import Role, Seat
 
 T = TypeVar("T")
+EXIT_SECONDS = 3
 
 
 class ActorLost(RayError):
@@ -76,7 +79,21 @@ def private_ray() -> Iterator[None]:
             )
             yield
         finally:
-            ray.shutdown()
+            _shut_down_whole()
+
+
+def _shut_down_whole() -> None:
+    """Ray kills a raylet that takes over a second to end, and its agents would then stay for another minute."""
+    workers_and_agents = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            # Not what the workers started: those clean up after a worker that has ended.
+            workers_and_agents += child.children() if child.name() == "raylet" else []
+    ray.shutdown()
+    _, left = psutil.wait_procs(workers_and_agents, timeout=EXIT_SECONDS)
+    for process in left:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 @contextmanager
