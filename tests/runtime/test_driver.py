@@ -56,7 +56,9 @@ async def test_the_policy_learns_and_the_run_ends_at_its_target(rig):
 
 @pytest.mark.parametrize(("phase", "paused_at"), [("Sampling", 1), ("Training", 2), ("Evaluating", 2)])
 @pytest.mark.slow
-async def test_a_paused_and_resumed_run_equals_an_unbroken_one(rig, tmp_path, tiny_moe, phase, paused_at):
+async def test_a_paused_and_resumed_run_equals_an_unbroken_one(rig, tmp_path, tiny_moe, monkeypatch, phase, paused_at):
+    # A fast machine could sample the whole batch between two looks for a halt.
+    monkeypatch.setattr("runtime.control.POLL_SECONDS", 0.002)
     overrides, unbroken = {"steps": 3, "evaluation.every": 2}, Rig(tmp_path / "unbroken", tiny_moe)
     await unbroken.attempt(overrides)
     ending = await rig.attempt(overrides, at_phase(phase, 2, lambda control: want(control, "paused")))
