@@ -21,6 +21,7 @@ from apps.outcomes import api as outcomes
 from apps.penalties import api as penalties
 from apps.penalties import hack_api as hacks
 from apps.runs.api import RunViewSet
+from apps.runs.sweep_api import SweepViewSet
 from apps.sharing import api as sharing
 from apps.trajectories.api import TrajectoriesView, TrajectoryView
 from apps.workbench import api as workbench
@@ -42,6 +43,7 @@ router.register("datasets", DatasetViewSet)
 router.register("harnesses", HarnessViewSet, "harness")
 router.register("runs", RunViewSet)
 router.register("runs", BoardViewSet, "board")
+router.register("sweeps", SweepViewSet)
 router.register("shares", sharing.ShareViewSet)
 router.register("jobs", JobViewSet)
 router.register("runs", workbench.RunJobsViewSet, "run-job")

@@ -9,15 +9,15 @@ from rollhouse.errors import ToolError
 from rollhouse.rollout import Rollout
 
 if TYPE_CHECKING:
-    from rollhouse.client import Logger
+    from rollhouse.client import Client, Logger
 
-__all__ = ["Logger", "Rollout", "ToolError"]
+__all__ = ["Client", "Logger", "Rollout", "ToolError"]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports `Logger` on first use, so that a reward's process starts without httpx and pydantic."""
-    if name == "Logger":
-        from rollhouse.client import Logger
+    """Imports `Client` and `Logger` on first use, so that a reward's process starts without httpx and pydantic."""
+    if name in ("Client", "Logger"):
+        from rollhouse import client
 
-        return Logger
+        return getattr(client, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,223 +1,209 @@
-"""Logs a run of any trainer to a Rollhouse server."""
+"""Lists, starts, steers and reads the runs of a Rollhouse server, from a script or a notebook."""
 
-import atexit
 import logging
 import os
-import re
-import sys
-from collections.abc import Mapping
-from functools import partial
-from http import HTTPStatus
-from pathlib import Path
-from typing import Any, Self
-from uuid import uuid4
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from rollhouse.errors import InputError
-from rollhouse.event_log import EventLog, LogReader
-from rollhouse.events import Ended, Event, Metrics, Notice, Outcome, Phase, Started
-from rollhouse.rest import Refused, RestClient
-from rollhouse.shipper import Shipper
+from rollhouse.errors import InputError, StillUnderWay, suggest
+from rollhouse.events import NON_FINITE
+from rollhouse.logger import Logger as Logger  # Released under this module's name.
+from rollhouse.rest import RestClient, Unreachable
 
 logger = logging.getLogger(__name__)
 
+Row = dict[str, Any]
+# An id, or the row that another method returned.
+Id = int | str | Mapping[str, Any]
+# A spec's keys and values, or the name of a preset.
+Spec = Mapping[str, Any] | str
 
-class RunFolder:
-    """A run's events on disk, one file for each attempt, and the server that they go to."""
-
-    def __init__(self, folder: Path, server: RestClient) -> None:
-        self.path = folder
-        self._server = server
-        self._run_id: int | None = None
-        self._delivered: set[int] = set()
-        self.desired = "running"
-
-    @property
-    def attempts(self) -> list[int]:
-        """The numbers of the attempts that have a log here, in order."""
-        return sorted(int(file.stem.removeprefix("attempt-")) for file in self.path.glob("attempt-*.jsonl"))
-
-    def log_of(self, attempt: int) -> Path:
-        """Returns the path of an attempt's event log."""
-        return self.path / f"attempt-{attempt}.jsonl"
-
-    def run_id(self) -> int:
-        """Returns the run's id on the server.
-
-        The run is made at the first contact, which may be long after training began. It is asked for by the folder's
-        key, so a reply that was lost makes no second run, and another server gets a run of its own.
-        """
-        if self._run_id is None:
-            self._run_id = self._id_from_before_keys() or self._ask_by_key()
-            self._write("server", self._server.url)
-            self._write("id", str(self._run_id))
-        return self._run_id
-
-    def _ask_by_key(self) -> int:
-        if not (self.path / "key").exists():
-            self._write("key", uuid4().hex)
-        body = {"name": self._read("name"), "external": True, "key": self._read("key")}
-        return self._server.post("runs/", json=body)["id"]
-
-    def _id_from_before_keys(self) -> int | None:
-        """Returns the id that an earlier release left in the folder, unless it is plainly not of this server."""
-        if self._read("key") or not self._read("id") or self._read("server") not in ("", self._server.url):
-            return None
-        try:
-            run = self._server.get(f"runs/{int(self._read('id'))}/")
-        except Refused as refusal:
-            if refusal.status == HTTPStatus.NOT_FOUND:
-                return None
-            raise
-        return run["id"] if run["external"] else None
-
-    def _read(self, name: str) -> str:
-        file = self.path / name
-        return file.read_text() if file.exists() else ""
-
-    def _write(self, name: str, text: str) -> None:
-        draft = self.path / f".{name}.draft"
-        draft.write_text(text)
-        draft.replace(self.path / name)
-
-    def deliver(self, attempt: int, events: list[dict[str, Any]]) -> int:
-        """Sends events, after all those of earlier attempts. Returns the highest `seq` that the server has stored."""
-        for earlier in self.attempts:
-            if earlier < attempt:
-                self.deliver_all(earlier)
-        acked, desired = self._server.post_events(f"runs/{self.run_id()}/events/", attempt, events)
-        self.desired = desired["state"]
-        return acked
-
-    def deliver_all(self, attempt: int) -> None:
-        """Sends whatever the server lacks of an attempt that has ended."""
-        if attempt not in self._delivered:
-            reader = LogReader(self.log_of(attempt))
-            acked = self.deliver(attempt, [])
-            while events := reader.after(acked):
-                acked = self.deliver(attempt, events)
-            self._delivered.add(attempt)
+UNDER_WAY = ("queued", "starting", "running", "stopping")
+POLL_SECONDS = 2
+# A server may be restarted while a script waits. Training goes on meanwhile.
+LONGEST_OUTAGE_SECONDS = 300
+# Keeps an address within what servers and proxies accept.
+TAGS_AT_ONCE = 20
 
 
-class Logger:
-    """Logs a run's metrics to a Rollhouse server.
+class Client(RestClient):
+    """Talks to a Rollhouse server. With no arguments, it reads `ROLLHOUSE_URL` and `ROLLHOUSE_TOKEN`.
 
-    Each call writes to a file and returns, and a thread sends the file on. So an outage neither slows training nor
-    loses anything. To go on with a run after a restart, give the same `folder`, and the `step` of the checkpoint.
+    Methods return plain dicts, or lists of them that `pandas.DataFrame` takes. A refusal raises `InputError` with the
+    server's own message. `get`, `post`, `patch`, `delete` and `each` reach any other route of the REST API.
     """
 
     def __init__(
-        self,
-        name: str,
-        url: str | None = None,
-        token: str | None = None,
-        folder: str | Path | None = None,
-        step: int | None = None,
+        self, url: str | None = None, token: str | None = None, *, is_internal: bool = False, timeout: float = 300
     ) -> None:
         url = url or os.environ.get("ROLLHOUSE_URL")
         token = token or os.environ.get("ROLLHOUSE_TOKEN")
         if not url or not token:
-            raise InputError("Set ROLLHOUSE_URL and ROLLHOUSE_TOKEN. `rollhouse token` prints a token.")
-        path = Path(folder) if folder else unused_folder(Path("rollhouse-runs"), name)
-        self._folder = RunFolder(path, RestClient(url, token))
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "name").write_text(" ".join(name.split())[:100] or "run")
-        attempt = max(self._folder.attempts, default=0) + 1
-        self._log = EventLog(self._folder.log_of(attempt))
-        self._shipper = Shipper(self._log, partial(self._folder.deliver, attempt))
-        self._shipper.start()
-        self._finished = False
-        # The last request to stop or pause that the trainer has seen. If it then ends, it has obeyed.
-        self._request_seen: Outcome | None = None
-        atexit.register(self._finish_at_exit)
-        if step is not None:
-            self.emit(Started(step=step))
+            raise InputError(
+                "Give the server's url and a token, or set ROLLHOUSE_URL and ROLLHOUSE_TOKEN. "
+                "`rollhouse token` prints a token."
+            )
+        super().__init__(url, token.strip(), is_internal=is_internal, timeout=timeout)
 
-    @property
-    def folder(self) -> Path:
-        """The folder in which the run's events are kept."""
-        return self._folder.path
+    def runs(self, **filters: Any) -> list[Row]:
+        """Returns a row for each run, the newest first. The filters are those of the route `runs/`."""
+        return list(self.each("runs/", **{"page_size": 1000} | _given(**filters)))
 
-    @property
-    def should_stop(self) -> bool:
-        """Whether someone has pressed Stop on the run's page. It is for the trainer to obey."""
-        return self._is_wanted(Outcome.STOPPED)
+    def run(self, run: Id) -> Row:
+        """Returns one run, with its spec."""
+        return self.get(f"runs/{id_of(run)}/")
 
-    @property
-    def should_pause(self) -> bool:
-        """Whether someone has asked for a pause, by the API or the command line. To obey, save and end."""
-        return self._is_wanted(Outcome.PAUSED)
+    def start(
+        self, name: str, spec: Spec, overrides: Mapping[str, Any] | None = None, cluster: str | None = None
+    ) -> Row:
+        """Queues a run, and returns it. `overrides` has settings by dotted path, such as `{"optimizer.lr": 1e-5}`."""
+        return self.post("runs/", json=_given(name=name, overrides=overrides, cluster=cluster) | _spec_field(spec))
 
-    def log(self, values: Mapping[str, Any], step: int) -> None:
-        """Records the metrics of a step.
+    def fork(
+        self,
+        run: Id,
+        name: str | None = None,
+        step: int | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        cluster: str | None = None,
+    ) -> Row:
+        """Queues a new run from the checkpoint of `step`, or from the newest, and returns it."""
+        body = _given(name=name, step=step, overrides=overrides, cluster=cluster)
+        return self.post(f"runs/{id_of(run)}/fork/", json=body)
 
-        A value can be whatever `float` takes, such as a tensor of one element. Text, lists and None are left out.
+    def steer(self, run: Id, changes: Mapping[str, Any], reason: str = "") -> Row:
+        """Changes controls from the next batch on, such as `{"lr": 1e-6, "clip.high": 2}`. Returns the revision."""
+        nested: dict[str, Any] = {}
+        for key, value in changes.items():
+            block, _, inner = key.partition(".")
+            nested[block] = {**nested.get(block, {}), inner: value} if inner else value
+        return self.post(f"runs/{id_of(run)}/revisions/", json={"changes": nested, "reason": reason})
+
+    def pause(self, run: Id, reason: str = "") -> Row:
+        """Asks a run to checkpoint and free the machine. `wait` returns once it has."""
+        return self.post(f"runs/{id_of(run)}/pause/", json={"reason": reason})
+
+    def resume(self, run: Id, reason: str = "") -> Row:
+        """Queues a paused or failed run, to go on from its newest checkpoint."""
+        return self.post(f"runs/{id_of(run)}/resume/", json={"reason": reason})
+
+    def stop(self, run: Id, reason: str = "") -> Row:
+        """Asks a run to checkpoint and end."""
+        return self.post(f"runs/{id_of(run)}/stop/", json={"reason": reason})
+
+    def wait(self, run: Id, step: int | None = None, timeout: float | None = None) -> Row:
+        """Returns a run once it has ended or paused, or has reached `step`. Its `status` says how it went.
+
+        Raises TimeoutError after `timeout` seconds.
         """
-        named = [(str(tag)[:250], _number(value)) for tag, value in values.items()]
-        numbers = {tag: number for tag, number in named if tag and number is not None}
-        self.emit(Metrics(step=int(step), values=numbers))
+        return self._wait_until(run, step, None if timeout is None else time.monotonic() + timeout)
 
-    def notice(self, text: str) -> None:
-        """Posts a notice on the run's page."""
-        self.emit(Notice(text=text))
+    def tags(self, run: Id) -> list[Row]:
+        """Returns a row for each tag that a run has logged, with its meaning if Rollhouse knows it."""
+        return list(self.each(f"runs/{id_of(run)}/tags/"))
 
-    def phase(self, name: str, done: int | None = None, total: int | None = None, unit: str = "") -> None:
-        """Shows what the trainer is doing now, and optionally how far it has got."""
-        self.emit(Phase(name=name, done=done, total=total, unit=unit))
+    def series(self, run: Id, tags: str | Iterable[str] | None = None) -> list[Row]:
+        """Returns every point of these tags, or of all the run's, as rows of `step`, `tag` and `value`.
 
-    def emit(self, event: Event) -> None:
-        """Records an event of any kind. docs/reference/rest-api.md lists the kinds."""
-        self._log.emit(event)
+        Steps that a restart or a rollback abandoned are left out. A tag that was never logged gives no rows.
+        """
+        rows: list[Row] = []
+        unlogged = []
+        for some in _in_lots([row["tag"] for row in self.tags(run)] if tags is None else tags):
+            for tag, points in self.get(f"runs/{id_of(run)}/series/", tag=some)["series"].items():
+                pairs = zip(points["steps"], points["values"], strict=True)
+                rows += ({"step": step, "tag": tag, "value": _number(value)} for step, value in pairs)
+                if not points["steps"]:
+                    unlogged.append(tag)
+        logged = [row["tag"] for row in self.tags(run)] if unlogged else []
+        for tag in unlogged:
+            logger.warning("Run %s has no points of '%s'. %.300s", id_of(run), tag, suggest(tag, logged))
+        return rows
 
-    def finish(self, outcome: str = "finished", reason: str = "", patience: float = 30) -> None:
-        """Ends the run, and waits up to `patience` seconds for the last events to arrive."""
-        if self._finished:
-            return
-        self._finished = True
-        self.emit(Ended(outcome=Outcome(outcome), reason=reason))
-        self._shipper.close(patience)
-        self._log.close()
-        if self._shipper.acked < self._log.last_seq:
-            logger.warning("Some events are not on the server. Send them with: rollhouse runs sync %s", self.folder)
+    def sweeps(self) -> list[Row]:
+        """Returns a row for each sweep, the newest first."""
+        return list(self.each("sweeps/"))
 
-    def __enter__(self) -> Self:
-        return self
+    def sweep(self, sweep: Id) -> Row:
+        """Returns one sweep. Each of its `runs` has its `id`, `status`, `variant` and `seed`."""
+        return self.get(f"sweeps/{id_of(sweep)}/")
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
-        self._finish_after(error)
+    def start_sweep(
+        self,
+        name: str,
+        spec: Spec,
+        grid: Mapping[str, Iterable[Any]] | None = None,
+        seeds: int | Iterable[int] = 1,
+        overrides: Mapping[str, Any] | None = None,
+        cluster: str | None = None,
+    ) -> Row:
+        """Queues a run for each seed of each combination in `grid`, and returns the sweep. It makes all or none.
 
-    def _is_wanted(self, outcome: Outcome) -> bool:
-        is_wanted = self._folder.desired == outcome
-        if is_wanted:
-            self._request_seen = outcome
-        return is_wanted
+        `grid` has values by dotted path, such as `{"optimizer.lr": [1e-5, 3e-5]}`. `seeds` is a list, or a count.
+        """
+        body = _given(name=name, overrides=overrides, cluster=cluster) | _spec_field(spec)
+        body["grid"] = {path: _as_list(values) for path, values in (grid or {}).items()}
+        return self.post("sweeps/", json=body | {"seeds": _as_list(seeds)})
 
-    def _finish_at_exit(self) -> None:
-        self._finish_after(getattr(sys, "last_value", None))
+    def wait_for_sweep(self, sweep: Id, timeout: float | None = None) -> Row:
+        """Returns a sweep once each of its runs has ended or paused. Raises TimeoutError after `timeout` seconds."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        for run in self.sweep(sweep)["runs"]:
+            self._wait_until(run, None, deadline)
+        return self.sweep(sweep)
 
-    def _finish_after(self, error: BaseException | None) -> None:
-        if error is None or (isinstance(error, SystemExit) and not error.code):
-            self.finish(self._folder.desired if self._folder.desired == self._request_seen else "finished")
-        else:
-            self.finish("failed", f"{type(error).__name__}: {error}"[:1000])
+    def _wait_until(self, run: Id, step: int | None, deadline: float | None) -> Row:
+        found = self.run(run)
+        answered = time.monotonic()
+        while found["status"] in UNDER_WAY and (step is None or found["step"] < step):
+            seconds_left = POLL_SECONDS if deadline is None else deadline - time.monotonic()
+            if seconds_left <= 0:
+                raise StillUnderWay(f"Run {found['id']} is still {found['status']}, at step {found['step']}.")
+            time.sleep(min(POLL_SECONDS, seconds_left))
+            try:
+                found = self.run(run)
+                answered = time.monotonic()
+            except Unreachable:
+                if time.monotonic() - answered > LONGEST_OUTAGE_SECONDS:
+                    raise
+        return found
 
 
-def folder_name(name: str) -> str:
-    """Returns a run's name with only the characters that are safe in a path."""
-    return re.sub(r"[^\w-]+", "-", name).strip("-")[:80] or "run"
-
-
-def unused_folder(parent: Path, name: str) -> Path:
-    """Returns the first path of the form `parent/NAME-N` that does not exist yet."""
-    number = 1
-    while (folder := parent / f"{folder_name(name)}-{number}").exists():
-        number += 1
-    return folder
-
-
-def _number(value: Any) -> float | None:
-    if isinstance(value, str | bytes):
-        return None
+def id_of(given: Id) -> int:
+    """Returns the id of a run or a sweep that is given by its id or by its row."""
     try:
-        return float(value)
-    except (TypeError, ValueError, RuntimeError, OverflowError):
-        return None
+        return int(given["id"] if hasattr(given, "keys") else given)  # type: ignore[index, arg-type]
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"Give an id, or a row that has one, and not {given!r:.100}.") from None
+
+
+def _given(**fields: Any) -> Row:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _spec_field(spec: Spec) -> Row:
+    if isinstance(spec, Mapping):
+        return {"spec": spec}
+    if str(spec).endswith((".yaml", ".yml", ".json")):
+        raise InputError(
+            f"Give the spec as a dict, or name a preset. To start {spec} with the data and code that it names, "
+            "use `rollhouse runs start`."
+        )
+    return {"preset": spec}
+
+
+def _as_list(values: Any) -> Any:
+    """Returns a range, a NumPy array or the like as JSON can carry it. A single value is left as it is."""
+    if hasattr(values, "tolist"):
+        return values.tolist()
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str | Mapping) else values
+
+
+def _in_lots(tags: str | Iterable[str]) -> list[list[str]]:
+    distinct = [tags] if isinstance(tags, str) else list(dict.fromkeys(tags))
+    return [distinct[start : start + TAGS_AT_ONCE] for start in range(0, len(distinct), TAGS_AT_ONCE)]
+
+
+def _number(value: float | str) -> float:
+    return NON_FINITE[value] if isinstance(value, str) else value

@@ -11,6 +11,10 @@ class InputError(Exception):
     """
 
 
+class StillUnderWay(InputError, TimeoutError):
+    """A run had not ended when the time to wait for it was up."""
+
+
 class ToolError(Exception):
     """The call was understood but cannot be carried out. The model reads the message."""
 

@@ -1,4 +1,4 @@
-"""The one client of a Rollhouse server's REST API. The logger, the command line, drivers and jobs all use it."""
+"""Sends requests to a Rollhouse server's REST API. `Client`, the logger, drivers and jobs all use it."""
 
 import json
 from collections.abc import Iterator
@@ -54,15 +54,24 @@ class RestClient:
         """Changes what is at a route, and returns the reply's JSON. The options are httpx's."""
         return self._json("PATCH", route, **options)
 
+    def delete(self, route: str, **params: Any) -> None:
+        """Deletes what is at a route. The keywords make the query."""
+        with self.stream("DELETE", route, params=params or None) as response:
+            response.read()
+
     def each(self, route: str, **params: Any) -> Iterator[Any]:
-        """Yields every item of a paged list, the newest first."""
+        """Yields every item of a paged list, the newest first. A filter that the route lacks raises InputError."""
         while True:
             page = self.get(route, **params)
+            for ignored in page.get("ignored", []):
+                hint = f" Did you mean '{ignored['did_you_mean']}'?" if ignored["did_you_mean"] else ""
+                raise InputError(f"The list at {route} has no filter named '{ignored['name']}'.{hint}")
             yield from page["results"]
             if not page["next"]:
                 return
             # Only the link's query is used, because behind a proxy the server may not know its own address.
-            params = dict(httpx.URL(page["next"]).params)
+            query = httpx.URL(page["next"]).params
+            params = {name: query.get_list(name) for name in query}
 
     def post_events(self, route: str, attempt: int, events: list[dict[str, Any]]) -> tuple[int, Any]:
         """Delivers events. Returns the highest `seq` that the server has stored, and the desired state."""

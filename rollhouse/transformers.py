@@ -5,7 +5,7 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from rollhouse.client import Logger, unused_folder
+from rollhouse.logger import Logger, unused_folder
 
 # TRL's names for what the published run log also has. Under ours, they get a definition and overlay our own runs.
 TRL_TAGS = {

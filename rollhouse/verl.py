@@ -6,7 +6,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from rollhouse.client import Logger, folder_name
+from rollhouse.logger import Logger, folder_name
 
 logger = logging.getLogger(__name__)
 BACKEND = "rollhouse"

@@ -59,6 +59,17 @@ def health_after(last_contact: datetime, last_event: datetime, external: bool) -
     return Health.STALLED if (now - last_event).total_seconds() > settings.STALLED_AFTER_SECONDS else Health.OK
 
 
+class Sweep(models.Model):
+    """Runs that were launched together: one for each seed of each variant, which is a choice of settings."""
+
+    name = models.CharField()
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    created = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"{self.name} (sweep {self.pk})"
+
+
 class Run(models.Model):
     """One training run, with its spec and its present status."""
 
@@ -72,6 +83,9 @@ class Run(models.Model):
     removed_cluster = models.CharField(db_default="", help_text="The name of its cluster, if that has been removed.")
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="forks")
     parent_step = models.PositiveIntegerField(null=True)
+    sweep = models.ForeignKey(Sweep, models.PROTECT, null=True, related_name="runs")
+    variant = models.CharField(db_default="", help_text="The name of its variant, if its sweep varies any setting.")
+    variant_settings = models.JSONField(default=dict, help_text="Its values of the settings that its sweep varies.")
     status = models.CharField(choices=Status, default=Status.QUEUED)
     reason = models.TextField(blank=True, help_text="Why it paused by itself, finished or failed.")
     step = models.PositiveIntegerField(default=0)

@@ -3,12 +3,12 @@
 A run's revisions, checkpoints, metrics and rollouts are reached through the run, so whoever may see it may see them.
 """
 
-from django.db.models import QuerySet
+from django.db.models import Prefetch, QuerySet
 from django.shortcuts import get_object_or_404
 
 from apps.accounts.models import Role, User
 from apps.accounts.services import require
-from apps.runs.models import Checkpoint, Run
+from apps.runs.models import Checkpoint, Run, Sweep
 
 
 def visible_runs(user: User) -> QuerySet[Run]:
@@ -30,3 +30,14 @@ def get_run_with_spec(user: User, run_id: int) -> Run:
 def visible_checkpoints(user: User) -> QuerySet[Checkpoint]:
     """Returns the checkpoints of all the runs that the user may see."""
     return Checkpoint.objects.filter(run__in=visible_runs(user))
+
+
+def visible_sweeps(user: User) -> QuerySet[Sweep]:
+    """Returns the sweeps that have a run which the user may see. Their `runs` are only such runs, the oldest first."""
+    runs = visible_runs(user)
+    return Sweep.objects.filter(pk__in=runs.values("sweep")).prefetch_related(Prefetch("runs", runs.order_by("id")))
+
+
+def get_sweep(user: User, sweep_id: int) -> Sweep:
+    """Returns a sweep that the user may see, or raises Http404."""
+    return get_object_or_404(visible_sweeps(user), pk=sweep_id)

@@ -2,12 +2,13 @@
 
 import json
 import os
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
 from controlplane.home import server_file
-from rollhouse.rest import RestClient
+from rollhouse.client import Client, Row
 from runtime.errors import InputError
 
 
@@ -16,8 +17,8 @@ def running_server() -> dict[str, str]:
     return json.loads(server_file().read_text()) if server_file().exists() else {}
 
 
-class Api(RestClient):
-    """Talks to `ROLLHOUSE_URL` with `ROLLHOUSE_TOKEN`, or else to this machine's `rollhouse up`."""
+class Api(Client):
+    """The `Client` of `ROLLHOUSE_URL` with `ROLLHOUSE_TOKEN`, or else of this machine's `rollhouse up`."""
 
     def __init__(self) -> None:
         local = running_server()
@@ -27,7 +28,7 @@ class Api(RestClient):
         token = os.environ.get("ROLLHOUSE_TOKEN") or (local["token"] if is_local else None)
         if not url or not token:
             raise InputError("No server to talk to. Run `rollhouse up`, or set ROLLHOUSE_URL and ROLLHOUSE_TOKEN.")
-        super().__init__(url, token, is_internal=is_local, timeout=300)
+        super().__init__(url, token, is_internal=is_local)
 
     def checkpoint_step(self, run: int, step: int | None) -> int:
         """Returns `step`, or if that is None the step of the run's newest checkpoint."""
@@ -36,6 +37,16 @@ class Api(RestClient):
         if step is None:
             raise InputError(f"Run {run} has no checkpoint yet. Pausing it makes one.")
         return step
+
+
+def echo_list(
+    items: Iterable[Row], header: list[str], as_json: bool, cells: Callable[[Row], list[Any]] | None = None
+) -> None:
+    """Prints a list as a table, or whole as one JSON array. With no `cells`, the header names the keys to show."""
+    if as_json:
+        click.echo(json.dumps(list(items), indent=2))
+    else:
+        echo_table(header, [cells(item) if cells else [item[key] for key in header] for item in items])
 
 
 def echo_table(header: list[str], rows: list[list[Any]]) -> None:

@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
-from controlplane.cli.client import Api, echo_table
+from controlplane.cli.client import Api, echo_list
+from controlplane.cli.options import json_option
+from rollhouse.client import Row
 from runtime.errors import InputError, suggest
 
 
@@ -36,31 +38,33 @@ def add(token_from: str | None, server_url: str | None, **settings: Any) -> None
 
 
 @clusters.command("list")
-def list_clusters() -> None:
+@json_option
+def list_clusters(as_json: bool) -> None:
     """List the clusters."""
     keys = ["name", "address", "server_url", "shares_files", "is_default"]
-    echo_table(keys, [[cluster[key] for key in keys] for cluster in Api().each("clusters/")])
+    echo_list(Api().each("clusters/"), keys, as_json)
 
 
 @clusters.command()
 @click.argument("name")
-def nodes(name: str) -> None:
+@json_option
+def nodes(name: str, as_json: bool) -> None:
     """List a cluster's nodes, what is reserved on each, and the runs' processes there."""
     api = Api()
     found = api.get(f"{_route(api, name)}nodes/")
     if found["problem"]:
         raise InputError(found["problem"])
-    rows = [
-        [
+
+    def cells(node: Row) -> list[Any]:
+        return [
             node["name"],
             node["address"],
             "lost" if not node["is_alive"] else "head" if node["is_head"] else "worker",
             *(f"{node[f'{kind}_reserved']:g}/{node[kind]:g}" for kind in ("cpus", "gpus")),
             ", ".join(f"{count} of run {run}" for run, count in Counter(w["run"] for w in node["workers"]).items()),
         ]
-        for node in found["nodes"]
-    ]
-    echo_table(["name", "address", "state", "cpus", "gpus", "processes"], rows)
+
+    echo_list(found["nodes"], ["name", "address", "state", "cpus", "gpus", "processes"], as_json, cells)
 
 
 @clusters.command("write-off")

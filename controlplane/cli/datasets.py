@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from controlplane.cli.client import Api, echo_table, echo_text
-from controlplane.cli.options import set_option
+from controlplane.cli.client import Api, echo_list, echo_table, echo_text
+from controlplane.cli.options import json_option, set_option
 from controlplane.cli.remote import upload, uploaded_datasets, with_any_harnesses
 from controlplane.home import home
 from runtime.errors import InputError
@@ -122,7 +122,8 @@ def rows(spec_name: str, source: str | None, assignments: tuple[str, ...]) -> No
 
 
 @datasets.command("list")
-def list_datasets() -> None:
+@json_option
+def list_datasets(as_json: bool) -> None:
     """List every version."""
     keys = ["id", "name", "version", "status", "train_tasks", "held_out_tasks"]
-    echo_table(keys, [[dataset[key] for key in keys] for dataset in Api().each("datasets/")])
+    echo_list(Api().each("datasets/"), keys, as_json)

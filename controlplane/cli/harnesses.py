@@ -2,11 +2,14 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import click
 
-from controlplane.cli.client import Api, echo_table, echo_text
+from controlplane.cli.client import Api, echo_list, echo_text
+from controlplane.cli.options import json_option
+from rollhouse.client import Row
 from runtime.spec.yaml_text import LARGEST_FILE_BYTES
 
 
@@ -31,19 +34,16 @@ def add(file: Path, name: str | None, note: str, after: int | None) -> None:
 
 @harnesses.command("list")
 @click.argument("name", required=False)
-def list_harnesses(name: str | None) -> None:
+@json_option
+def list_harnesses(name: str | None, as_json: bool) -> None:
     """List the harnesses, or the versions of one."""
-    rows = [
-        [
-            each["name"],
-            each["version"] or "shipped",
-            each["author"],
-            ", ".join(each["config"].get("tools", [])),
-            each["note"],
-        ]
-        for each in Api().each(f"harnesses/{quote(name, safe='@')}/versions/" if name else "harnesses/")
-    ]
-    echo_table(["name", "version", "author", "tools", "note"], rows)
+
+    def cells(harness: Row) -> list[Any]:
+        tools = ", ".join(harness["config"].get("tools", []))
+        return [harness["name"], harness["version"] or "shipped", harness["author"], tools, harness["note"]]
+
+    found = Api().each(f"harnesses/{quote(name, safe='@')}/versions/" if name else "harnesses/")
+    echo_list(found, ["name", "version", "author", "tools", "note"], as_json, cells)
 
 
 @harnesses.command()

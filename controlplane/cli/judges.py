@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from controlplane.cli.client import Api, echo_table
+from controlplane.cli.client import Api, echo_list
+from controlplane.cli.options import json_option
 from runtime.errors import InputError, suggest
 
 
@@ -45,12 +46,12 @@ def add(key_from: str | None, extra_body: str | None, header_from: tuple[str, ..
 
 
 @judges.command("list")
-def list_judges() -> None:
+@json_option
+def list_judges(as_json: bool) -> None:
     """List the judges."""
     keys = ["name", "model", "base_url", "concurrency", "retries", "input_price", "output_price", "structured"]
     keys += ["temperature", "context_tokens"]
-    rows = [["" if judge[key] is None else judge[key] for key in keys] for judge in Api().each("judges/")]
-    echo_table(keys, rows)
+    echo_list(Api().each("judges/"), keys, as_json)
 
 
 @judges.command("test")

@@ -11,6 +11,10 @@ reason_option = click.option("--reason", default="", help="Kept in the run's his
 set_option = click.option(
     "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting: optimizer.lr=1e-5."
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print every field, as one JSON array.")
+timeout_option = click.option(
+    "--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Give up after this long, and exit with 1."
+)
 out_option = click.option(
     "--out", required=True, type=click.Path(path_type=Path), help="A folder that does not exist yet."
 )

@@ -1,17 +1,19 @@
 """The `rollhouse runs` commands, which start, steer and inspect runs through a server's REST API."""
 
 import json
+import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 
 from controlplane.cli import sharing
-from controlplane.cli.client import Api, echo_table, echo_text
+from controlplane.cli.client import Api, echo_list, echo_table, echo_text
 from controlplane.cli.jobs import wait_for_job
-from controlplane.cli.options import reason_option, run_argument, set_option
+from controlplane.cli.options import json_option, reason_option, run_argument, set_option, timeout_option
 from controlplane.cli.remote import for_server, with_saved_harnesses
+from rollhouse.client import UNDER_WAY, Client, Row
 from runtime.spec.loading import load_spec, parse_assignments
 
 
@@ -31,37 +33,48 @@ def start(spec_name: str, name: str | None, cluster: str | None, assignments: tu
     api = Api()
     file = Path(spec_name)
     name = name or (file.resolve().parent.name if file.stem == "run" else "") or file.stem
-    body = {"name": name, "spec": for_server(api, spec)} | ({"cluster": cluster} if cluster else {})
-    click.echo(api.post("runs/", json=body)["id"])
+    click.echo(api.start(name, for_server(api, spec), cluster=cluster or None)["id"])
 
 
 @runs.command("list")
-def list_runs() -> None:
+@json_option
+def list_runs(as_json: bool) -> None:
     """List runs, the newest first."""
-    keys = ["id", "name", "status", "health", "step", "steps", "owner"]
-    echo_table(keys, [[run[key] for key in keys] for run in Api().each("runs/")])
+    echo_list(Api().runs(), ["id", "name", "status", "health", "step", "steps", "owner"], as_json)
 
 
 @runs.command()
 @run_argument
 def show(run: int) -> None:
     """Print a run as JSON."""
-    click.echo(json.dumps(Api().get(f"runs/{run}/"), indent=2))
+    click.echo(json.dumps(Api().run(run), indent=2))
 
 
-def _state_command(verb: str, summary: str) -> None:
-    @runs.command(verb, help=summary)
+@runs.command()
+@run_argument
+@click.option("--step", type=int, help="Return as soon as the run has trained this step.")
+@timeout_option
+def wait(run: int, step: int | None, timeout: float | None) -> None:
+    """Wait until a run ends or pauses. Exit with 1 unless it finished, or reached --step."""
+    found = Api().wait(run, step, timeout)
+    echo_text(f"Run {run} is {found['status']}, at step {found['step']}. {found['reason']}".strip())
+    has_succeeded = found["status"] == "finished" if step is None else found["step"] >= step
+    sys.exit(0 if has_succeeded else 1)
+
+
+def _state_command(change: Callable[[Client, int, str], Row], summary: str) -> None:
+    @runs.command(change.__name__, help=summary)
     @run_argument
     @reason_option
     def command(run: int, reason: str) -> None:
-        reply = Api().post(f"runs/{run}/{verb}/", json={"reason": reason})
+        reply = change(Api(), run, reason)
         pending = "" if reply["status"] == reply["desired"] else f", on its way to {reply['desired']}"
         click.echo(f"Run {run} is {reply['status']}{pending}.")
 
 
-_state_command("pause", "Checkpoint a run and free the machine.")
-_state_command("resume", "Go on from a paused or failed run's newest checkpoint.")
-_state_command("stop", "Checkpoint a run and end it, so that it cannot be resumed.")
+_state_command(Client.pause, "Checkpoint a run and free the machine.")
+_state_command(Client.resume, "Go on from a paused or failed run's newest checkpoint.")
+_state_command(Client.stop, "Checkpoint a run and end it, so that it cannot be resumed.")
 
 
 @runs.command()
@@ -70,11 +83,7 @@ _state_command("stop", "Checkpoint a run and end it, so that it cannot be resume
 @reason_option
 def steer(run: int, assignments: tuple[str, ...], reason: str) -> None:
     """Change lr, kl_coef, entropy_coef, clip.BOUND or source_weights.SOURCE from the next batch on."""
-    changes: dict[str, Any] = {}
-    for key, value in parse_assignments(assignments).items():
-        block, _, inner = key.partition(".")
-        changes[block] = {**changes.get(block, {}), inner: value} if inner else value
-    revision = Api().post(f"runs/{run}/revisions/", json={"changes": changes, "reason": reason})
+    revision = Api().steer(run, parse_assignments(assignments), reason)
     click.echo(f"Revision {revision['number']} of run {run} is pending.")
 
 
@@ -90,8 +99,7 @@ def fork(
 ) -> None:
     """Queue a new run from a checkpoint, and print its id."""
     overrides = parse_assignments(assignments) | ({"code.hash": None} if new_code else {})
-    body = {"name": name, "step": step, "overrides": overrides, "cluster": cluster}
-    click.echo(Api().post(f"runs/{run}/fork/", json={k: v for k, v in body.items() if v is not None})["id"])
+    click.echo(Api().fork(run, name, step, overrides, cluster)["id"])
 
 
 @runs.command()
@@ -111,7 +119,7 @@ def log(run: int, follow: bool) -> None:
     api = Api()
     after = 0
     while True:
-        active = api.get(f"runs/{run}/")["status"] in ("queued", "starting", "running", "stopping")
+        active = api.run(run)["status"] in UNDER_WAY
         for line in reversed(list(api.each(f"runs/{run}/log/", after=after, page_size=1000))):
             echo_text(f"{line['time'][:19]}Z {line['level']:7} {line['text']}")
             after = line["id"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from controlplane.cli.client import Api
-from rollhouse.client import RunFolder
+from rollhouse.logger import RunFolder
 from runtime.errors import InputError
 
 ROUTES = {".html": "html", ".csv": "csv", ".zip": "bundle"}

@@ -2,7 +2,8 @@
 
 import click
 
-from controlplane.cli.client import Api, echo_table
+from controlplane.cli.client import Api, echo_list
+from controlplane.cli.options import json_option
 from runtime.errors import InputError, suggest
 
 ROLE = click.Choice(["viewer", "operator", "admin"])
@@ -24,10 +25,15 @@ def add(username: str, role: str, password: str) -> None:
 
 
 @users.command("list")
-def list_users() -> None:
+@json_option
+def list_users(as_json: bool) -> None:
     """List users and their roles."""
-    rows = [[u["username"], u["role"], "enabled" if u["is_active"] else "disabled"] for u in Api().each("users/")]
-    echo_table(["username", "role", "state"], rows)
+    echo_list(
+        Api().each("users/"),
+        ["username", "role", "state"],
+        as_json,
+        lambda user: [user["username"], user["role"], "enabled" if user["is_active"] else "disabled"],
+    )
 
 
 @users.command()

@@ -103,6 +103,8 @@ ROUTES = {
     "api/v1/shares/": {"GET": OPERATOR},
     "api/v1/shares/<int:pk>/": {"GET": OPERATOR, "PATCH": OPERATOR, "DELETE": OPERATOR},
     "api/v1/strategies/": {"GET": VIEWER, "POST": OPERATOR},
+    "api/v1/sweeps/": {"GET": VIEWER, "POST": OPERATOR},
+    "api/v1/sweeps/<int:pk>/": {"GET": VIEWER},
     "api/v1/tokens/": {"GET": VIEWER, "POST": VIEWER},
     "api/v1/tokens/<int:pk>/": {"DELETE": VIEWER},
     "api/v1/transcripts/": {"POST": OPERATOR},

@@ -28,7 +28,7 @@ def start_run(actor: User, name: str, spec: Any, cluster: str | None = None) -> 
     `cluster` is a name, or `local`. With none, the run goes to the default cluster if there is one.
     """
     require(actor, Role.OPERATOR)
-    return _create(actor, clean_name(name, "run"), resolve_spec(spec), choose_cluster(cluster))
+    return queue_run(actor, clean_name(name, "run"), resolve_spec(spec), choose_cluster(cluster))
 
 
 @transaction.atomic
@@ -66,7 +66,7 @@ def fork_run(
     name = clean_name(name or f"{parent.name[:80]} fork", "run")
     place = place_of(parent) if cluster is None else choose_cluster(cluster)
     with transaction.atomic():
-        run = _create(actor, name, resolved, place, parent=parent, parent_step=checkpoint.step, step=checkpoint.step)
+        run = queue_run(actor, name, resolved, place, parent=parent, parent_step=checkpoint.step, step=checkpoint.step)
         with copying(checkpoint, run.checkpoints_url):
             parent.checkpoint_store.copy_to(run.checkpoint_store, checkpoint.step)
         Checkpoint.objects.create(run=run, step=checkpoint.step, size=checkpoint.size)
@@ -74,10 +74,11 @@ def fork_run(
 
 
 @transaction.atomic
-def _create(actor: User, name: str, resolved: Resolved[RunSpec], cluster: Cluster | None, **lineage: Any) -> Run:
+def queue_run(actor: User, name: str, resolved: Resolved[RunSpec], cluster: Cluster | None, **fields: Any) -> Run:
+    """Stores a run of a checked spec, and queues it. `fields` tie it to its parent or to its sweep."""
     check_can_run(resolved.spec, cluster)
     spec = resolved.spec.model_dump(mode="json")
-    run = Run.objects.create(name=name, owner=actor, spec=spec, rates=spec["cost"], cluster=cluster, **lineage)
+    run = Run.objects.create(name=name, owner=actor, spec=spec, rates=spec["cost"], cluster=cluster, **fields)
     DatasetUse.objects.bulk_create(
         DatasetUse(run=run, source=source, dataset=dataset) for source, dataset in resolved.datasets.items()
     )
