@@ -99,6 +99,7 @@ INSTALLED_APPS = [
     "apps.penalties",
     "apps.ingest",
     "apps.sharing",
+    "apps.workspace",
     "frontend",
 ]
 MIDDLEWARE = [

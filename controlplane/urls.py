@@ -20,11 +20,11 @@ from apps.metrics.api import WebhookView
 from apps.outcomes import api as outcomes
 from apps.penalties import api as penalties
 from apps.penalties import hack_api as hacks
-from apps.runs.api import RunViewSet
 from apps.runs.sweep_api import SweepViewSet
 from apps.sharing import api as sharing
 from apps.trajectories.api import TrajectoriesView, TrajectoryView
 from apps.workbench import api as workbench
+from apps.workspace.run_list import ListedRunViewSet
 from frontend.export import ExportView
 
 
@@ -41,7 +41,7 @@ router.register("changes", ChangeViewSet)
 router.register("uploads", UploadViewSet)
 router.register("datasets", DatasetViewSet)
 router.register("harnesses", HarnessViewSet, "harness")
-router.register("runs", RunViewSet)
+router.register("runs", ListedRunViewSet)
 router.register("runs", BoardViewSet, "board")
 router.register("sweeps", SweepViewSet)
 router.register("shares", sharing.ShareViewSet)

@@ -17,6 +17,7 @@ from rest_framework.response import Response
 from apps.accounts.authentication import caller
 from apps.accounts.fields import VisibleRelatedField
 from apps.common.downloads import attachment, read_and_close
+from apps.common.removable import BIN_FIELDS
 from apps.common.rest import checked
 from apps.datasets import editing, services
 from apps.datasets.models import Dataset, Upload
@@ -64,7 +65,7 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
 
     class Meta:
         model = Dataset
-        exclude = ["edits"]
+        exclude = ["edits", "last_deleted_version", *BIN_FIELDS]
 
 
 class UploadSerializer(serializers.ModelSerializer[Upload]):

@@ -4,6 +4,7 @@ from django.conf import settings
 from django.db import models
 
 from apps.accounts.models import User
+from apps.common.removable import Removable
 
 
 class Upload(models.Model):
@@ -28,7 +29,7 @@ class Upload(models.Model):
         return f"{self.folder_url}/original"
 
 
-class Dataset(models.Model):
+class Dataset(Removable):
     """One version of a named dataset. Once ready, it never changes."""
 
     class Status(models.TextChoices):
@@ -41,6 +42,8 @@ class Dataset(models.Model):
     name = models.CharField()
     # Given when it is ready, so that a failed import leaves no gap.
     version = models.PositiveIntegerField(null=True)
+    # The highest version of this name that was deleted for good. A spec that names it must not get other tasks.
+    last_deleted_version = models.PositiveIntegerField(db_default=0)
     status = models.CharField(choices=Status, default=Status.IMPORTING)
     error = models.TextField(blank=True)
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")

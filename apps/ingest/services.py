@@ -13,6 +13,7 @@ from apps.ingest import plausibility
 from apps.ingest.models import HeldEvent, SetAsideEvent
 from apps.metrics.models import CLOCK, Alert
 from apps.metrics.services.alerts import raise_alert
+from apps.metrics.services.latest import recompute_latest
 from apps.metrics.services.recording import record_expert_load, record_metrics, were_logged_before
 from apps.runs.models import Attempt, Run
 from apps.runs.news import announce
@@ -73,6 +74,7 @@ def _ingest_part(run_id: int, attempt_number: int, events: list[Any]) -> tuple[i
             outside.start_again(run, earlier)
         outside.note_alive(run)
     attempt.last_contact = timezone.now()
+    first_step = attempt.first_step
     problems: Problems = []
     ready = _next_in_order(attempt, events, problems)
     if part := ready[:EVENTS_IN_A_PART]:
@@ -81,6 +83,11 @@ def _ingest_part(run_id: int, attempt_number: int, events: list[Any]) -> tuple[i
         attempt.last_event = attempt.last_contact
     _set_aside(reports, problems)
     reports.save()
+    if part and (not is_newest or first_step not in (None, attempt.first_step)):
+        recompute_latest(run, run.tags.all())
+    elif first_step != attempt.first_step and run.attempts.count() > 1:
+        # It takes the place of what earlier attempts logged from its first step on.
+        recompute_latest(run, run.tags.filter(last_step__gte=attempt.first_step))
     if events or created or run.status != status:
         run.needs_check = True
         run.save()

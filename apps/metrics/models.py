@@ -15,10 +15,13 @@ CLOCK = ""
 
 
 class Tag(models.Model):
-    """The name of one of a run's series."""
+    """The name of one of a run's series, with the last point of its curve."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="tags", db_index=False)
     name = models.CharField()
+    # Both are null while the curve has no point.
+    last_step = models.IntegerField(null=True)
+    last_value = models.FloatField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "name"], name="one_tag_per_name")]

@@ -7,35 +7,36 @@ from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema, extend_schema_view
-from rest_framework import status, viewsets
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 
 from apps.accounts.authentication import caller
+from apps.common.removable import get_or_explain
 from apps.common.rest import checked
 from apps.runs import serializers
 from apps.runs.downloads import model_archive
 from apps.runs.models import Run
 from apps.runs.selectors import visible_runs
-from apps.runs.serializers import ReasonSerializer, RunSerializer, RunSummarySerializer
+from apps.runs.serializers import ReasonSerializer, RunSerializer
 from apps.runs.services import checkpoints, creation, placement, presentation, steering
 
 
-@extend_schema_view(list=extend_schema(responses=RunSummarySerializer(many=True)))
-class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
-    """The training runs."""
+class RunViewSet(mixins.RetrieveModelMixin, viewsets.GenericViewSet[Run]):
+    """The training runs. `apps.workspace` adds the routes that list and delete them, which need the apps above."""
 
     queryset = Run.objects.none()
+    serializer_class = RunSerializer
     lookup_value_converter = "int"
 
     def get_queryset(self) -> QuerySet[Run]:
         return visible_runs(caller(self.request)).select_related("owner", "cluster")
 
-    def get_serializer_class(self) -> type[Serializer[Run]]:
-        return RunSummarySerializer if self.action == "list" else RunSerializer
+    def get_object(self) -> Run:
+        return get_or_explain(self.get_queryset(), self.kwargs["pk"])
 
     @extend_schema(request=serializers.NewRunSerializer, responses={201: RunSerializer})
     def create(self, request: Request) -> Response:
@@ -49,7 +50,7 @@ class RunViewSet(viewsets.ReadOnlyModelViewSet[Run]):
 
     @extend_schema(request=serializers.EditSerializer)
     def partial_update(self, request: Request, pk: int) -> Response:
-        """Sets the run's name, its cost rates or its pinned charts."""
+        """Sets the run's name, project, labels, notes, cost rates or pinned charts."""
         changes = checked(serializers.EditSerializer, request.data)
         return Response(RunSerializer(presentation.edit_run(caller(request), self.get_object(), **changes)).data)
 

@@ -7,6 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from apps.accounts.models import User
+from apps.common.removable import Removable
 from apps.datasets.models import Dataset
 from apps.infrastructure.models import Cluster
 from runtime.jobs.request import JobFolder, JobRequest
@@ -59,6 +60,13 @@ def health_after(last_contact: datetime, last_event: datetime, external: bool) -
     return Health.STALLED if (now - last_event).total_seconds() > settings.STALLED_AFTER_SECONDS else Health.OK
 
 
+def health_of(status: str, last_contact: datetime, last_event: datetime, external: bool) -> Health:
+    """Returns the health of a run of any status. One that is neither live nor lost is always OK."""
+    if status == Status.LOST:
+        return Health.LOST
+    return health_after(last_contact, last_event, external) if status in LIVE else Health.OK
+
+
 class Sweep(models.Model):
     """Runs that were launched together: one for each seed of each variant, which is a choice of settings."""
 
@@ -70,11 +78,14 @@ class Sweep(models.Model):
         return f"{self.name} (sweep {self.pk})"
 
 
-class Run(models.Model):
+class Run(Removable):
     """One training run, with its spec and its present status."""
 
     name = models.CharField()
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    project = models.CharField(default="", db_default="", blank=True, help_text="Empty if it is in none.")
+    labels = models.JSONField(default=list, db_default=[], help_text="A list of text.")
+    notes = models.TextField(default="", db_default="", blank=True)
     external = models.BooleanField(default=False, help_text="Another trainer runs it and logs here.")
     spec = models.JSONField(null=True, help_text="Resolved: every default, dataset version and model commit is in it.")
     cluster = models.ForeignKey(
@@ -82,7 +93,7 @@ class Run(models.Model):
     )
     removed_cluster = models.CharField(db_default="", help_text="The name of its cluster, if that has been removed.")
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="forks")
-    parent_step = models.PositiveIntegerField(null=True)
+    parent_step = models.PositiveIntegerField(null=True, help_text="It stays if the parent is deleted for good.")
     sweep = models.ForeignKey(Sweep, models.PROTECT, null=True, related_name="runs")
     variant = models.CharField(db_default="", help_text="The name of its variant, if its sweep varies any setting.")
     variant_settings = models.JSONField(default=dict, help_text="Its values of the settings that its sweep varies.")
@@ -133,8 +144,12 @@ class Run(models.Model):
         return CheckpointStore(self.checkpoints_url)
 
     @property
+    def folder_url(self) -> str:
+        return f"{settings.ARTIFACTS_URL}/runs/{self.pk}"
+
+    @property
     def checkpoints_url(self) -> str:
-        return f"{settings.ARTIFACTS_URL}/runs/{self.pk}/checkpoints"
+        return f"{self.folder_url}/checkpoints"
 
     @property
     def archive(self) -> StepArchive:
@@ -142,7 +157,7 @@ class Run(models.Model):
 
     @property
     def steps_url(self) -> str:
-        return f"{settings.ARTIFACTS_URL}/runs/{self.pk}/steps"
+        return f"{self.folder_url}/steps"
 
     @property
     def dataset_urls(self) -> dict[str, str]:
@@ -152,11 +167,9 @@ class Run(models.Model):
     @property
     def health(self) -> Health:
         """Whether the trainer is in touch and making progress. A run that is neither live nor lost is always OK."""
-        if self.status == Status.LOST:
-            return Health.LOST
-        if self.status not in LIVE or (attempt := self.attempt) is None:
-            return Health.OK
-        return health_after(attempt.last_contact, attempt.last_event, self.external)
+        if self.status in LIVE and (attempt := self.attempt):
+            return health_after(attempt.last_contact, attempt.last_event, self.external)
+        return health_of(self.status, self.created, self.created, self.external)
 
 
 class DatasetUse(models.Model):
@@ -320,7 +333,7 @@ class Fault(models.Model):
         return self.cause
 
 
-class Job(models.Model):
+class Job(Removable):
     """A piece of long work other than training. `apps.jobs` has its life, and `runtime.jobs` has its kinds."""
 
     class Status(models.TextChoices):

@@ -8,23 +8,29 @@ from django.shortcuts import get_object_or_404
 
 from apps.accounts.models import Role, User
 from apps.accounts.services import require
+from apps.common.removable import get_or_explain
 from apps.runs.models import Checkpoint, Run, Sweep
 
 
 def visible_runs(user: User) -> QuerySet[Run]:
-    """Returns the runs that the user may see. Every role sees all of them."""
+    """Returns the runs that the user may see. Every role sees all that are not in the bin."""
     require(user, Role.VIEWER)
-    return Run.objects.all()
+    return Run.objects.filter(binned=None)
+
+
+def listed_runs(user: User) -> QuerySet[Run]:
+    """Returns the visible runs that are not archived, which are those that a list or a picker offers."""
+    return visible_runs(user).filter(archived=None)
 
 
 def get_run(user: User, run_id: int) -> Run:
     """Returns a run that the user may see, or raises Http404."""
-    return get_object_or_404(visible_runs(user), pk=run_id)
+    return get_or_explain(visible_runs(user), run_id)
 
 
 def get_run_with_spec(user: User, run_id: int) -> Run:
     """Returns a run that the user may see and that has a spec, or raises Http404. An external run has no spec."""
-    return get_object_or_404(visible_runs(user), pk=run_id, spec__isnull=False)
+    return get_or_explain(visible_runs(user).filter(spec__isnull=False), run_id)
 
 
 def visible_checkpoints(user: User) -> QuerySet[Checkpoint]:

@@ -5,7 +5,9 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from apps.common.removable import BIN_FIELDS
 from apps.runs.models import Attempt, Checkpoint, DatasetUse, Health, LogLine, Notice, Revision, Run
+from runtime.errors import InputError, suggest
 from runtime.spec import apply_overrides, load_preset
 
 
@@ -29,6 +31,7 @@ class RunSummarySerializer(serializers.ModelSerializer[Run]):
 
     owner = serializers.CharField()
     cluster = serializers.CharField(allow_null=True, help_text="Its name. Null for the server's own machine.")
+    labels = serializers.ListField(child=serializers.CharField())
     health = serializers.ChoiceField(Health.choices)
     steps = serializers.IntegerField(source="spec.steps", allow_null=True, help_text="How many are planned.")
     revision = serializers.IntegerField(source="revision.number")
@@ -36,7 +39,7 @@ class RunSummarySerializer(serializers.ModelSerializer[Run]):
 
     class Meta:
         model = Run
-        exclude = ["spec", "queued", "needs_check", "key"]
+        exclude = ["spec", "queued", "needs_check", "key", *BIN_FIELDS]
 
 
 class DatasetUseSerializer(serializers.ModelSerializer[DatasetUse]):
@@ -60,7 +63,7 @@ class RunSerializer(RunSummarySerializer):
 
     class Meta:
         model = Run
-        exclude = ["queued", "needs_check", "key"]
+        exclude = ["queued", "needs_check", "key", *BIN_FIELDS]
 
 
 class OverridesField(serializers.DictField):
@@ -68,6 +71,16 @@ class OverridesField(serializers.DictField):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(default=dict, help_text='Settings by dotted path: {"optimizer.lr": 1e-5}.', **options)
+
+
+class ClearableText(serializers.CharField):
+    """Text that may be left out, to keep it as it is, or be empty or null, to clear it."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(required=False, allow_blank=True, allow_null=True, **options)
+
+    def run_validation(self, *data: Any) -> Any:
+        return super().run_validation(*data) or ""
 
 
 class NewRunSerializer(serializers.Serializer[Any]):
@@ -116,11 +129,23 @@ class ControlsChangeSerializer(RevisingSerializer):
 
 
 class EditSerializer(serializers.Serializer[Any]):
-    """Changes to a run's name, cost rates or pinned charts."""
+    """Changes to a run's name, project, labels, notes, cost rates or pinned charts."""
 
     name = serializers.CharField(required=False)
+    project = ClearableText(help_text="Empty or null for none.")
+    labels = serializers.ListField(child=serializers.CharField(), required=False, help_text="All that it is to have.")
+    notes = ClearableText(trim_whitespace=False)
     rates = serializers.DictField(required=False, help_text="Any of `rollout`, `training`, `grading` and `currency`.")
     pins = serializers.ListField(child=serializers.CharField(trim_whitespace=False), required=False, max_length=200)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        """Refuses a field that no run has. A program may send back a whole run that it has read."""
+        unknown = sorted(self.initial_data.keys() - self.fields.keys() - RunSerializer().fields.keys())
+        # Programs of the first release, which knew only these three, have always had their other fields ignored.
+        is_as_released = attrs and attrs.keys() <= {"name", "rates", "pins"}
+        if unknown and not is_as_released:
+            raise InputError(f"A run has no field '{unknown[0]:.60}'. {suggest(unknown[0], self.fields)}")
+        return attrs
 
 
 class ForkSerializer(serializers.Serializer[Any]):

@@ -27,6 +27,7 @@ from apps.accounts.services import record_change, require
 from apps.common.bodies import MOST_TAGS, check_json
 from apps.common.errors import TooLarge
 from apps.metrics.models import CLOCK, POINT, ExpertLoad
+from apps.metrics.services.latest import recompute_latest
 from apps.metrics.services.recording import add_points, record_expert_load, tag_ids
 from apps.metrics.services.series import read_by_attempt, tag_names
 from apps.runs.models import Run
@@ -167,6 +168,8 @@ def _restore_numbers(run: Run, bundle: ZipFile) -> None:
             points["step"] = steps.values.to_numpy()
             points["value"] = values.values.to_numpy()
             add_points(attempts[attempt.as_py()], np.full(len(points), ids[tag.as_py()]), points)
+    if len(attempts) > 1:
+        recompute_latest(run, run.tags.all())
     for batch in _read_rows(bundle, "experts.parquet"):
         for row in batch.to_pylist():
             record_expert_load(attempts[row["attempt"]], events.ExpertLoad.model_validate(row))

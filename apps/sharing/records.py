@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from apps.accounts.models import User
 from apps.common.names import clean_name
 from apps.metrics.models import Alert
+from apps.runs.labels import clean_labels, clean_notes, clean_project
 from apps.runs.models import OVER, Attempt, Fault, LogLine, Notice, Revision, Run, SamplerReport, Status
 from apps.trajectories.models import HackFlag, StoredSequence, StoredStep
 from rollhouse import events
@@ -42,6 +43,7 @@ def describe_run(run: Run) -> dict[str, Any]:
     """Returns the content of `run.json` for a run."""
     described: dict[str, Any] = {"format": FORMAT, "owner": run.owner.username}
     described["run"] = {key: getattr(run, key) for key in ("name", "spec", "status", "reason", "step", "rates", "pins")}
+    described["run"] |= {"project": run.project, "labels": run.labels, "notes": run.notes}
     for name, (model, fields) in TABLES.items():
         columns = fields.split()
         if model is HackFlag:
@@ -76,6 +78,10 @@ def restore_run(actor: User, described: dict[str, Any]) -> Run:
         step=values["step"],
         rates=validate(CostSpec, values["rates"]).model_dump(),
         pins=TypeAdapter(list[str]).validate_python(values["pins"]),
+        # Older bundles lack these three.
+        project=clean_project(values.get("project", "")),
+        labels=clean_labels(TypeAdapter(list[str]).validate_python(values.get("labels", []))),
+        notes=clean_notes(values.get("notes", "")),
     )
     for name, (model, fields) in TABLES.items():
         rows = [model(run=run, **{field: row[field] for field in fields.split()}) for row in described[name]]

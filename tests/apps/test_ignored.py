@@ -1,4 +1,4 @@
-"""A query parameter or a field that a route does not know is named in its reply, and refuses nothing."""
+"""A query parameter or a field that a route does not know is named in its reply. test_finding.py has the refusals."""
 
 from django.core.files.uploadedfile import SimpleUploadedFile
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from apps.common.database import binary_cursor
 from apps.metrics.models import CLOCK, COUNT, POINT, Alert, ExpertLoad, Points, Tag
 from apps.metrics.services.alerts import raise_alert
+from apps.metrics.services.latest import recompute_latest
 from apps.metrics.services.series import read_series
 from apps.runs.models import Attempt, Run
 from rollhouse import events
@@ -19,6 +20,11 @@ ADD = """
     INSERT INTO metrics_chunk (tag_id, attempt_id, points)
     SELECT tag, %(attempt)s, substr(%(points)b::bytea, start, size)
     FROM unnest(%(tags)s::int8[], %(starts)s::int4[], %(sizes)s::int4[]) AS part (tag, start, size)
+"""
+MOVE_LATEST = """
+    UPDATE metrics_tag SET last_step = point.step, last_value = point.value
+    FROM unnest(%(tags)s::int8[], %(steps)s::int4[], %(values)s::float8[]) AS point (tag, step, value)
+    WHERE id = point.tag AND (last_step IS NULL OR last_step <= point.step)
 """
 MERGE = """
     WITH small AS (DELETE FROM metrics_chunk WHERE attempt_id = %(attempt)s AND NOT sealed RETURNING *)
@@ -71,6 +77,7 @@ def record_late_metrics(run: Run, step: int, values: dict[str, float], as_of: da
         ids = tag_ids(run, set(values))
         add_points(attempt, np.array([ids[tag] for tag in values]), points)
         attempt.save()
+        recompute_latest(run, run.tags.filter(name__in=values))
 
 
 def tag_ids(run: Run, names: set[str]) -> dict[str, int]:
@@ -84,13 +91,20 @@ def tag_ids(run: Run, names: set[str]) -> dict[str, int]:
 
 
 def add_points(attempt: Attempt, tags: NDArray[np.int64], points: Points) -> None:
-    """Stores points as one chunk for each tag. `tags` holds each point's tag id."""
+    """Stores points as one chunk for each tag. `tags` holds each point's tag id.
+
+    It takes them to be on their curves. If a later attempt may have replaced them, call `recompute_latest` afterwards.
+    """
     order = np.argsort(tags, kind="stable")
     ids, starts, counts = np.unique(tags[order], return_index=True, return_counts=True)
+    # Of each tag, the last point of its highest step.
+    latest = points[np.lexsort((points["step"], tags))[starts + counts - 1]]
     columns = {"tags": ids, "starts": starts * POINT.itemsize + 1, "sizes": counts * POINT.itemsize}
+    columns |= {"steps": latest["step"], "values": latest["value"]}
     arrays = {name: "{" + ",".join(map(str, column.tolist())) + "}" for name, column in columns.items()}
     with binary_cursor() as cursor:
         cursor.execute(ADD, {"attempt": attempt.pk, "points": points[order].tobytes(), **arrays})
+        cursor.execute(MOVE_LATEST, arrays)
         attempt.metric_batches += 1
         if attempt.metric_batches % BATCHES_BETWEEN_MERGES == 0:
             cursor.execute(MERGE, {"attempt": attempt.pk, "sealed": SEALED_BYTES})

@@ -1,4 +1,4 @@
-"""Changes what a run's page shows: its name, rates, pinned charts and notices. None of it reaches the trainer."""
+"""Changes what a run's page shows, such as its name, labels, rates and notices. None of it reaches the trainer."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from django.utils import timezone
 from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
 from apps.common.names import clean_name
+from apps.runs.labels import clean_labels, clean_notes, clean_project
 from apps.runs.models import Notice, Run
 from apps.runs.news import announce
 from rollhouse.events import storable
@@ -40,9 +41,16 @@ def remove_notice(actor: User, notice: Notice) -> None:
 
 @transaction.atomic
 def edit_run(
-    actor: User, run: Run, name: str | None = None, rates: dict[str, Any] | None = None, pins: list[str] | None = None
+    actor: User,
+    run: Run,
+    name: str | None = None,
+    rates: dict[str, Any] | None = None,
+    pins: list[str] | None = None,
+    project: str | None = None,
+    labels: list[str] | None = None,
+    notes: str | None = None,
 ) -> Run:
-    """Changes a run's name, cost rates or pinned charts, and keeps whatever is not given.
+    """Changes a run's name, cost rates, pinned charts, project, labels or notes, and keeps whatever is not given.
 
     `rates` may be given in part, and apply to the whole run. With an empty `pins`, the page has the usual charts.
     """
@@ -55,6 +63,12 @@ def edit_run(
         record_change(actor, "set the rates of", run)
     if pins is not None:
         run.pins = list(dict.fromkeys(pins))
+    if project is not None:
+        run.project = clean_project(project)
+    if labels is not None:
+        run.labels = clean_labels(labels)
+    if notes is not None:
+        run.notes = clean_notes(notes)
     run.save()
     announce(run.pk)
     return run
