@@ -31,6 +31,8 @@ class Rollout:
     has_tools: bool = False
     # How many updates the weights that wrote the last token had been trained for.
     step: int = 0
+    # The file of each image and recording that the model was shown, by the NAME in its mark, `<image:NAME>`.
+    media: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     @property
     def text(self) -> str:

@@ -137,7 +137,7 @@ INFERENCE_BACKENDS = Registry(
     "rollhouse.inference_backends",
     "inference back end",
     {
-        "torch": "runtime.inference.backend:InferenceBackend",
+        "torch": "runtime.inference.torch.backend:TorchInferenceBackend",
         "sglang": "runtime.inference.sglang.backend:SglangBackend",
     },
     default="runtime.inference.backend:InferenceBackend",

@@ -4,18 +4,20 @@ A Sample is a prompt as dispatched. It spawns a group of Sequences, each one att
 Contexts, which are branches of dialogue, and a Context is a list of Segments, which are turns.
 """
 
+import asyncio
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from itertools import chain, dropwhile, repeat
+from itertools import accumulate, chain, dropwhile, repeat
 from math import isfinite
-from typing import Annotated, Any, Literal, Protocol, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar
 
 from pydantic import Field
 
 from rollhouse.events import storable
 from rollhouse.rollout import Rollout
+from runtime.media.spans import MediaSpan
 from runtime.models.reasoning import split_reasoning
 from runtime.spec.objective import ObjectiveSpec
 from runtime.spec.penalties import Binding
@@ -123,6 +125,8 @@ class Segment:
     results: list[str] = field(default_factory=list)
     # The model had not finished this turn when it ran out of tokens.
     is_cut_off: bool = False
+    # The images and audio among its tokens. `text` has their marks.
+    media: list[MediaSpan] = field(default_factory=list)
 
     def split(self) -> TurnParts:
         """Returns a model turn's reasoning and reply."""
@@ -162,6 +166,17 @@ class Context:
     def tokens(self) -> list[int]:
         """All its tokens, in order."""
         return [token for segment in self.segments for token in segment.tokens]
+
+    @property
+    def media(self) -> list[MediaSpan]:
+        """All its images and audio, by their places among `tokens`."""
+        return media_among(self.segments)
+
+
+def media_among(segments: list[Segment]) -> list[MediaSpan]:
+    """Returns the images and audio of some turns, by their places when the turns' tokens are laid end to end."""
+    starts = accumulate((len(segment.tokens) for segment in segments), initial=0)
+    return [span.moved(start) for segment, start in zip(segments, starts, strict=False) for span in segment.media]
 
 
 @dataclass(frozen=True, slots=True)
@@ -256,11 +271,27 @@ class Sequence:
     unchecked: str = ""
     # Kept only while a grader is on, and left out of files.
     changes: Annotated[Changes | None, Field(exclude=True)] = None
+    # A `Ref` to the file of each item in its Contexts, by name. Files keep them apart from the Sequence.
+    media: Annotated[dict[str, Any], Field(exclude=True)] = field(default_factory=dict)
 
     @property
     def segments(self) -> list[Segment]:
         """The turns of all its Contexts, in order."""
         return [segment for context in self.contexts for segment in context.segments]
+
+    @property
+    def media_names(self) -> list[str]:
+        """The names of the images and audio that the model was shown, in order, and each once."""
+        return list(dict.fromkeys(span.name for segment in self.segments for span in segment.media))
+
+    async def fetch_media(self) -> dict[str, bytes]:
+        """Returns the file of each image and recording that the model was shown, by name."""
+        return dict(zip(self.media, await asyncio.gather(*(ref.fetch() for ref in self.media.values())), strict=True))
+
+    async def as_rollout_with_media(self, task: Task, source: str) -> Rollout:
+        """Returns what `as_rollout` does, with the files of its images and audio."""
+        rollout = self.as_rollout(task, source)
+        return replace(rollout, media=await self.fetch_media()) if self.media else rollout
 
     def as_rollout(self, task: Task, source: str) -> Rollout:
         """Returns what a grader sees. It uses only what is stored, so a later regrading sees what training did."""
@@ -338,6 +369,15 @@ class Sample:
         return f"{self.source}/{self.index}/{sequence}"
 
 
+class MediaUse(NamedTuple):
+    """An image or a recording in one of a Sequence's Contexts, as the driver knows it."""
+
+    name: str
+    context: int
+    # The rows that the encoder makes of it, which stand for the work of encoding it.
+    features: int
+
+
 @dataclass(frozen=True, slots=True)
 class SequenceSummary:
     """What the driver knows of a Sequence. The tokens themselves stay behind `payload`."""
@@ -371,6 +411,7 @@ class SequenceSummary:
     fingerprint: int = 0
     # An agent may go on after such a turn, so the stop reason does not show it.
     has_cut_off_turn: bool = False
+    media: tuple[MediaUse, ...] = ()
 
     @property
     def turns(self) -> int:
@@ -408,6 +449,11 @@ class SequenceSummary:
             tools=tuple(sorted({storable(call.name[:LONGEST_TOOL_NAME]) for turn in turns for call in turn.calls})),
             fingerprint=derive_seed(*(segment.text for segment in sequence.segments)),
             has_cut_off_turn=any(turn.is_cut_off for turn in turns),
+            media=tuple(
+                MediaUse(span.name, index, span.features)
+                for index, context in enumerate(sequence.contexts)
+                for span in context.media
+            ),
         )
 
 

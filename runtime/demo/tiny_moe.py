@@ -6,7 +6,8 @@ call, now and then a broken one. It is taught nothing about which digit is right
 
 import shutil
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -36,16 +37,23 @@ def make_tiny_moe(folder: Path) -> None:
 
 
 def make_model(folder: Path, tokenizer: Any, example: Callable[[Random], Example], steps: int) -> None:
-    """Trains a new tiny model for `steps` on what `example` draws, and saves it as `folder` in one move."""
-    transformers_logging.disable_progress_bar()
+    """Trains a new tiny model for `steps` on what `example` draws, and saves it as `folder`."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         model = MiMoV2FlashForCausalLM(_config(tokenizer))
-    _warm_up(model, example, steps)
+    teach(model, partial(_batch, example), steps, lr=5e-3)
+    with saving_as(folder) as draft:
+        model.save_pretrained(draft)
+        tokenizer.save_pretrained(draft)
+
+
+@contextmanager
+def saving_as(folder: Path) -> Iterator[Path]:
+    """Gives a folder to fill, which then becomes `folder` in one move."""
+    transformers_logging.disable_progress_bar()
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(mkdtemp(dir=folder.parent))
-    model.save_pretrained(draft)
-    tokenizer.save_pretrained(draft)
+    yield draft
     try:
         draft.rename(folder)
     except OSError:
@@ -85,21 +93,23 @@ def _config(tokenizer: Any) -> Any:
     )
 
 
-def _warm_up(model: Any, example: Callable[[Random], Example], steps: int) -> None:
+def teach(model: Any, draw_batch: Callable[[Random], dict[str, torch.Tensor]], steps: int, lr: float) -> None:
+    """Trains a model on a new batch in each step. A batch is the model's inputs, with their labels."""
     random = Random(0)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=lr)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.05, steps)
     for _ in range(steps):
-        examples = [example(random) for _ in range(16)]
-        tokens, labels = (
-            torch.nn.utils.rnn.pad_sequence(list(column), batch_first=True, padding_value=padding)
-            for column, padding in zip(zip(*examples, strict=True), (0, -100), strict=True)
-        )
-        model(input_ids=tokens, labels=labels, use_cache=False).loss.backward()
+        model(**draw_batch(random), use_cache=False).loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         schedule.step()
         optimizer.zero_grad()
+
+
+def _batch(example: Callable[[Random], Example], random: Random) -> dict[str, torch.Tensor]:
+    tokens, labels = zip(*(example(random) for _ in range(16)), strict=True)
+    pad = partial(torch.nn.utils.rnn.pad_sequence, batch_first=True)
+    return {"input_ids": pad(list(tokens)), "labels": pad(list(labels), padding_value=-100)}
 
 
 def _example(tokenizer: Any, random: Random) -> Example:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from runtime.errors import InputError
 from runtime.models.memory import FLOAT32_BYTES, OVERHEAD, MemoryNeed, state_rows
 from runtime.models.shape import Shape
 from runtime.spec import RunSpec
@@ -33,6 +34,10 @@ class InferenceBackend:
 
     def check_model(self, spec: RunSpec, config: Mapping[str, Any]) -> None:
         """Raises InputError if the engine cannot rightly sample the model whose config.json is `config`."""
+
+    def check_media(self, spec: RunSpec, config: Mapping[str, Any]) -> None:
+        """Raises InputError unless the engine reads `GenerationRequest.media` for this model. The default does not."""
+        raise InputError(f"The engine '{spec.inference.kind}' takes no images or audio. Set inference.kind to 'torch'.")
 
     def check_weights(self, spec: RunSpec, folder: Path) -> None:
         """Raises InputError if the engine would misread the weight files in `folder`. It may import torch."""

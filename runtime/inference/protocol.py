@@ -1,12 +1,13 @@
 """The contract between an inference engine and those who sample from it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from runtime.media.spans import MediaSpan
 from runtime.trajectory import Ref
 from runtime.weight_sync.protocol import Intake
 from runtime.weight_sync.protocol import Weights as Weights
@@ -14,6 +15,10 @@ from runtime.weight_sync.protocol import Weights as Weights
 
 class EngineError(Exception):
     """The engine itself failed. That ends the run; it is never held against a rollout."""
+
+
+class UnreadablePrompt(Exception):
+    """The engine is sound, but cannot take one prompt. That makes the rollout invalid."""
 
 
 class Finish(StrEnum):
@@ -42,6 +47,10 @@ class GenerationRequest:
     routes: tuple[NDArray[Any], ...] = ()
     # The same for all requests of one Context. An engine with several servers sends them to the one that has its cache.
     affinity: int | None = None
+    # The images and audio in the prompt, in order.
+    media: Sequence[MediaSpan] = ()
+    # Their files, by name. An engine fetches only those that it does not have, so each crosses to it once.
+    files: Mapping[str, Ref[bytes]] = field(default_factory=dict)
 
     @property
     def is_narrowed(self) -> bool:

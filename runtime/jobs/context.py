@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,6 +12,9 @@ from rollhouse.events import CheckFinding
 from runtime.jobs.request import JobFolder, JobRequest
 from runtime.launch.model_folder import find_model
 from runtime.launch.preflight import load_sources
+from runtime.launch.senses import kinds_by_source
+from runtime.media.marks import Kind
+from runtime.media.store import TaskMedia
 from runtime.rollout.protocol import Rollouts
 from runtime.rules.group import FinishedGroup
 from runtime.spec import RunSpec
@@ -61,6 +64,8 @@ class JobContext:
     finish_part: Callable[[int, Mapping[str, Any]], None]
     # How many parts earlier attempts have finished.
     parts_done: int = 0
+    # The kinds of media in each source's tasks, once `tasks` has loaded them.
+    media_kinds: dict[str, frozenset[Kind]] = field(default_factory=dict)
 
     @property
     def spec(self) -> RunSpec:
@@ -78,10 +83,17 @@ class JobContext:
     def folder(self) -> JobFolder:
         return JobFolder(self.request.url)
 
+    @property
+    def task_media(self) -> TaskMedia:
+        """The images and audio of the tasks that `tasks` has loaded."""
+        return TaskMedia.of(str(self.scratch / "tasks"), self.request.dataset_urls.values())
+
     async def tasks(self) -> dict[str, TaskSet]:
         """Loads the tasks of each source."""
         self.report("Reading the tasks", 0, 0)
-        return await load_sources(self.task_spec, self.request.dataset_urls)
+        tasks = await load_sources(self.task_spec, self.request.dataset_urls, self.task_media.keep)
+        self.media_kinds.update(kinds_by_source(tasks))
+        return tasks
 
     def monitored_bindings(self, source: str, harness: str) -> tuple[Binding, ...]:
         """Returns the run's rules that are on, set only to count their hits."""

@@ -10,6 +10,10 @@ from runtime.jobs.export import ExportOptions
 from runtime.jobs.export_weights import trained_weights, write_like_base
 from runtime.jobs.model_card import Prompting, model_card
 from runtime.models.chat_template import ChatTemplate
+from runtime.models.configs import load_config
+from runtime.models.families import senses_of
+from runtime.models.media.choosing import processor_settings, was_trained_with_encoder
+from runtime.models.media.settings import write_settings
 from runtime.models.saving import GENERATION_CONFIG, save_companions, write_stop_tokens
 from runtime.models.tokenizer import load_tokenizer, stop_tokens
 from runtime.models.weight_files import stored_tensors
@@ -29,8 +33,10 @@ def write_export(job: JobContext, options: ExportOptions, url: str) -> None:
             shutil.copytree(checkpoint, out, dirs_exist_ok=True)
         else:
             base = job.base_model() if spec.lora.rank else _base_or_checkpoint(job, checkpoint)
-            write_like_base(base, trained_weights(spec, base, checkpoint), out, options.float32)
+            with_encoder = was_trained_with_encoder(checkpoint)
+            write_like_base(base, trained_weights(spec, base, checkpoint), out, options.float32, with_encoder)
             save_companions(base, out)
+        _record_processing(job, checkpoint, out)
         prompting = _record_prompting(job, out)
         (out / "README.md").write_text(model_card(spec, job.request.step, options, prompting), "utf-8")
 
@@ -44,6 +50,14 @@ def _base_or_checkpoint(job: JobContext, checkpoint: Path) -> Path:
         logger.warning("The export is in float32, and has only the tensors that were trained. %s", error)
         return checkpoint
     return base
+
+
+def _record_processing(job: JobContext, checkpoint: Path, out: Path) -> None:
+    """Puts the settings with which training cut images into the export's processor."""
+    model = job.spec.model
+    senses = senses_of(load_config(job.base_model() if job.spec.lora.rank else checkpoint))
+    if senses and model.encoder != "off" and (settings := processor_settings(model, senses)):
+        write_settings(out, settings)
 
 
 def _record_prompting(job: JobContext, out: Path) -> Prompting:

@@ -1,6 +1,6 @@
 """Writes trained weights in the base model's own layout: its files, its names, its types and its config.
 
-So whatever loads the base model loads the export. Tensors that training never holds, such as a vision tower or
+So whatever loads the base model loads the export. Tensors that training never holds, such as an unused encoder or
 multi-token prediction layers, are carried over. Only one file's tensors are in memory at a time.
 """
 
@@ -17,6 +17,7 @@ from runtime.models.conversions import find_conversions
 from runtime.models.experts import experts_to_quantise, quantised
 from runtime.models.loading import load_meta_model, rehearse_loading
 from runtime.models.lora import adapted_layers, add_adapters
+from runtime.models.media.choosing import was_trained_with_encoder
 from runtime.models.weight_files import INDEX_FILE, SINGLE_FILE, stored_tensors
 from runtime.spec import RunSpec
 from runtime.training.parts import Part
@@ -29,12 +30,13 @@ WeightReader = Callable[[str], torch.Tensor]
 
 def trained_weights(spec: RunSpec, base: Path, checkpoint: Path) -> WeightReader:
     """Returns the reader of a checkpoint's policy. A checkpoint keeps an adapter apart, and experts unrounded."""
-    meta_model = load_meta_model(base)
+    with_encoder = was_trained_with_encoder(checkpoint)
+    meta_model = load_meta_model(base, with_encoder)
     to_quantise = experts_to_quantise(meta_model, spec.model)
     stored = StoredWeights(str(base if spec.lora.rank else checkpoint), meta_model)
     adapted = {}
     if spec.lora.rank:
-        with_adapter = add_adapters(load_meta_model(base), spec.lora)
+        with_adapter = add_adapters(load_meta_model(base, with_encoder), spec.lora, spec.model.encoder == "trained")
         with_adapter.load_state_dict(read_adapter(with_adapter, checkpoint), strict=False, assign=True)
         adapted = adapted_layers(with_adapter)
 
@@ -50,9 +52,12 @@ def trained_weights(spec: RunSpec, base: Path, checkpoint: Path) -> WeightReader
     return read
 
 
-def write_like_base(base: Path, read: WeightReader, out: Path, in_float32: bool) -> None:
-    """Writes the weights' files and config.json. With `in_float32`, no value is rounded to the base model's type."""
-    model = rehearse_loading(base)
+def write_like_base(base: Path, read: WeightReader, out: Path, in_float32: bool, with_encoder: bool = False) -> None:
+    """Writes the weights' files and config.json. With `in_float32`, no value is rounded to the base model's type.
+
+    `with_encoder` says whether `read` knows the model with its image or audio encoder.
+    """
+    model = rehearse_loading(base, with_encoder)
     stored = stored_tensors(base)
     originals = TensorFolder(str(base))
     conversions = {name: each for each in find_conversions(model, stored) for name in each.stored_names}

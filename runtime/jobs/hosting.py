@@ -11,13 +11,15 @@ from typing import Any
 from rollhouse.events import CheckFinding
 from runtime.distributed.devices import local_devices
 from runtime.distributed.measuring import free_gpu_bytes
-from runtime.distributed.payloads import LocalStore
+from runtime.distributed.payloads import LocalStore, PayloadStore
 from runtime.distributed.variables import JOB_VARIABLE
 from runtime.inference.opening import open_engine
 from runtime.inference.protocol import InferenceEngine
 from runtime.jobs.context import JobContext
 from runtime.launch.defaults import fit_to_hardware
 from runtime.launch.memory import DeviceMemory, roles_on_gpus
+from runtime.launch.senses import fit_encoder
+from runtime.models.configs import load_config
 from runtime.rollout.check.run import sample_of
 from runtime.rollout.host import RolloutHost
 from runtime.rules.group import FinishedGroup
@@ -62,16 +64,17 @@ async def open_policy(job: JobContext) -> AsyncIterator[HostedPolicy]:
     async with AsyncExitStack() as stack:
         # The folder stays until the end, because an engine may read it again.
         folder = _fetch_weights(job, stack)
-        spec = job.spec
+        spec = fit_encoder(job.spec, job.media_kinds, load_config(folder), trains=False)
         if JOB_VARIABLE in os.environ:
-            engine = await _start_on_cluster(job, folder, stack)
+            engine, payloads = await _start_on_cluster(job, spec, folder, stack)
         else:
+            payloads = LocalStore()
             spec = _fit_to_this_machine(spec)
             # An engine may start tasks when it is made, so it cannot be made on another thread.
             with spec.recovery.deadline("Loading the model").interrupting():
                 engine = open_engine(spec, folder, spec.inference.backend.kind_for_jobs(spec.inference))
         stack.push_async_callback(engine.close)
-        host = RolloutHost(spec, folder, engine, LocalStore())
+        host = RolloutHost(spec, folder, engine, payloads, task_media=job.task_media)
         stack.push_async_callback(host.close)
         await host.start()
         yield HostedPolicy(host)
@@ -99,16 +102,18 @@ def _fit_to_this_machine(spec: RunSpec) -> RunSpec:
     return fit_to_hardware(spec, replace(memory, gpu=free), trains=False).spec
 
 
-async def _start_on_cluster(job: JobContext, folder: Path, stack: AsyncExitStack) -> InferenceEngine:
+async def _start_on_cluster(
+    job: JobContext, spec: RunSpec, folder: Path, stack: AsyncExitStack
+) -> tuple[InferenceEngine, PayloadStore]:
+    """Returns an engine on the cluster's devices, and the store from which it can fetch images and audio."""
     # These load Ray, which would double the time that a job on the server's own machine takes to start.
-    from runtime.distributed.cluster import cluster_ray
+    from runtime.distributed.cluster import ObjectStore, cluster_ray
     from runtime.launch.actors import start_engine
     from runtime.launch.placing import place
 
     stack.enter_context(cluster_ray())
-    placed = await place(job.spec, ("inference",), lambda lack, _: job.report(f"Waiting for devices: it {lack}", 0, 0))
+    placed = await place(spec, ("inference",), lambda lack, _: job.report(f"Waiting for devices: it {lack}", 0, 0))
     job.report("Loading the model", 0, 0)
     inference = placed.spec.inference
-    return await start_engine(
-        placed.spec, placed.slots["inference"], folder, inference.backend.kind_for_jobs(inference)
-    )
+    kind = inference.backend.kind_for_jobs(inference)
+    return await start_engine(placed.spec, placed.slots["inference"], folder, kind), ObjectStore()

@@ -15,6 +15,7 @@ from runtime.distributed.variables import JOB_VARIABLE
 from runtime.inference.opening import OPEN_ENGINE
 from runtime.inference.protocol import InferenceEngine
 from runtime.loop.workers import Workers
+from runtime.media.store import TaskMedia
 from runtime.rollout.pool import HarnessPool, host_codebases
 from runtime.spec import RunSpec
 from runtime.training.opening import OPEN_TRAINER
@@ -25,7 +26,9 @@ Load = Callable[[], Awaitable[None]]
 class Actors:
     """An attempt's worker processes. They start at once, and import their libraries while the model is fetched."""
 
-    def __init__(self, spec: RunSpec, slots: Mapping[Role, list[DeviceSlot]]) -> None:
+    def __init__(
+        self, spec: RunSpec, slots: Mapping[Role, list[DeviceSlot]], task_media: TaskMedia | None = None
+    ) -> None:
         """An engine of several processes starts them itself, from its first slot."""
         first = {role: taken[0] for role, taken in slots.items() if taken}
 
@@ -33,6 +36,7 @@ class Actors:
             return _start(slots.get(role, []), factory, label)
 
         self._spec = _on_devices(spec, _single_slots(slots))
+        self._task_media = task_media
         self._hosts = [
             Remote("runtime.rollout.host:RolloutHost", scheduling_strategy="SPREAD") for _ in host_codebases(spec)
         ]
@@ -61,9 +65,10 @@ class Actors:
         store = ObjectStore()
         # A host reads only the tokenizer and the config.
         light = Folder.here(folder, has_weights=False)
+        of_hosts = spec, light, self._engine, store, self._teachers, None, self._task_media
         first: list[Load] = [
             partial(self._load_trainer, folder, store),
-            *(partial(host.create, spec, light, self._engine, store, self._teachers) for host in self._hosts),
+            *(partial(host.create, *of_hosts) for host in self._hosts),
             *([partial(self._teachers.create, self._teachers_spec, folder)] if self._teachers else []),
         ]
         engine: Load = partial(self._engine.create, spec, folder, factory=OPEN_ENGINE)

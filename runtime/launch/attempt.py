@@ -25,15 +25,18 @@ from runtime.driver import Driver
 from runtime.errors import InputError
 from runtime.launch.channel import shipping
 from runtime.launch.exits import Restarts, ending_of
-from runtime.launch.inputs import Launch
+from runtime.launch.inputs import SCRATCH, Launch
 from runtime.launch.memory import estimate_memory
 from runtime.launch.model_folder import find_model, unbuilt_model
 from runtime.launch.preflight import load_sources
+from runtime.launch.senses import config_before_loading, fit_encoder, kinds_by_source
 from runtime.launch.watchdog import Watchdog
 from runtime.loop.control import Control
+from runtime.media.store import TaskMedia
 from runtime.models import hub
 from runtime.rollout.archive import StepArchive
 from runtime.spec import dump_yaml
+from runtime.storage import artifacts
 from runtime.storage.checkpoints import CheckpointStore
 from runtime.storage.home import home
 from runtime.storage.resuming import Start
@@ -78,7 +81,7 @@ def run_attempt(launch: Launch, *listeners: Callable[[Event], None]) -> Ended:
 
         def drive(start: Start) -> Ended:
             current = launch.model_copy(update={"start": start})
-            return ending_of(partial(_run_on_ray, current, control, log), launch.event_log.parent)
+            return ending_of(partial(_run_with_media, current, control, log), launch.event_log.parent)
 
         def drive_alone() -> Ended:
             # A restart must not roll back again what was trained since the rollback.
@@ -89,7 +92,19 @@ def run_attempt(launch: Launch, *listeners: Callable[[Event], None]) -> Ended:
         return ending
 
 
-def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
+def _run_with_media(launch: Launch, control: Control, log: EventLog) -> Ended:
+    """Trains, with a folder for the images and audio of tasks that are read from a file or made at launch."""
+    # A cluster's rollout hosts share nothing with the driver but the store.
+    root = launch.steps_url if JOB_VARIABLE in os.environ else launch.event_log.parent / SCRATCH
+    folder = f"{root}/tasks"
+    try:
+        return _run_on_ray(launch, control, log, TaskMedia.of(folder, launch.dataset_urls.values()))
+    finally:
+        with suppress(OSError):  # The store may be what failed, and that error is the one to report.
+            artifacts.remove(folder)
+
+
+def _run_on_ray(launch: Launch, control: Control, log: EventLog, task_media: TaskMedia) -> Ended:
     spec = launch.spec
     phase = PhaseReporter(log)
     checkpoints = CheckpointStore(launch.checkpoints_url)
@@ -98,7 +113,8 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
     unpacked = unpack_code(spec, launch.code_url, launch.event_log.parent)
     if spec.code.hash:
         logger.info("The code is snapshot %s.", spec.code.hash)
-    tasks = asyncio.run(control.haltable(load_sources(unpacked, launch.dataset_urls)))
+    tasks = asyncio.run(control.haltable(load_sources(unpacked, launch.dataset_urls, task_media.keep)))
+    spec = fit_encoder(spec, kinds_by_source(tasks), config_before_loading(spec))
     for source in spec.all_sources:
         train, held_out = len(tasks[source.name].train), len(tasks[source.name].held_out)
         if source.is_trained_on:
@@ -136,7 +152,7 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog) -> Ended:
         fitted = placed.spec
         for warning in estimate_memory(fitted, placed.memory).warnings:
             logger.warning("This run may not fit. %s", warning)
-        actors = Actors(fitted.model_copy(update={"code": unpacked.code}), placed.slots)
+        actors = Actors(fitted.model_copy(update={"code": unpacked.code}), placed.slots, task_media)
         folder = await control.haltable(fetch_model(actors))
         workers = await control.haltable(
             actors.load(folder, lambda done, total: phase("Starting", "loading the model", done, total, "workers"))

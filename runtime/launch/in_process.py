@@ -10,8 +10,11 @@ from runtime.distributed.payloads import LocalStore
 from runtime.driver import Driver
 from runtime.inference.opening import open_engine
 from runtime.launch.preflight import load_sources
+from runtime.launch.senses import fit_encoder, kinds_by_source
 from runtime.loop.control import Control
 from runtime.loop.workers import Workers
+from runtime.media.store import TaskMedia
+from runtime.models.configs import load_config
 from runtime.rollout.archive import StepArchive
 from runtime.rollout.host import RolloutHost
 from runtime.rollout.objectives.teachers import TorchTeachers
@@ -23,14 +26,17 @@ from runtime.training.opening import open_trainer
 
 
 @asynccontextmanager
-async def open_workers(spec: RunSpec, model: Path, payloads: LocalStore) -> AsyncIterator[Workers]:
+async def open_workers(
+    spec: RunSpec, model: Path, payloads: LocalStore, task_media: TaskMedia | None = None
+) -> AsyncIterator[Workers]:
     """Gives a rollout host, an engine and a trainer, with any teachers, and closes them after the block."""
     trainer = open_trainer(spec, model, payloads)
     if spec.trainer.step_aside:
         await trainer.step_aside()
     engine = open_engine(spec, model)
     has_teachers = any(source.objective.teacher for source in spec.sources)
-    host = RolloutHost(spec, model, engine, payloads, TorchTeachers(spec, model) if has_teachers else None)
+    teachers = TorchTeachers(spec, model) if has_teachers else None
+    host = RolloutHost(spec, model, engine, payloads, teachers, task_media=task_media)
     workers = Workers(host, engine, trainer)
     try:
         yield workers
@@ -45,8 +51,10 @@ async def run_in_process(
     checkpoints = CheckpointStore(str(scratch / "checkpoints"))
     archive = StepArchive(str(scratch / "steps"))
     control = Control(DesiredState(revision=1, state="running", controls=Controls.of(spec)))
+    task_media = TaskMedia.of(str(scratch / "tasks"))
+    tasks = await load_sources(spec, {}, task_media.keep)
+    spec = fit_encoder(spec, kinds_by_source(tasks), load_config(model))
     with closing(EventLog(scratch / "events.jsonl", *listeners)) as log:
-        async with open_workers(spec, model, LocalStore()) as workers:
-            tasks = await load_sources(spec, {})
+        async with open_workers(spec, model, LocalStore(), task_media) as workers:
             await Driver(spec, tasks, workers, checkpoints, archive, control, log).run(Start())
     return checkpoints

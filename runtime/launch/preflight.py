@@ -8,6 +8,9 @@ from typing import Any
 from runtime import plugins
 from runtime.environments.loading import make_registered
 from runtime.errors import InputError, suggest
+from runtime.launch.senses import config_before_loading, fit_encoder
+from runtime.media.item import Keep, keep_nothing
+from runtime.media.marks import Kind, kind_of
 from runtime.models import hub
 from runtime.models.families import check_family
 from runtime.rollout.objectives.dialogues import check_dialogue, prefixes_of
@@ -50,6 +53,7 @@ def check_trainer(spec: RunSpec) -> None:
         config = hub.read_config(spec.model)
         spec.trainer.backend.check_model(spec, config)
         check_family(spec, config)
+    fit_encoder(spec, {}, config_before_loading(spec))
 
 
 def check_judges(bindings: Iterable[Binding], judges: Collection[str]) -> None:
@@ -59,8 +63,15 @@ def check_judges(bindings: Iterable[Binding], judges: Collection[str]) -> None:
             raise InputError(f"The penalty '{binding.name}' needs a judge named '{name}'. {suggest(name, judges)}")
 
 
-def load_source(source: SourceSpec, dataset_url: str | None = None, made: Sequence[Any] = ()) -> TaskSet:
+def load_source(
+    source: SourceSpec, dataset_url: str | None = None, made: Sequence[Any] = (), keep: Keep = keep_nothing
+) -> TaskSet:
     """Loads and checks one source's tasks. `made` is what its data function or its environment made."""
+    media_kinds: set[Kind] = set()
+
+    def noting_media(task: Task) -> Task:
+        media_kinds.update(map(kind_of, task.media))
+        return task
 
     def warn(note: str) -> None:
         # Advice that the source already follows is no warning.
@@ -68,21 +79,27 @@ def load_source(source: SourceSpec, dataset_url: str | None = None, made: Sequen
             rows.logger.warning(note)
 
     load = load_tasks if source.is_trained_on else load_all_held_out
-    tasks = load(source.data, dataset_url, made, warn)
-    check_tasks(source, chain(tasks.train, tasks.held_out))
+    tasks = load(source.data, dataset_url, made, warn, keep)
+    check_tasks(source, map(noting_media, chain(tasks.train, tasks.held_out)))
+    train = tasks.train
     if source.objective.prefixes:
         prefixes = (prefix for task in tasks.train for prefix in prefixes_of(task))
-        return TaskSet(TaskSpool.of(prefixes) if isinstance(tasks.train, TaskSpool) else list(prefixes), tasks.held_out)
-    return tasks
+        train = TaskSpool.of(prefixes) if isinstance(tasks.train, TaskSpool) else list(prefixes)
+    return TaskSet(train, tasks.held_out, frozenset(media_kinds))
 
 
-async def load_sources(spec: RunSpec | TaskSpec, dataset_urls: Mapping[str, str]) -> dict[str, TaskSet]:
-    """Loads and checks each source's and set's tasks. It runs the user's code, so it is not for the web process."""
+async def load_sources(
+    spec: RunSpec | TaskSpec, dataset_urls: Mapping[str, str], keep: Keep = keep_nothing
+) -> dict[str, TaskSet]:
+    """Loads and checks each source's and set's tasks. It runs the user's code, so it is not for the web process.
+
+    A caller that will roll the tasks out gives the `keep` of a `TaskMedia`.
+    """
     pool = CodePool(spec.code)
     tasks = {}
     try:
         for source in spec.all_sources:
-            tasks[source.name] = load_source(source, dataset_urls.get(source.name), await _make(source, pool))
+            tasks[source.name] = load_source(source, dataset_urls.get(source.name), await _make(source, pool), keep)
             await _check_images(source, tasks[source.name])
     except CodeError as error:
         raise as_refusal("The tasks cannot be made", error) from None

@@ -53,6 +53,7 @@ class Checkpointer:
         self._last = manifest = choice.manifest
         step = manifest.step if manifest else 0
         if manifest:
+            self._spec.model.check_encoder_is_as(manifest.spec.get("model", {}).get("encoder", "auto"))
             await self._trainer.load(self._store.url(step))
             # A crash may have come between the manifest and its event.
             self._log.emit(CheckpointSaved(step=step, size=manifest.size))

@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 from runtime.errors import InputError
 from runtime.models.loading import load_model
 from runtime.models.lora import adapter_parameters
+from runtime.models.media.choosing import ADAPTER_FILE, was_trained_with_encoder
 from runtime.models.saving import save_companions, save_weights
 from runtime.models.weight_files import some_of
 
@@ -25,7 +26,7 @@ class AdapterFiles:
 
     def write(self, folder: Path) -> None:
         """Writes the files that `PeftModel.from_pretrained` reads."""
-        save_file(self._weights, folder / "adapter_model.safetensors", {"format": "pt"})
+        save_file(self._weights, folder / ADAPTER_FILE, {"format": "pt"})
         self._config.save_pretrained(str(folder))
 
 
@@ -39,7 +40,8 @@ def merge_adapter(base: Path, adapter: Path, out: Path) -> Path:
     import peft
 
     config = peft.PeftConfig.from_pretrained(str(adapter))
-    model = peft.get_peft_model(load_model(base, torch.device("cpu"), torch.float32), config)
+    plain = load_model(base, torch.device("cpu"), torch.float32, was_trained_with_encoder(adapter))
+    model = peft.get_peft_model(plain, config)
     load_adapter(model, adapter)
     save_weights(model.merge_and_unload(), out)
     save_companions(base, out)

@@ -1,15 +1,19 @@
 """Renders messages as text, with a model's chat template and the run's options for it, or as a raw prompt."""
 
 import re
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
 from runtime.errors import InputError
+from runtime.media.marks import Mark, kind_of, split_at_marks
 
 # What a template does is learnt by rendering these stand-ins, and looking at the text round them.
 INSTRUCTION = "rollhouse-system-turn"
 QUESTION = "rollhouse-user-turn"
 ANSWER = "rollhouse-model-turn"
+# With an item's name after it, this follows what the template writes for that image or recording.
+MEDIA_STAND_IN = "rollhouse-media-"
 Message = dict[str, Any]
 ASKED: Message = {"role": "user", "content": QUESTION}
 ANSWERED: Message = {"role": "assistant", "content": ANSWER}
@@ -31,12 +35,19 @@ class ChatTemplate:
         """Returns the same template with some options changed."""
         return ChatTemplate(self.tokenizer, self.options | options, not self.is_raw)
 
-    def render(self, messages: list[Message], tools: Tools = None, asks_for_turn: bool = True) -> str:
-        """Returns a dialogue's text. With `asks_for_turn` it ends in the generation prompt."""
+    def render(
+        self, messages: list[Message], tools: Tools = None, asks_for_turn: bool = True, media: Collection[str] = ()
+    ) -> str:
+        """Returns a dialogue's text. With `asks_for_turn` it ends in the generation prompt.
+
+        The marks of the items that `media` names are given to the template as images or audio.
+        """
         if self.is_raw:
             return _raw_text(messages, asks_for_turn)
         if any(message["role"] == "system" for message in messages) and not self._has_system_role:
             messages = _without_system_role(messages)
+        if media:
+            messages = [_with_media_parts(message, media) for message in messages]
         if self._wants_parts:
             messages = [_in_parts(message) for message in messages]
         return self._apply(messages, tools, asks_for_turn)
@@ -90,6 +101,11 @@ class ChatTemplate:
             raise InputError(f"The model's chat template refuses a dialogue of {roles}: {error}{cure}") from None
 
 
+def shows_media(message: Message) -> bool:
+    """Says whether a message can hold images or audio. The model itself writes only text."""
+    return message["role"] != "assistant"
+
+
 def _raw_text(messages: list[Message], asks_for_turn: bool) -> str:
     """A base model continues its prompt directly. Messages, and later model turns, are set apart by a blank line."""
     texts = [message["content"] for message in messages]
@@ -117,5 +133,23 @@ def _without_system_role(messages: list[Message]) -> list[Message]:
     return [*folded, {"role": "user", "content": "\n\n".join(waiting)}] if waiting else folded
 
 
+def _with_media_parts(message: Message, media: Collection[str]) -> Message:
+    """Turns the content of a message that has media into the list of parts that templates take."""
+    pieces = split_at_marks(message["content"], media) if shows_media(message) else []
+    if not any(isinstance(piece, Mark) for piece in pieces):
+        return message
+    parts: list[dict[str, str]] = []
+    for piece in pieces:
+        if isinstance(piece, Mark):
+            kind = kind_of(piece.name)
+            # Some templates look at the type, and others for a key of that name.
+            parts += [{"type": kind, kind: piece.name}, {"type": "text", "text": MEDIA_STAND_IN + piece.name}]
+        else:
+            parts.append({"type": "text", "text": piece})
+    return message | {"content": parts}
+
+
 def _in_parts(message: Message) -> Message:
+    if isinstance(message["content"], list):
+        return message
     return message | {"content": [{"type": "text", "text": message["content"]}]}

@@ -58,8 +58,8 @@ def _meta_model(spec: RunSpec, folder: Path, checks_weights: bool) -> Any:
     from runtime.models.loading import load_meta_model, rehearse_loading
 
     if not checks_weights:
-        return load_meta_model(folder)
-    model = rehearse_loading(folder)
+        return load_meta_model(folder, spec.model.uses_encoder)
+    model = rehearse_loading(folder, spec.model.uses_encoder)
     spec.inference.backend.check_weights(spec, folder)
     spec.trainer.backend.check_weights(spec, folder)
     return model
@@ -75,4 +75,4 @@ def _check_layers(spec: RunSpec, model: Any) -> None:
         require_routers(model, spec.trainer)
     experts_to_quantise(model, spec.model)
     if spec.lora.rank and spec.lora.targets:
-        add_adapters(model, spec.lora)
+        add_adapters(model, spec.lora, spec.model.encoder == "trained")

@@ -29,11 +29,11 @@ def load_for_computing(folder: Path, placement: Placement, spec: ModelSpec) -> A
 
     It keeps no master copy, so it is for a model whose experts will not be trained here.
     """
-    model = source = load_model(folder, placement.device, placement.dtype)
+    model = source = load_model(folder, placement.device, placement.dtype, spec.uses_encoder)
     if names := experts_to_quantise(model, spec):
         if placement.dtype not in (torch.float32, AutoConfig.from_pretrained(folder).dtype):
             # Rounding twice, by way of bfloat16, would now and then give another code than the trainer gets.
-            source = load_model(folder, torch.device("cpu"), torch.float32)
+            source = load_model(folder, torch.device("cpu"), torch.float32, spec.uses_encoder)
         for name, is_transposed in names.items():
             quantise_into(model.get_parameter(name).data, source.get_parameter(name).data, is_transposed, spec)
     return model

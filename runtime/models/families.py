@@ -4,10 +4,40 @@ The engines choose their ways from this table, and docs/reference/families.md is
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from runtime.errors import InputError
+from runtime.media.marks import Kind
 from runtime.models.configs import Config, expert_count, text_config
 from runtime.spec import RunSpec
+
+
+@dataclass(frozen=True)
+class Senses:
+    """What a family takes beside text."""
+
+    kind: Kind
+    # The import path of its `MediaProcessor`.
+    processor: str
+    # The modules of its encoder and projector, which are children of the model without its output layer.
+    modules: tuple[str, ...]
+    # transformers can load its language model alone, which a run with no media then does.
+    has_text_form: bool = False
+    # Settings of its processor that hold unless the spec gives others.
+    usual_settings: tuple[tuple[str, Any], ...] = ()
+
+
+QWEN_SIGHT = Senses("image", "runtime.models.media.qwen3_5:QwenImageProcessor", ("visual",), has_text_form=True)
+QWEN_HEARING = Senses(
+    "audio", "runtime.models.media.qwen2_audio:QwenAudioProcessor", ("audio_tower", "multi_modal_projector")
+)
+SMOLVLM_SIGHT = Senses(
+    "image",
+    "runtime.models.media.smolvlm:SmolVlmProcessor",
+    ("vision_model", "connector"),
+    # Its own default blows even a small image up to 17 tiles, which is 17 times the tokens and the encoder's work.
+    usual_settings=(("do_image_splitting", False),),
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +53,7 @@ class Family:
     replays_routes: bool = False
     # A test samples from it on a real SGLang server, before and after an update.
     is_tested_on_sglang: bool = False
+    senses: Senses | None = None
 
 
 FAMILIES = (
@@ -35,22 +66,31 @@ FAMILIES = (
     Family("MiMo-V2-Flash", ("mimo_v2_flash",), replays_routes=True),
     Family("Mistral", ("mistral",)),
     Family("Qwen2 and Qwen2.5", ("qwen2",), is_tested_on_sglang=True),
+    Family("Qwen2-Audio", ("qwen2_audio",), senses=QWEN_HEARING),
     Family("Qwen3", ("qwen3",), is_tested_on_sglang=True),
     Family("Qwen3 MoE", ("qwen3_moe",), replays_routes=True, is_tested_on_sglang=True),
-    Family("Qwen3.5", ("qwen3_5", "qwen3_5_text"), is_recurrent=True, is_tested_on_sglang=True),
+    Family("Qwen3.5", ("qwen3_5", "qwen3_5_text"), is_recurrent=True, is_tested_on_sglang=True, senses=QWEN_SIGHT),
     Family(
         "Qwen3.5 MoE",
         ("qwen3_5_moe", "qwen3_5_moe_text"),
         is_recurrent=True,
         replays_routes=True,
         is_tested_on_sglang=True,
+        senses=QWEN_SIGHT,
     ),
+    Family("SmolVLM", ("idefics3", "smolvlm"), senses=SMOLVLM_SIGHT),
 )
 
 
 def family_of(model_type: str) -> Family | None:
     """Returns the family of a `model_type`. A model that has none runs as `transformers` runs it, a row at a time."""
     return next((family for family in FAMILIES if model_type in family.model_types), None)
+
+
+def senses_of(config: Config) -> Senses | None:
+    """Returns what a model can take beside text. A language model that was saved without its encoder takes nothing."""
+    family = family_of(config["model_type"])
+    return family.senses if family and ("vision_config" in config or "audio_config" in config) else None
 
 
 def check_family(spec: RunSpec, config: Config) -> None:

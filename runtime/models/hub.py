@@ -21,11 +21,13 @@ from runtime.spec.schema import ModelSpec
 
 TINY_MOE = "builtin:tiny-moe"
 TINY_MOE_FOLDER = "tiny-moe-1"
+TINY_VISION = "builtin:tiny-vision"
 LAB = "builtin:lab"
 # Models that are made on the spot: each one's folder in the cache, and what makes it.
 BUILT_IN = {
     TINY_MOE: (TINY_MOE_FOLDER, "runtime.demo.tiny_moe:make_tiny_moe"),
     "builtin:tiny-agent": ("tiny-agent-1", "runtime.demo.tiny_agent:make_tiny_agent"),
+    TINY_VISION: ("tiny-vision-1", "runtime.demo.tiny_vision:make_tiny_vision"),
     LAB: ("lab-1", "runtime.demo.lab.warm_start:make_lab"),
 }
 # No pickles and no Python: loading either would run a stranger's code.

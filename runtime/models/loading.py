@@ -10,11 +10,14 @@ import numpy as np
 import psutil
 import torch
 from numpy.typing import NDArray
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMultimodalLM
+from transformers.modeling_utils import slice_logits_to_keep
 from transformers.utils import logging as transformers_logging
 
 from runtime.errors import InputError
 from runtime.models.completeness import require_complete
+from runtime.models.configs import load_config
+from runtime.models.families import senses_of
 from runtime.models.matmul import speed_up_linear_layers
 from runtime.models.weight_files import stored_tensors
 from runtime.spec import RunSpec
@@ -52,10 +55,14 @@ class Placement:
         return self.device.type == "cuda" and takes_turns(spec)
 
 
-def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
-    """Loads a causal language model. It refuses a folder that does not hold every weight, unquantised."""
+def load_model(folder: Path, device: torch.device, dtype: torch.dtype, with_encoder: bool = False) -> Any:
+    """Loads a causal language model. It refuses a folder that does not hold every weight, unquantised.
+
+    Without `with_encoder`, it leaves out an image or audio encoder where transformers can.
+    """
     stored_tensors(folder)
-    model = _load_completely(AutoModelForCausalLM, folder, folder, dtype=dtype, use_safetensors=True)
+    model = _load_completely(_auto_class(folder, with_encoder), folder, folder, dtype=dtype, use_safetensors=True)
+    _heed_logits_to_keep(model)
     if device.type == "cpu":
         speed_up_linear_layers(model)
     if not torch.cuda.is_available():
@@ -66,26 +73,44 @@ def load_model(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
     return model.to(device).eval()
 
 
-def load_meta_model(folder: Path) -> Any:
+def load_meta_model(folder: Path, with_encoder: bool = False) -> Any:
     """Builds a model on torch's meta device: it has the names and shapes of its weights, and no memory for them."""
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         with torch.device("meta"):
-            return AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False).eval()
+            model = _auto_class(folder, with_encoder).from_config(config, dtype=torch.float32, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise _unloadable(folder, error) from None
+    _heed_logits_to_keep(model)
+    return model.eval()
 
 
-def rehearse_loading(folder: Path) -> Any:
+def rehearse_loading(folder: Path, with_encoder: bool = False) -> Any:
     """Loads a model from the headers of its files alone, and refuses whatever `load_model` would.
 
     The model has no memory for its weights. Unlike that of `load_meta_model`, it knows the names that they have in
     these files.
     """
     headers = {name: torch.empty(tensor.shape, device="meta") for name, tensor in stored_tensors(folder).items()}
-    meta_model = load_meta_model(folder)
+    meta_model = load_meta_model(folder, with_encoder)
     options = {"config": meta_model.config, "state_dict": headers, "device_map": "meta"}
     return _load_completely(type(meta_model), folder, None, **options)
+
+
+def _auto_class(folder: Path, with_encoder: bool) -> Any:
+    senses = senses_of(load_config(folder))
+    is_whole = senses is not None and (with_encoder or not senses.has_text_form)
+    return AutoModelForMultimodalLM if is_whole else AutoModelForCausalLM
+
+
+def _heed_logits_to_keep(model: Any) -> None:
+    """Makes Qwen2-Audio compute only the logits that it is asked for, as every other known family does."""
+
+    def keep(_backbone: Any, _given: Any, options: dict[str, Any], output: Any) -> None:
+        output.last_hidden_state = slice_logits_to_keep(output.last_hidden_state, options.get("logits_to_keep", 0))
+
+    if model.config.model_type == "qwen2_audio":
+        model.model.register_forward_hook(keep, with_kwargs=True)
 
 
 def _load_completely(model_class: Any, folder: Path, source: Path | None, **options: Any) -> Any:

@@ -1,5 +1,6 @@
 """Puts LoRA adapters on the layers whose merged weights an engine can take in place of its own."""
 
+import re
 from math import sqrt
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,27 @@ from transformers.pytorch_utils import Conv1D
 from runtime.errors import InputError
 from runtime.models.experts import expert_weights
 from runtime.models.hub import BUILT_IN
+from runtime.models.media.encoder import encoder_modules
 from runtime.spec.schema import LoraSpec, ModelSpec
 
 # What PEFT puts before the name of each of a model's weights.
 PEFT_PREFIX = "base_model.model."
 
 
-def add_adapters(base: Any, lora: LoraSpec) -> Any:
+def add_adapters(base: Any, lora: LoraSpec, adapts_encoder: bool = False) -> Any:
     """Returns a PEFT model round `base`. It refuses targets that an engine could not sample as they are trained."""
     import peft  # Takes seconds, which a run without LoRA should not pay.
 
     targets = lora.targets or _default_targets(base)
-    config = peft.LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules=targets, task_type="CAUSAL_LM")
+    # An encoder's layers have the names of the language model's, such as q_proj.
+    left_alone = None if adapts_encoder else "|".join(rf"{re.escape(name)}\..*" for name in encoder_modules(base))
+    config = peft.LoraConfig(
+        r=lora.rank,
+        lora_alpha=lora.alpha,
+        target_modules=targets,
+        exclude_modules=left_alone or None,
+        task_type="CAUSAL_LM",
+    )
     embeddings = base.get_input_embeddings().weight
     try:
         model = peft.get_peft_model(base, config).eval()

@@ -26,9 +26,12 @@ def as_published(model: Any, weights: dict[str, Any]) -> dict[str, Any]:
 
 
 def choose_attention(config: Any, name: str) -> None:
-    """Makes a module that is built from `config` use the attention function that was registered as `name`."""
+    """Makes a module that is built from `config` use the attention function that was registered as `name`.
+
+    An image or audio encoder keeps its own.
+    """
     _require(type(config), "_attn_implementation")
-    config._attn_implementation = name
+    config._attn_implementation = {"": name, "text_config": name} if "text_config" in config.sub_configs else name
 
 
 def attention_of(config: Any) -> str:

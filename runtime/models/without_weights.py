@@ -23,5 +23,8 @@ def folder_without_weights(model: ModelSpec, cache: Path, scratch: Path) -> Path
     made = cache / hub.BUILT_IN[model.name][0]
     if made.exists():
         return made
-    resolve_name(TOKENIZERS[model.name])().save_pretrained(scratch / "tokenizer")
+    if model.name == hub.TINY_VISION:
+        resolve_name("runtime.demo.tiny_vision:save_settings")(scratch / "tokenizer")
+    else:
+        resolve_name(TOKENIZERS[model.name])().save_pretrained(scratch / "tokenizer")
     return scratch / "tokenizer"

@@ -18,6 +18,7 @@ from runtime.rollout.activity import Activity, WatchedTool
 from runtime.rollout.chat.format import ChatFormat
 from runtime.rollout.command import run_command
 from runtime.rollout.gateway import Gateway, Generator
+from runtime.rollout.media import MediaShelf, RolloutMedia
 from runtime.rollout.objectives.dialogues import usable_tools_of
 from runtime.rollout.own_agent import run_own_agent
 from runtime.rollout.supervision import SupervisedGateway
@@ -64,6 +65,7 @@ class AgentLoop:
     server: GatewayServer = field(default_factory=GatewayServer)
     # See `InferenceBackend.follows_routes`.
     sends_routes: bool = True
+    shelf: MediaShelf = field(default_factory=MediaShelf)
 
     @property
     def needs_sandbox(self) -> bool:
@@ -91,13 +93,19 @@ class AgentLoop:
             return self.chat_format.native
         return self.chat_format
 
+    async def media_for(self, task: Task) -> RolloutMedia:
+        """Returns the media that a rollout of this task starts with."""
+        media = RolloutMedia(self.shelf)
+        await media.add_task(task)
+        return media
+
     async def run(self, sample: Sample, seed: int) -> Sequence:
         """Plays and grades one rollout of a sample. A failure of a tool or a grader gives an invalid reward."""
         activity = Activity(sample)
         self.in_flight.add(activity)
         try:
             with charging({}) as usage:
-                sequence = await self._run(sample, self._supervise(activity, seed))
+                sequence = await self._run(sample, await self._supervise(activity, seed))
             return replace(sequence, judge_usage=dict(usage))
         finally:
             self.in_flight.remove(activity)
@@ -106,18 +114,19 @@ class AgentLoop:
         """Returns what the agent does next in a dialogue, ungraded. `task` only sets the environment up."""
         task = task if messages == task.messages else replace(task, prefill="")
         sample = Sample(source="", index=0, task=task, group_size=1, temperature=temperature, seed=seed)
-        gateway = self._supervise(Activity(sample), seed)
+        gateway = await self._supervise(Activity(sample), seed)
         async with self._set_up(task) as (episode, sandbox):
             await self._interact(messages, episode, sandbox, gateway)
         return gateway.so_far(StopReason.ANSWERED, Reward(0.0)).as_rollout(task, "").completion
 
-    def _supervise(self, activity: Activity, seed: int) -> SupervisedGateway:
+    async def _supervise(self, activity: Activity, seed: int) -> SupervisedGateway:
         sample = activity.sample
         guard = blocker(sample.bindings)
         chat_format = self.format_for(sample.task)
         prefill = sample.task.prefill
+        media = await self.media_for(sample.task)
         gateway = Gateway(
-            self.engine, chat_format, self.limits, sample.temperature, seed, guard, prefill, self.sends_routes
+            self.engine, chat_format, self.limits, sample.temperature, seed, guard, prefill, self.sends_routes, media
         )
         return SupervisedGateway(gateway, self.harness, self.detector, activity)
 
@@ -175,7 +184,8 @@ class AgentLoop:
         if not any(segment.sampled for segment in ungraded.segments):
             return Reward.invalid("the prompt is longer than sampling.max_context")
         gateway.activity.now("grader")
-        return decide_pass(await episode.grade(ungraded.as_rollout(sample.task, sample.source)), self.environment_spec)
+        rollout = await ungraded.as_rollout_with_media(sample.task, sample.source)
+        return decide_pass(await episode.grade(rollout), self.environment_spec)
 
     @asynccontextmanager
     async def _set_up(self, task: Task) -> AsyncIterator[tuple[Episode, Sandbox | None]]:

@@ -2,8 +2,12 @@
 
 Beside those, `search.json` has only the rollouts' text, and `phrases.parquet` what the model wrote in them. Either can
 be missing. Retention removes a step's whole folder, but never its file in `outcomes/`.
+
+The rollouts' images and audio are in `media/`, once each. A step that has any lists them in its `media.json`, and they
+go with the last step that lists them.
 """
 
+import asyncio
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,6 +23,8 @@ from rollhouse.events import StoredSequence
 from runtime.credit.batch import Assignment, TokenRun, token_runs
 from runtime.credit.shaping import sequences_hit
 from runtime.errors import InputError
+from runtime.media.item import Media
+from runtime.media.store import MediaStore, StoredMedia
 from runtime.rollout.payloads import has_payload, keep_rank
 from runtime.rollout.skimming import TokenLists, skim, skim_turns
 from runtime.spec.schema import RetentionSpec
@@ -33,6 +39,7 @@ ADVANTAGE_STAGES = {
     "batch-std": "Less the group's mean, over the batch's spread",
 }
 SEARCH_FILE = "search.json"
+MEDIA_LIST = "media.json"
 # Each turn's text, and whether the model wrote it.
 Turns = Iterable[tuple[str, bool]]
 
@@ -93,6 +100,18 @@ class StepArchive:
         """The folder of the groups that are stored to be trained on after a restart."""
         return f"{self._root}/replay"
 
+    @property
+    def media(self) -> MediaStore:
+        """The images and audio of the kept rollouts."""
+        return MediaStore.under(self._root)
+
+    def media_of(self, step: int) -> list[str]:
+        """Returns the names of the images and audio in a step's kept rollouts."""
+        try:
+            return json.loads(artifacts.read(f"{self._root}/{step:06d}/{MEDIA_LIST}"))
+        except FileNotFoundError:
+            return []
+
     def inputs_url(self, step: int) -> str:
         """Returns where a step's shaping inputs are stored."""
         return f"{self._root}/{step:06d}/inputs.parquet"
@@ -118,10 +137,15 @@ class StepArchive:
         return _numbers_among(name.removesuffix(".parquet") for name in artifacts.list_folder(f"{self._root}/outcomes"))
 
     def keep_only(self, first: int, last: int) -> None:
-        """Removes every step before `first` or after `last`."""
-        for step in self.kept_steps():
-            if not first <= step <= last:
-                artifacts.remove(f"{self._root}/{step:06d}")
+        """Removes every step before `first` or after `last`, and the media that no other step has."""
+        steps = self.kept_steps()
+        dropped = [step for step in steps if not first <= step <= last]
+        if unused := {name for step in dropped for name in self.media_of(step)}:
+            unused -= {name for step in steps if first <= step <= last for name in self.media_of(step)}
+            # Before the lists go, so that a crash leaves nothing that no list names.
+            self.media.remove(unused)
+        for step in dropped:
+            artifacts.remove(f"{self._root}/{step:06d}")
 
     def drop_outcomes_after(self, last: int) -> None:
         """Removes the outcomes of the steps that a restart or a rollback has abandoned."""
@@ -131,7 +155,9 @@ class StepArchive:
 
     def read(self, step: int, offset: int, size: int) -> Record:
         """Reads one rollout of a step, at the place that its index gives."""
-        return _as_record(json.loads(self._line(step, offset, size)), step)
+        record = _as_record(json.loads(self._line(step, offset, size)), step)
+        record.sequence.media = {name: StoredMedia(self.media, name) for name in record.sequence.media_names}
+        return record
 
     def outline(self, step: int, offset: int, size: int) -> Outline:
         """Reads one rollout without parsing its tokens."""
@@ -181,8 +207,15 @@ def excerpt_of(turns: Turns) -> str:
 
 
 async def write_trajectories(url: str, entries: list[tuple[Ref[Sequence], Account]]) -> list[Place]:
-    """Fetches the payloads of some rollouts, and writes them as `write_records` does."""
-    return write_records(url, [Record(account, await payload.fetch()) for payload, account in entries])
+    """Fetches the payloads of some rollouts, stores their media, and writes them as `write_records` does."""
+    records = [Record(account, await payload.fetch()) for payload, account in entries]
+    if files := {name: file for record in records for name, file in record.sequence.media.items()}:
+        step_url = dirname(url)
+        artifacts.write_atomically(f"{step_url}/{MEDIA_LIST}", json.dumps(list(files)).encode())
+        store = StepArchive(dirname(step_url)).media
+        for name, file in files.items():
+            await asyncio.to_thread(store.put, Media(name, await file.fetch()))
+    return write_records(url, records)
 
 
 def write_records(url: str, records: list[Record]) -> list[Place]:

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 from runtime.harness.protocol import ContextFull, Message, Reply, ToolCall, ToolSchema
-from runtime.inference.protocol import EngineError, Finish, Generation, GenerationRequest
+from runtime.inference.protocol import EngineError, Finish, Generation, GenerationRequest, UnreadablePrompt
+from runtime.media.spans import MediaSpan
 from runtime.rollout.chat.format import ChatFormat, Prompt
+from runtime.rollout.media import RolloutMedia
 from runtime.rollout.stop_words import PIECE_TOKENS, StopWords
 from runtime.spec.schema import SamplingSpec
 from runtime.spec.seeds import derive_seed
-from runtime.trajectory import Call, CallFault, Cause, Context, Segment, VersionSpan
+from runtime.trajectory import Call, CallFault, Cause, Context, Ref, Segment, VersionSpan, media_among
 
 T = TypeVar("T")
 # Long texts go off the event loop, which all of a host's rollouts share. Up to about a millisecond's worth, the thread
@@ -71,7 +73,7 @@ class Gateway:
 
     A request that extends an earlier dialogue continues its Context, with the sampled tokens kept as they were.
     Any other request opens a new Context. One that fails, or is given up, leaves no trace in either.
-    The Sequence's first turn continues `prefill`.
+    The Sequence's first turn continues `prefill`. A message's marks are shown as images or audio if `media` has them.
     """
 
     def __init__(
@@ -84,7 +86,9 @@ class Gateway:
         guard: Callable[[ToolCall], str | None] | None = None,
         prefill: str = "",
         sends_routes: bool = True,
+        media: RolloutMedia | None = None,
     ) -> None:
+        self.media = media or RolloutMedia()
         self._sends_routes = sends_routes
         self._prefill = prefill
         self._engine = engine
@@ -109,6 +113,13 @@ class Gateway:
     def contexts(self) -> list[Context]:
         """The Contexts so far. If there has been no turn, it is the first prompt alone."""
         return [dialogue.context for dialogue in self._dialogues] or self._unanswered
+
+    @property
+    def files_shown(self) -> dict[str, Ref[bytes]]:
+        """The file of each image and recording in its Contexts, by name."""
+        if not self.media.files:
+            return {}
+        return self._files_of([span for context in self.contexts for span in context.media])
 
     async def chat(
         self,
@@ -171,6 +182,9 @@ class Gateway:
     def _turn_of(self, reply: Reply) -> _Turn:
         return next(turn for turn in reversed(self._turns) if turn.reply is reply)
 
+    def _files_of(self, spans: list[MediaSpan]) -> dict[str, Ref[bytes]]:
+        return {span.name: self.media.files[span.name] for span in spans}
+
     def _dialogue_for(self, messages: list[Message], tools: list[ToolSchema], cause: Cause | None = None) -> _Dialogue:
         """Returns the dialogue that a request continues, or else a new one."""
         listed = [tool for tool in tools if not tool.is_deferred]
@@ -192,11 +206,12 @@ class Gateway:
         return await _off_loop_if(unread > SHORT_CHARACTERS, self._tokenise, dialogue, messages, prefill)
 
     def _tokenise(self, dialogue: _Dialogue, messages: list[Message], prefill: str) -> Prompt:
+        media = self.media.expansions
         if not dialogue.messages:
-            return self._format.first_prompt(messages, dialogue.tools, prefill)
+            return self._format.first_prompt(messages, dialogue.tools, prefill, media)
         system = [message for message in messages[:1] if message["role"] == "system"]
         unread = messages[len(dialogue.messages) :]
-        return self._format.next_prompt(dialogue.tokens[-1], unread, dialogue.tools, dialogue.calls, system)
+        return self._format.next_prompt(dialogue.tokens[-1], unread, dialogue.tools, dialogue.calls, system, media)
 
     async def _sample(
         self, dialogue: _Dialogue, new: Prompt, tools: list[ToolSchema], limit: int | None, stop: Sequence[str]
@@ -205,12 +220,13 @@ class Gateway:
         prompt = dialogue.tokens.tolist()
         prompt += [token for segment in new.segments for token in segment.tokens]
         stop_words = StopWords(stop, self._format, new, tools)
-        turn, routes, finish = await self._generate(prompt, dialogue, limit, stop_words)
+        spans = media_among([*dialogue.context.segments, *new.segments]) if self.media.files else []
+        turn, routes, finish = await self._generate(prompt, spans, dialogue, limit, stop_words)
         reply = await _off_loop_if(len(turn.tokens) > SHORT_TOKENS, self._read, turn, new, tools, finish, stop_words)
         return replace(reply, prompt_tokens=len(prompt), sampled_tokens=len(turn.tokens)), turn, routes
 
     async def _generate(
-        self, prompt: list[int], dialogue: _Dialogue, limit: int | None, stop_words: StopWords
+        self, prompt: list[int], spans: list[MediaSpan], dialogue: _Dialogue, limit: int | None, stop_words: StopWords
     ) -> tuple[Segment, list[Any], Finish]:
         """Samples one turn. A request that an update of the weights aborts is continued on the new ones."""
         limits = self.limits
@@ -235,9 +251,13 @@ class Gateway:
                 routes_from=sum(map(len, routed + routes)),
                 routes=(*routed, *routes) if self._sends_routes else (),
                 affinity=dialogue.affinity,
+                media=spans,
+                files=self._files_of(spans),
             )
             try:
                 generation = await self._engine.generate(request)
+            except UnreadablePrompt:
+                raise
             except Exception as error:
                 raise EngineError(f"The inference engine failed: {error}") from error
             if stop_words.words:

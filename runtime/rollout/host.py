@@ -12,7 +12,9 @@ from rollhouse.events import CheckFinding, Waiting
 from runtime.distributed.payloads import PayloadStore
 from runtime.inference.protocol import InferenceEngine
 from runtime.judges.usage import charging
+from runtime.media.store import TaskMedia
 from runtime.models.checks import context_limit
+from runtime.models.media.choosing import load_processor
 from runtime.rollout.activity import Activity
 from runtime.rollout.agent_loop import AgentLoop
 from runtime.rollout.archive import Account, Place, write_trajectories
@@ -22,6 +24,7 @@ from runtime.rollout.group_file import read_group, write_group
 from runtime.rollout.lengths import overlong_prompts
 from runtime.rollout.load import Load
 from runtime.rollout.loops import Loops
+from runtime.rollout.media import MediaShelf
 from runtime.rollout.metering import MeteredEngine
 from runtime.rollout.objectives.rollouts import demonstrate, write_one_turn
 from runtime.rollout.objectives.scoring import Teachers, add_teacher_scores, teacher_of
@@ -48,13 +51,15 @@ class RolloutHost:
         store: PayloadStore,
         teachers: Teachers | None = None,
         tokenizer: Any = None,
+        task_media: TaskMedia | None = None,
     ) -> None:
         self._spec = spec
         self._engine = MeteredEngine(engine)
         self._store = store
         self._teachers = teachers
         self._model_folder = model_folder
-        self.loops = Loops(spec, model_folder, self._engine, tokenizer)
+        self._shelf = MediaShelf(load_processor(spec.model, model_folder), store, task_media)
+        self.loops = Loops(spec, model_folder, self._engine, tokenizer, self._shelf)
         self.tokenizer = self.loops.tokenizer
         self._grading: set[Activity] = set()
 
@@ -109,10 +114,12 @@ class RolloutHost:
         self.loops.extend_deadlines(seconds)
 
     async def save_group(self, url: str, group: Group) -> None:
-        await asyncio.to_thread(write_group, url, group.sample, await _fetch(group))
+        sequences = await _fetch(group)
+        files = {name: await file.fetch() for sequence in sequences for name, file in sequence.media.items()}
+        await asyncio.to_thread(write_group, url, group.sample, sequences, files)
 
     async def load_group(self, url: str, sample: Sample) -> Group:
-        stored = await asyncio.to_thread(read_group, url, sample.task)
+        stored = await asyncio.to_thread(read_group, url, sample.task, self._store)
         return await self._stored(replace(sample, harness=stored.harness, bindings=()), stored.sequences)
 
     async def oldest_work(self) -> list[Waiting]:
@@ -164,7 +171,7 @@ class RolloutHost:
         summaries = await asyncio.to_thread(lambda: [SequenceSummary.of(s, self._store.put(s)) for s in sequences])
         notices: tuple[str, ...] = (OUTPUT_IS_CUT,) if output_of_code().is_cut else ()
         notices += tuple({UNCHECKED.format(source=sample.source, why=s.unchecked) for s in sequences if s.unchecked})
-        return Group(sample, summaries, _excerpt(sequences[0]), notices)
+        return Group(sample, summaries, _excerpt(sequences[0]), notices + self._shelf.notices)
 
 
 async def _fetch(group: Group) -> list[Sequence]:

@@ -34,7 +34,7 @@ def overlong_prompts(loops: Loops, source: SourceSpec, tasks: list[Task], is_hel
 
 def _most_tokens(task: Task) -> float:
     """Returns a bound on a task's tokens. A token is at least a byte, so most tasks need not be tokenised."""
-    if task.tools:
+    if task.tools or task.media:
         return float("inf")
     return len(json.dumps([task.messages, task.prefill], default=str)) + TOKENS_PER_TURN * len(task.messages)
 
@@ -42,5 +42,6 @@ def _most_tokens(task: Task) -> float:
 def prompt_tokens(loop: AgentLoop, task: Task, is_episode: bool) -> int:
     """Counts the tokens of a task's first request. Outside an episode, a row's tools replace the harness's."""
     tools = loop.tools_shown(task) if is_episode else tools_of(task) or [tool.schema for tool in loop.tools]
-    prompt = loop.format_for(task).first_prompt(opening(loop.harness, task.messages), tools, task.prefill)
+    media = loop.shelf.expansions_of(task)
+    prompt = loop.format_for(task).first_prompt(opening(loop.harness, task.messages), tools, task.prefill, media)
     return sum(len(segment.tokens) for segment in prompt.segments)

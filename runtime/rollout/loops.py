@@ -14,6 +14,7 @@ from runtime.rollout.agent_loop import TAKES_ONE_PROMPT, AgentLoop
 from runtime.rollout.chat.format import ChatFormat
 from runtime.rollout.chat.template_calls import PROBE_TOOL
 from runtime.rollout.gateway import Generator
+from runtime.rollout.media import MediaShelf
 from runtime.rollout.programs import mounts_of
 from runtime.rollout.wire.server import GatewayServer
 from runtime.rules.detection import Detector
@@ -29,7 +30,15 @@ from runtime.usercode.tools import Toolbox, check_distinct
 class Loops:
     """Holds an Agent Loop for each source and harness. They share a tokenizer, a code pool and an endpoint."""
 
-    def __init__(self, spec: RunSpec, model_folder: Path, engine: Generator, tokenizer: Any = None) -> None:
+    def __init__(
+        self,
+        spec: RunSpec,
+        model_folder: Path,
+        engine: Generator,
+        tokenizer: Any = None,
+        shelf: MediaShelf | None = None,
+    ) -> None:
+        self._shelf = shelf or MediaShelf()
         self._spec = spec
         self._engine = engine
         self.tokenizer = load_tokenizer(model_folder) if tokenizer is None else tokenizer
@@ -95,6 +104,7 @@ class Loops:
             environment_spec=spec,
             server=self._server,
             sends_routes=self._spec.inference.backend.follows_routes,
+            shelf=self._shelf,
         )
         check_distinct(loop.own_tools)
         # An outside agent's tools are not known until it sends them.

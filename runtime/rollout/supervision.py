@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from runtime.harness.protocol import Message, Reply, Stop, ToolSchema
 from runtime.rollout.activity import Activity
 from runtime.rollout.gateway import Gateway
+from runtime.rollout.media import RolloutMedia
 from runtime.rules.detection import Detector
 from runtime.spec.harness import HarnessSpec
 from runtime.spec.penalties import EarlyStop
@@ -37,6 +38,11 @@ class SupervisedGateway:
     def limits(self) -> SamplingSpec:
         """The limits on the tokens of a turn and of a Context."""
         return self.gateway.limits
+
+    @property
+    def media(self) -> RolloutMedia:
+        """The images and audio that the rollout has been given."""
+        return self.gateway.media
 
     async def chat(
         self,
@@ -104,8 +110,14 @@ class SupervisedGateway:
 
     def so_far(self, stop_reason: StopReason, reward: Reward) -> Sequence:
         """Returns the turns up to now as a Sequence that ends in this way."""
+        gateway = self.gateway
         return Sequence(
-            self.gateway.contexts, stop_reason, reward, last_context=self.gateway.last_context, changes=self.changes
+            gateway.contexts,
+            stop_reason,
+            reward,
+            last_context=gateway.last_context,
+            changes=self.changes,
+            media=gateway.files_shown,
         )
 
     async def _stop_if_hit(self) -> None:

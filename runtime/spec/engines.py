@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from runtime.errors import suggest
+from runtime.errors import InputError, suggest
 from runtime.spec.auto import AutoSection
 from runtime.spec.base import Section
 from runtime.spec.devices import DEVICE_PATTERN
@@ -45,13 +45,17 @@ class ModelSpec(Section):
     """The policy."""
 
     name: str = Field(min_length=1, title="Model")
-    """A model on the Hugging Face Hub, a folder, `builtin:tiny-moe`, `builtin:tiny-agent` or `builtin:lab`."""
+    """A model on the Hugging Face Hub, a folder, or `builtin:` and `tiny-moe`, `tiny-agent`, `tiny-vision` or `lab`."""
     revision: str | None = None
     """A branch, tag or commit on the Hub. With none, the current commit is taken and recorded."""
     chat_template_kwargs: Options = Field({}, title="Chat template options")
     """Passed to every rendering of the chat template, such as `enable_thinking: false` or `reasoning_effort: low`."""
     use_chat_template: bool = True
     """Turn it off to give a base model its prompts as raw text. A model with no template always gets them so."""
+    encoder: Literal["auto", "frozen", "trained", "off"] = Field("auto", title="Image or audio encoder")
+    """`auto` is `frozen` if the tasks or a built-in tool have images or audio. With `off`, the model gets only text."""
+    processor_kwargs: Options = Field({}, title="Processor options")
+    """Settings of the model's image processor, such as `max_pixels: 262144` or `do_image_splitting: true`."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes a CUDA device if there is one."""
     dtype: Literal["auto", "float32", "bfloat16"] = Field("auto", title="Precision")
@@ -61,6 +65,21 @@ class ModelSpec(Section):
     mxfp4_scale: Literal["floor", "ceil"] = Field("floor", title="MXFP4 scale rule")
     """How a block's scale is chosen. `floor`, the OCP standard's, may clip its largest value; `ceil` never does."""
     rope_scaling: RopeScalingSpec = RopeScalingSpec()
+
+    @property
+    def uses_encoder(self) -> bool:
+        """Whether the run loads the model's image or audio encoder. A launch has decided `auto` by then."""
+        return self.encoder in ("frozen", "trained")
+
+    def check_encoder_is_as(self, earlier: str) -> None:
+        """Refuses to go on from a checkpoint that used the encoder in another way. Its state would not fit."""
+        before = earlier if earlier in ("frozen", "trained") else "off"
+        now = self.encoder if self.uses_encoder else "off"
+        if before != now:
+            raise InputError(
+                f"model.encoder was '{before}' when the checkpoint was made, and this run needs '{now}'. Set it back, "
+                "or export the checkpoint and start a new run from the export."
+            )
 
     @field_validator("chat_template_kwargs")
     @classmethod

@@ -23,7 +23,7 @@ __all__ = ["HarnessSpec", "Options", "Turn"]
 
 HeldOutShare = Annotated[float, Field(ge=0, lt=1)]
 BuiltIn = Literal[
-    "word-problems", "tiny-sums", "code", "terminal", "general", "visual", "cyber", "music", "leaky",
+    "word-problems", "tiny-sums", "shapes", "code", "terminal", "general", "visual", "cyber", "music", "leaky",
     "lab-lookup", "lab-chain", "lab-leaky", "lab-sealed", "lab-demonstrations",
 ]  # fmt: skip
 DEFAULT_HELD_OUT = 0.1

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runtime.errors import InputError
+from runtime.media.item import Keep, keep_nothing
 from runtime.spec.seeds import derive_seed
 from runtime.spec.sources import DataSpec
 from runtime.storage import artifacts
@@ -54,12 +55,17 @@ def open_split(url: str, split: str) -> IO[bytes]:
 
 
 def load_tasks(
-    data: DataSpec, dataset_url: str | None = None, made: Sequence[Any] = (), note: Note = logger.warning
+    data: DataSpec,
+    dataset_url: str | None = None,
+    made: Sequence[Any] = (),
+    note: Note = logger.warning,
+    keep: Keep = keep_nothing,
 ) -> TaskSet:
     """Returns a source's tasks, with its template applied.
 
     `dataset_url` is where the server keeps `data.dataset`, and `made` is what `data.function` or the environment
-    made. `note` is told of each guess, and of all that is passed over.
+    made. `note` is told of each guess, and of all that is passed over. `keep` is given the tasks' images and
+    audio, but for those of an uploaded dataset, which are stored with it.
     """
     if data.dataset is not None:
         if dataset_url is None:
@@ -70,14 +76,15 @@ def load_tasks(
         return _load_uploaded(data.dataset, dataset_url, data.template, note)
     if data.path is not None:
         rows = map_file(data.path, label_of(data.path), data.columns, data.reading, note, data.template)
-        return TaskSet(*map(_held, _split(rows, data.held_out)))
+        train, held_out = _split(rows, data.held_out)
+        return TaskSet(_held(train), _held(held_out))
     if data.function is not None:
         rows = map_rows(_rows_made(made, data.function), data.function, data.columns, note, data.template)
     elif data.from_environment:
         # Their prompts may all be the same, so their ids tell them apart.
         rows = (replace(row, values_hash=derive_seed(row.task.id)) for row in _mapped(made, "tasks", data.template))
     else:
-        rows = _mapped(builtin_tasks(str(data.builtin)), str(data.builtin), data.template)
+        rows = _mapped(builtin_tasks(str(data.builtin), keep), str(data.builtin), data.template)
     mapped = list(rows)
     is_held_out = _held_out([row.prompt_hash for row in mapped], [row.values_hash for row in mapped], data.held_out)
     tasks = [row.task for row in mapped]
@@ -85,10 +92,14 @@ def load_tasks(
 
 
 def load_all_held_out(
-    data: DataSpec, dataset_url: str | None = None, made: Sequence[Any] = (), note: Note = logger.warning
+    data: DataSpec,
+    dataset_url: str | None = None,
+    made: Sequence[Any] = (),
+    note: Note = logger.warning,
+    keep: Keep = keep_nothing,
 ) -> TaskSet:
     """Returns an evaluation set's tasks: every row, of both splits of an uploaded dataset, and none to train on."""
-    tasks = load_tasks(data.model_copy(update={"held_out": 0}), dataset_url, made, note)
+    tasks = load_tasks(data.model_copy(update={"held_out": 0}), dataset_url, made, note, keep)
     return TaskSet(train=[], held_out=[*tasks.train, *tasks.held_out])
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from runtime.media.marks import Kind
 from runtime.spec.seeds import derive_seed
 
 
@@ -24,12 +25,16 @@ class Task:
     extra: dict[str, Any] = field(default_factory=dict)
     # The start of the model's first turn, which it continues.
     prefill: str = ""
+    # The names of the images and audio whose marks are in its messages.
+    media: list[str] = field(default_factory=list)
 
     def to_json(self, with_extra: bool = True) -> str:
         """Returns the task as one line of JSON. `with_extra` includes the row that it was made from."""
         values = {"id": self.id, "messages": self.messages, "answer": self.answer, "tools": self.tools}
         if self.prefill:
             values["prefill"] = self.prefill
+        if self.media:
+            values["media"] = self.media
         # Parquet has dates and decimals, which JSON lacks.
         return json.dumps(values | ({"extra": self.extra} if with_extra else {}), default=str)
 
@@ -40,7 +45,7 @@ class Task:
 
     @property
     def fingerprint(self) -> int:
-        """A hash of the text of the prompt's messages."""
+        """A hash of the text of the prompt's messages, and so of the media that it has marks of."""
         return derive_seed(*(message["content"] for message in self.messages))
 
 
@@ -50,6 +55,8 @@ class TaskSet:
 
     train: Sequence[Task]
     held_out: Sequence[Task]
+    # The kinds of media that any of them has. `load_source` finds them.
+    media_kinds: frozenset[Kind] = frozenset()
 
 
 def held_out_mask(fingerprints: ArrayLike, share: float) -> NDArray[np.bool_]:

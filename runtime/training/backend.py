@@ -29,6 +29,8 @@ class TrainerBackend:
     keeps_groups_together = False
     # Whether it can split a micro-batch's tokens over `trainer.context_parallel` ranks.
     has_context_parallelism = False
+    # Whether it encodes the images and audio of `Plan.encoding`, and shows them to the model.
+    takes_media = False
 
     def check_settings(self, trainer: TrainerSpec) -> None:
         """Raises ValueError if the trainer cannot work with the spec's `trainer` section."""

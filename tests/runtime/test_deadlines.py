@@ -16,7 +16,8 @@ from tests.support.helpers import smoke_spec
 async def test_a_job_gives_up_on_a_model_that_never_loads(monkeypatch, tmp_path):
     monkeypatch.setattr(hosting, "open_engine", lambda *_: threading.Event().wait())
     spec, request = smoke_spec({"recovery.hung_after": 0.1}), SimpleNamespace(weights_url=None)
-    job = SimpleNamespace(spec=spec, request=request, report=print, base_model=lambda: tmp_path)
+    (tmp_path / "config.json").write_text('{"model_type": "llama"}')
+    job = SimpleNamespace(spec=spec, request=request, report=print, base_model=lambda: tmp_path, media_kinds={})
     with pytest.raises(Overdue, match=r"Loading the model made no progress in 0\.1 s"):
         async with hosting.open_policy(job):
             pass

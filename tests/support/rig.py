@@ -11,8 +11,11 @@ from runtime.distributed.payloads import LocalStore
 from runtime.driver import Driver
 from runtime.launch.in_process import open_workers
 from runtime.launch.preflight import load_sources
+from runtime.launch.senses import fit_encoder, kinds_by_source
 from runtime.launch.watchdog import Watchdog
 from runtime.loop.control import Control
+from runtime.media.store import TaskMedia
+from runtime.models.configs import load_config
 from runtime.rollout.archive import StepArchive
 from runtime.storage.checkpoints import CheckpointStore
 from runtime.storage.resuming import Start
@@ -40,9 +43,11 @@ class Rig:
         with closing(
             EventLog(self.folder / "events.jsonl", _check_defined, lambda event: react(event, control))
         ) as log:
-            async with open_workers(spec, self.model, self.payloads) as workers:
+            task_media = TaskMedia.of(str(self.folder / "tasks"))
+            tasks = await load_sources(spec, {}, task_media.keep)
+            spec = fit_encoder(spec, kinds_by_source(tasks), load_config(self.model))
+            async with open_workers(spec, self.model, self.payloads, task_media) as workers:
                 tamper(workers)
-                tasks = await load_sources(spec, {})
                 watchdog = Watchdog(workers, spec.recovery.hung_after)
                 stores = self.store, self.archive
                 driver = Driver(

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import torch
 
+from runtime.inference.files import FileCache
 from runtime.inference.protocol import Capacity, Finish, Generation, GenerationRequest, InferenceEngine, Weights
 from runtime.inference.torch.decoders import make_decoder
+from runtime.inference.torch.media import FeatureCache, PromptMedia
 from runtime.inference.torch.stream import Stream, sample_next
 from runtime.models.checks import check_sampling
 from runtime.models.experts import load_for_computing
 from runtime.models.loading import Placement, engine_thread, from_wire
+from runtime.models.media.encoder import Encoder
 from runtime.models.replay import RouterReplay
 from runtime.spec import RunSpec
 from runtime.trajectory import Ref
@@ -30,6 +33,10 @@ class TorchEngine(InferenceEngine):
         self._limits = limits = spec.inference.model_copy(update={"max_batch": 1} if self._is_alone else {})
         placement = Placement.choose(spec.model, limits.device, "inference.device")
         self._model = load_for_computing(model_folder, placement, spec.model).requires_grad_(False)
+        encoder = Encoder.of(self._model, spec.model, model_folder)
+        self._features = FeatureCache(encoder, limits.cache_tokens) if encoder else None
+        self._encoder_changes = spec.model.encoder == "trained"
+        self._files = FileCache()
         replay = RouterReplay.if_wanted(self._model, spec.trainer)
         self._decoder = make_decoder(self._model, limits, replay)
         self._sends_candidates = spec.trainer.candidate_replay != "off"
@@ -43,7 +50,7 @@ class TorchEngine(InferenceEngine):
         self._version = 0
 
     async def generate(self, request: GenerationRequest) -> Generation:
-        stream = Stream(request)
+        stream = Stream(request, await self._media_of(request) if request.media else None)
         if not request.prompt or request.max_new_tokens < 1 or stream.most_tokens > self._limits.cache_tokens:
             raise ValueError("A request needs a prompt and room for a token, and must fit in inference.cache_tokens.")
         reply = self._replies[stream] = asyncio.get_running_loop().create_future()
@@ -71,6 +78,7 @@ class TorchEngine(InferenceEngine):
         self._retire()
         if self._lends_memory:
             self._decoder.forget(free_memory=True)
+            self._forget_features()
             torch.cuda.empty_cache()
 
     async def load_weights(self, weights: Ref[Weights]) -> None:
@@ -81,9 +89,20 @@ class TorchEngine(InferenceEngine):
     async def resume(self, version: int) -> None:
         await self.pause()
         self._decoder.forget()
+        if self._encoder_changes:
+            self._forget_features()
         self._version = version
         self._paused = False
         self._wake()
+
+    async def _media_of(self, request: GenerationRequest) -> PromptMedia:
+        if self._features is None:
+            raise ValueError("A request has images or audio, but the model was loaded without an encoder.")
+        return PromptMedia(request.media, await self._files.fetch(request.files), self._features)
+
+    def _forget_features(self) -> None:
+        if self._features:
+            self._features.clear()
 
     def _wake(self) -> None:
         if self._serving is None or self._serving.done():

@@ -7,11 +7,12 @@ import torch
 from transformers.cache_utils import Cache
 
 from runtime.inference.torch.layout import lay_out
-from runtime.inference.torch.passes import Chunk, PassResult, dictated_routes, run_model
+from runtime.inference.torch.passes import Chunk, PassResult, dictated_routes, media_features, rope_shifts, run_model
 from runtime.inference.torch.pools import KeyValuePool
 from runtime.inference.torch.prefix_cache import ROOT
 from runtime.inference.torch.stream import Stream
 from runtime.models.masks import attention_masks
+from runtime.models.media.showing import showing
 from runtime.models.replay import FREE, RouterReplay
 
 
@@ -47,16 +48,19 @@ class GatheringPasses:
             torch.from_numpy, lay_out(queries, paths)
         )
         is_token = write_slots.flatten() != ROOT
-        logits, routes = run_model(
-            self._model,
-            self._replay,
-            self._forced(chunks, is_token),
-            input_ids=tokens,
-            position_ids=positions,
-            attention_mask=attention_masks(self._model.config, visible, positions, key_positions, self._model.dtype),
-            cache=GatheringCache(self._pool, write_slots, read_slots),
-            logits_to_keep=torch.arange(width - 1, tokens.shape[1], width),
-        )
+        with showing(self._model, media_features(chunks), _padded_shifts(chunks, is_token)):
+            logits, routes = run_model(
+                self._model,
+                self._replay,
+                self._forced(chunks, is_token),
+                input_ids=tokens,
+                position_ids=positions,
+                attention_mask=attention_masks(
+                    self._model.config, visible, positions, key_positions, self._model.dtype
+                ),
+                cache=GatheringCache(self._pool, write_slots, read_slots),
+                logits_to_keep=torch.arange(width - 1, tokens.shape[1], width),
+            )
         return PassResult(logits, None if routes is None else routes[is_token])
 
     def release(self, streams: list[Stream]) -> None:
@@ -72,6 +76,15 @@ class GatheringPasses:
         forced = torch.full((len(is_token), *dictated.shape[1:]), FREE)
         forced[is_token] = torch.from_numpy(dictated)
         return forced
+
+
+def _padded_shifts(chunks: list[Chunk], is_token: torch.Tensor) -> torch.Tensor | None:
+    shifts = rope_shifts(chunks)
+    if shifts is None:
+        return None
+    padded = torch.zeros(3, len(is_token), dtype=torch.long)
+    padded[:, is_token] = torch.from_numpy(shifts)
+    return padded
 
 
 class GatheringCache(Cache):

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 
 from runtime.inference.torch.graphs import Graphs, can_capture
-from runtime.inference.torch.passes import Chunk, PassResult, dictated_routes, run_model
+from runtime.inference.torch.passes import Chunk, PassResult, dictated_routes, media_features, rope_shifts, run_model
 from runtime.inference.torch.pools import KeyValuePool
 from runtime.inference.torch.prefix_cache import ROOT
 from runtime.inference.torch.slot_table import BLANK_ROW, SlotTable
 from runtime.inference.torch.stream import Stream
 from runtime.inference.torch.uploads import upload
 from runtime.models.attention import AttentionInputs, use_own_attention
+from runtime.models.media.showing import showing
 from runtime.models.replay import RouterReplay
 
 
@@ -60,7 +61,8 @@ class PagedPasses:
                 return PassResult(logits, None if routes is None else routes[: len(chunks)])
             dictated = dictated_routes(chunks, self._replay)
             forced = None if dictated is None else upload(dictated, device)
-            return self._run(by_token, by_chunk, max(len(chunk.tokens) for chunk in chunks), forced)
+            widest = max(len(chunk.tokens) for chunk in chunks)
+            return self._run(by_token, by_chunk, widest, forced, media_features(chunks))
 
     def release(self, streams: list[Stream]) -> None:
         self._table.release(streams)
@@ -71,33 +73,42 @@ class PagedPasses:
             self._graphs.clear()
 
     def _run(
-        self, by_token: torch.Tensor, by_chunk: torch.Tensor, widest: int, forced: torch.Tensor | None = None
+        self,
+        by_token: torch.Tensor,
+        by_chunk: torch.Tensor,
+        widest: int,
+        forced: torch.Tensor | None = None,
+        features: torch.Tensor | None = None,
     ) -> PassResult:
-        tokens, positions, slots = by_token
+        tokens, positions, slots = by_token[:3]
 
         def attend(inputs: AttentionInputs) -> torch.Tensor:
             keys, values = self._pool.write(inputs.layer, slots, inputs.key, inputs.value)
             return self._kernel(inputs, keys, values, self._table.slots, by_chunk, widest)
 
         _, starts, counts, _ = by_chunk.T
-        return run_model(
-            self._model,
-            self._replay,
-            forced,
-            input_ids=tokens[None],
-            position_ids=positions[None],
-            attend=attend,
-            use_cache=False,
-            logits_to_keep=starts + counts - 1,
-        )
+        with showing(self._model, features, by_token[3:] if len(by_token) > 3 else None):
+            return run_model(
+                self._model,
+                self._replay,
+                forced,
+                input_ids=tokens[None],
+                position_ids=positions[None],
+                attend=attend,
+                use_cache=False,
+                logits_to_keep=starts + counts - 1,
+            )
 
 
 def _only_decodes(chunk: Chunk) -> bool:
-    return len(chunk.tokens) == 1 and not len(chunk.routes)
+    return len(chunk.tokens) == 1 and chunk.tokens[0] >= 0 and not len(chunk.routes)
 
 
 def _describe(chunks: list[Chunk], rows: list[int], blanks: int) -> tuple[Any, Any]:
-    """Returns [3, tokens] of id, position and slot, and [chunks, 4] in the form that `attend_to_slots` takes."""
+    """Returns [3, tokens] of id, position and slot, and [chunks, 4] in the form that `attend_to_slots` takes.
+
+    If images have moved some tokens in the rope, three more rows have the shifts, so that a graph reads those too.
+    """
     tokens: list[int] = []
     positions: list[int] = []
     slots: list[int] = []
@@ -108,4 +119,7 @@ def _describe(chunks: list[Chunk], rows: list[int], blanks: int) -> tuple[Any, A
         positions += chunk.positions
         slots += chunk.slots
     by_chunk += [(BLANK_ROW, len(tokens) + blank, 1, 0) for blank in range(blanks)]
-    return np.array([tokens + [0] * blanks, positions + [0] * blanks, slots + [ROOT] * blanks]), np.array(by_chunk)
+    by_token = np.array([tokens + [0] * blanks, positions + [0] * blanks, slots + [ROOT] * blanks])
+    if (shifts := rope_shifts(chunks)) is not None:
+        by_token = np.vstack([by_token, np.pad(shifts, [(0, 0), (0, blanks)])])
+    return by_token, np.array(by_chunk)

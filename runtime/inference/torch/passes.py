@@ -76,6 +76,26 @@ def dictated_routes(chunks: list[Chunk], replay: RouterReplay | None) -> NDArray
     return np.concatenate(by_chunk)
 
 
+def media_features(chunks: list[Chunk]) -> torch.Tensor | None:
+    """Returns a row for each media id among the chunks' tokens, end to end, or None if they have none."""
+    rows = [
+        features
+        for chunk in chunks
+        if chunk.owner.media and min(chunk.tokens) < 0
+        for features in chunk.owner.media.features(chunk.owner.tokens, chunk.positions)
+    ]
+    return torch.cat(rows) if rows else None
+
+
+def rope_shifts(chunks: list[Chunk]) -> NDArray[np.int64] | None:
+    """Returns [3, tokens] for the chunks end to end, or None if no image has moved any of them in the rope."""
+    shifts = [chunk.owner.media.rope_shifts(chunk.positions) if chunk.owner.media else None for chunk in chunks]
+    if all(shift is None for shift in shifts):
+        return None
+    pairs = zip(shifts, chunks, strict=True)
+    return np.hstack([np.zeros((3, len(chunk.tokens)), np.int64) if shift is None else shift for shift, chunk in pairs])
+
+
 def run_model(model: Any, replay: RouterReplay | None, forced: torch.Tensor | None, **inputs: Any) -> PassResult:
     """Calls the model with the `forced` experts. The result has the routes of every position, padding included."""
     if replay is None:

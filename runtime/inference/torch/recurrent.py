@@ -98,8 +98,8 @@ class RecurrentDecoder:
 
     def _awaits_twin(self, stream: Stream) -> bool:
         """Says whether another stream is reading the same prompt, and so will leave a bookmark for this one."""
-        prompt = stream.request.prompt
-        return any(len(other.slots) < len(prompt) - 1 and other.request.prompt == prompt for other in self._readers)
+        prompt = stream.prompt
+        return any(len(other.slots) < len(prompt) - 1 and other.prompt == prompt for other in self._readers)
 
     def _start(self, stream: Stream) -> None:
         """Starts a stream at the furthest bookmark that fits it, or else at the beginning."""

@@ -10,8 +10,10 @@ import torch
 from numpy.typing import NDArray
 
 from runtime.inference.protocol import Finish, GenerationRequest
+from runtime.inference.torch.media import PromptMedia
 from runtime.inference.torch.sampling import candidate_mask
 from runtime.inference.torch.uploads import upload
+from runtime.media.spans import with_media_ids
 
 
 @dataclass(eq=False)
@@ -19,6 +21,9 @@ class Stream:
     """A generation in progress."""
 
     request: GenerationRequest
+    media: PromptMedia | None = None
+    # Both have media ids in place of placeholders, so that no cache takes one image for another.
+    prompt: list[int] = field(init=False)
     tokens: list[int] = field(init=False)
     random: Random = field(init=False)
     logprobs: list[float] = field(default_factory=list)
@@ -32,7 +37,9 @@ class Stream:
     routes: NDArray[Any] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.tokens = list(self.request.prompt)
+        request = self.request
+        self.prompt = with_media_ids(request.prompt, request.media).tolist() if request.media else request.prompt
+        self.tokens = list(self.prompt)
         self.random = Random(self.request.seed)
         self.routes = np.concatenate(self.request.routes or [np.zeros(0)])[: len(self.tokens) - 1]
 

@@ -10,6 +10,8 @@ from typing import Any, cast
 from runtime.distributed.payloads import LocalStore
 from runtime.inference.protocol import InferenceEngine
 from runtime.launch.preflight import load_sources
+from runtime.launch.senses import config_before_loading, fit_encoder, kinds_by_source
+from runtime.media.store import TaskMedia
 from runtime.models import hub
 from runtime.models.rope import scaled_folder
 from runtime.models.tokenizer import load_tokenizer
@@ -42,12 +44,15 @@ async def open_spec(
     with TemporaryDirectory(prefix="rollhouse-check-") as scratch:
         # From a snapshot, so that a file which a run would not have is missing here too.
         spec = unpack_code(pin_code(spec, scratch), scratch, Path(scratch))
-        tasks = await load_sources(spec, dataset_urls)
+        task_media = TaskMedia.of(f"{scratch}/tasks", dataset_urls.values())
+        tasks = await load_sources(spec, dataset_urls, task_media.keep)
         spec = spec.model_copy(update={"model": hub.pin_revision(spec.model)})
         folder = folder_without_weights(spec.model, model_cache, Path(scratch))
         if (folder / "config.json").exists():  # A built-in model has none until it is made.
             folder = scaled_folder(folder, spec.model, Path(scratch))
-        host = RolloutHost(spec, folder, cast(InferenceEngine, None), LocalStore(), tokenizer=load(folder))
+        spec = fit_encoder(spec, kinds_by_source(tasks), config_before_loading(spec), trains=False)
+        no_engine = cast(InferenceEngine, None)
+        host = RolloutHost(spec, folder, no_engine, LocalStore(), tokenizer=load(folder), task_media=task_media)
         try:
             await host.start()
             yield OpenSpec(spec, tasks, host, folder)

@@ -13,6 +13,7 @@ from runtime.models.chat_template import ANSWER, ANSWERED, ASKED, QUESTION, Chat
 from runtime.models.reasoning import OPEN
 from runtime.rollout.chat import format_checks
 from runtime.rollout.chat.endings import TurnEndings
+from runtime.rollout.chat.expanding import NO_MEDIA, Expansions
 from runtime.rollout.chat.messages import answering
 from runtime.rollout.chat.reading import TurnReader
 from runtime.rollout.chat.template_calls import PROBE_TOOL, TemplateCalls
@@ -100,12 +101,15 @@ class ChatFormat:
         """Returns the Segments of a new Context."""
         return self.first_prompt(messages, tools).segments
 
-    def first_prompt(self, messages: list[Message], tools: list[ToolSchema], prefill: str = "") -> Prompt:
-        """Returns the start of a new Context, up to where the model writes."""
-        text, shown = self._render_opening(messages, tools)
+    def first_prompt(
+        self, messages: list[Message], tools: list[ToolSchema], prefill: str = "", media: Expansions = NO_MEDIA
+    ) -> Prompt:
+        """Returns the start of a new Context, up to where the model writes. Marks of `media` become their tokens."""
+        text, shown = self._render_opening(messages, tools, media)
         opening = self._thinking.opening_of(text)
         fitted = self._fit_prefill(prefill, opening)
-        segments = self._tokeniser.segments(text, list(map(self.writer.flatten, shown)), _results(messages), fitted)
+        flat = list(map(self.writer.flatten, shown))
+        segments = self._tokeniser.segments(text, flat, _results(messages), fitted, media)
         # A chat template writes these tokens itself.
         start = self._tokeniser.start_tokens if self.template.is_raw else []
         if segments[0].tokens[: len(start)] != start:
@@ -123,6 +127,7 @@ class ChatFormat:
         tools: list[ToolSchema],
         calls: list[ToolCall],
         system: Sequence[Message] = (),
+        media: Expansions = NO_MEDIA,
     ) -> Prompt:
         """Returns what follows a model turn that made `calls` and ended in `last_token`.
 
@@ -131,14 +136,14 @@ class ChatFormat:
         """
         results = list(takewhile(lambda message: message["role"] == "tool", messages))
         shown = self._adapt([*answering(calls, results), *messages[len(results) :]])
-        text = self._after_a_turn(system, shown, tools)
+        text = self._after_a_turn(system, shown, tools, media)
         # Some templates move the system message to the user's last turn, but the Context already has it.
         if system and system[0]["content"] in text:
-            text = self._after_a_turn([], shown, tools)
+            text = self._after_a_turn([], shown, tools, media)
         text = self._endings.after(last_token, text)
         # An environment writes the user's later turns, and like a tool it may repeat what the model wrote.
         untrusted = [message["content"] for message in messages if message["role"] in ("tool", "user")]
-        segments = self._tokeniser.segments(text, list(map(self.writer.flatten, shown)), untrusted)
+        segments = self._tokeniser.segments(text, list(map(self.writer.flatten, shown)), untrusted, media=media)
         if len(results) == len(messages):
             for segment in segments:
                 segment.role = "tool"
@@ -211,7 +216,9 @@ class ChatFormat:
         """Returns a turn's text without its stop token. Other special tokens stay, since calls may use them."""
         return self._tokenizer.decode(tokens[:-1] if tokens and tokens[-1] in self.stop_tokens else tokens)
 
-    def _render_opening(self, messages: list[Message], tools: list[ToolSchema]) -> tuple[str, list[Message]]:
+    def _render_opening(
+        self, messages: list[Message], tools: list[ToolSchema], media: Expansions = NO_MEDIA
+    ) -> tuple[str, list[Message]]:
         """Returns the text of a new Context, and the messages that it shows."""
         if not self._calls.are_written:
             messages = list(map(self.writer.flatten, messages))
@@ -219,24 +226,28 @@ class ChatFormat:
         if tools and self.tool_format.is_native and not self._calls.lists_tools:
             messages = with_system_text(messages, self.tool_format.describe(tools), first=False)
         shown = self._adapt(messages)
-        text = self.template.render(self.writer.for_template(shown, tools), self.tool_format.template_tools(tools))
-        return text, shown
+        dialogue = self.writer.for_template(shown, tools)
+        return self.template.render(dialogue, self.tool_format.template_tools(tools), media=media), shown
 
     def _adapt(self, messages: list[Message]) -> list[Message]:
         return self.tool_format.adapt(messages if self._calls.are_written else list(map(self.writer.flatten, messages)))
 
-    def _after_a_turn(self, system: Sequence[Message], messages: list[Message], tools: list[ToolSchema]) -> str:
+    def _after_a_turn(
+        self, system: Sequence[Message], messages: list[Message], tools: list[ToolSchema], media: Expansions
+    ) -> str:
         results = list(takewhile(lambda message: message["role"] == "tool", messages))
         if not (results and self._calls.are_written):
             dialogue = self.writer.for_template([*system, ASKED, ANSWERED, *messages], tools)
-            return self.template.render(dialogue).partition(ANSWER)[2]
+            return self.template.render(dialogue, media=media).partition(ANSWER)[2]
         # Some templates show a result only after its call, or repeat the call's name.
         calls = [ToolCall(result["name"], id=result["tool_call_id"]) for result in results]
         calls = calls[:1] if self._calls.one_at_a_time else calls
         calls[-1] = replace(calls[-1], arguments={"text": ANSWER})
         later = self.writer.for_template(messages[len(results) :], tools)
         dialogue = [*system, ASKED, self._calls.message(calls), *results, *later]
-        text = self.template.render(dialogue, self.tool_format.template_tools(tools)).partition(QUESTION)[2]
+        text = self.template.render(dialogue, self.tool_format.template_tools(tools), media=media).partition(QUESTION)[
+            2
+        ]
         return self._calls.after_calls(text, text.find(ANSWER))
 
     def _fit_prefill(self, prefill: str, opening: Opening) -> str:

@@ -1,7 +1,7 @@
 """Turns rendered text into Segments, and sampled tokens back into text."""
 
 import json
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -9,6 +9,15 @@ from typing import Any
 from tokenizers.decoders import DecodeStream
 
 from runtime.harness.protocol import Message
+from runtime.rollout.chat.expanding import (
+    NO_MEDIA,
+    Expanded,
+    Expansions,
+    blanked,
+    expand,
+    pieces_in_prompt,
+    without_marks,
+)
 from runtime.trajectory import Segment
 
 # A stream holds tokens back while they end in broken bytes, and decodes all of them again for each new one.
@@ -22,25 +31,31 @@ class Tokeniser:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
 
-    def segments(self, text: str, messages: list[Message], results: list[str], prefill: str = "") -> list[Segment]:
+    def segments(
+        self, text: str, messages: list[Message], results: list[str], prefill: str = "", media: Expansions = NO_MEDIA
+    ) -> list[Segment]:
         """Tokenises a rendered text in one piece, then cuts it where each message ends. A prefill is a last Segment."""
-        tokens, starts = self._tokenise(text + prefill, results)
+        text, items = expand(text, messages, media)
+        tokens, starts = self._tokenise(text + prefill, without_marks(results, media) if items else results, items)
         cuts = [0]
         searched = 0
         for message in messages[:-1]:
-            content = message["content"].strip()
-            found = text.find(content, searched)
-            if found >= 0:
-                searched = found + len(content)
+            for piece in map(str.strip, pieces_in_prompt(message, media)):
+                if (found := text.find(piece, searched)) >= 0:
+                    searched = found + len(piece)
             cuts.append(bisect_left(starts, searched))
         if prefill:
             messages = [*messages, {"role": "assistant", "content": prefill}]
             cuts.append(bisect_left(starts, len(text)))
         cuts.append(len(tokens))
-        return [
+        segments = [
             Segment(message["role"], message["content"], tokens[start:end])
             for message, start, end in zip(messages, cuts, cuts[1:], strict=False)
         ]
+        for span in (item.among(starts) for item in items):
+            place = bisect_right(cuts, span.start) - 1
+            segments[place].media.append(span.moved(-cuts[place]))
+        return segments
 
     def token_ends(self, tokens: list[int], text: str) -> list[int]:
         """Returns where each token ends in `text`, which is what they decode to."""
@@ -79,11 +94,13 @@ class Tokeniser:
     def _control_tokens(self) -> dict[int, str]:
         return {token: added.content for token, added in self._tokenizer.added_tokens_decoder.items() if added.special}
 
-    def _tokenise(self, text: str, results: list[str]) -> tuple[list[int], list[int]]:
+    def _tokenise(self, text: str, results: list[str], items: list[Expanded]) -> tuple[list[int], list[int]]:
         """Returns tokens and their offsets. A control token in a result stays text, or a file could forge a turn."""
         encoding = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
         tokens = encoding["input_ids"]
         starts = [start for start, _ in encoding["offset_mapping"]]
+        # A result that quotes a placeholder must not be taken for the tokens of an item.
+        text = blanked(text, items)
         searched = len(text)
         for result in reversed(results):
             # Llama's and gpt-oss's templates write a result as a JSON string.

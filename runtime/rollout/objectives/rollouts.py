@@ -47,7 +47,9 @@ async def demonstrate(loop: AgentLoop, sample: Sample) -> Sequence:
     first = turns[-1] if prefill else turns[0]
     dictation = _Dictation()
     limits = loop.limits.model_copy(update={"max_new_tokens": loop.limits.max_context})
-    gateway = Gateway(dictation, chat_format, limits, 1.0, sample.seed, prefill=prefill)
+    gateway = Gateway(
+        dictation, chat_format, limits, 1.0, sample.seed, prefill=prefill, media=await loop.media_for(task)
+    )
     messages = opening(loop.harness, dialogue[:first])
     reward = Reward(0.0)
     rest = exchanges(dialogue[first:])
@@ -71,18 +73,22 @@ async def demonstrate(loop: AgentLoop, sample: Sample) -> Sequence:
         for segment in context.segments:
             segment.versions = []  # No weights wrote it, so it never grows stale.
     ending = StopReason.CONTEXT_LIMIT if reward is TOO_LONG else StopReason.ANSWERED
-    return Sequence(gateway.contexts, ending, reward, is_demonstration=True)
+    return Sequence(gateway.contexts, ending, reward, is_demonstration=True, media=gateway.files_shown)
 
 
 async def write_one_turn(loop: AgentLoop, sample: Sample, seed: int) -> Sequence:
     """Samples the student's next turn after a prefix. Its calls are not run."""
     task = sample.task
-    gateway = Gateway(loop.engine, loop.format_for(task), loop.limits, sample.temperature, seed, prefill=task.prefill)
+    media = await loop.media_for(task)
+    gateway = Gateway(
+        loop.engine, loop.format_for(task), loop.limits, sample.temperature, seed, prefill=task.prefill, media=media
+    )
     try:
         reply = await gateway.chat(opening(loop.harness, task.messages), _tools(loop, task))
     except ContextFull:
-        return Sequence(gateway.contexts, StopReason.CONTEXT_LIMIT, TOO_LONG)
-    return Sequence(gateway.contexts, StopReason.TOKEN_LIMIT if reply.truncated else StopReason.ANSWERED, Reward(0.0))
+        return Sequence(gateway.contexts, StopReason.CONTEXT_LIMIT, TOO_LONG, media=gateway.files_shown)
+    ending = StopReason.TOKEN_LIMIT if reply.truncated else StopReason.ANSWERED
+    return Sequence(gateway.contexts, ending, Reward(0.0), media=gateway.files_shown)
 
 
 def _has_reasoning(turn: Message) -> bool:

@@ -2,13 +2,14 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 
 import numpy as np
 
 from runtime.credit.batch import Credit
 from runtime.spec import RunSpec
+from runtime.training.porter.encoding import PlannedItem, plan_encoding
 
 # A step lasts as long as its busiest rank needs, which may have this many times the mean load.
 MOST_IMBALANCE = 1.2
@@ -39,20 +40,25 @@ class Plan:
     ranks: list[list[PlannedBatch]]
     # Which of its step's mini-batches it is.
     mini_batch: int = 0
+    # The images and audio of each round, which is one micro-batch of every rank. It is empty if the batch has none.
+    encoding: list[list[PlannedItem]] = field(default_factory=list)
 
 
 def plan_batch(credits: list[Credit], spec: RunSpec, version: int | None, mini_batch: int = 0) -> Plan:
     """Splits a batch into micro-batches for the trainer's ranks. It reads no payload, so the driver can run it."""
     trainer = spec.trainer
     rows = [row for index, credit in enumerate(credits) for row in _rows(index, credit)]
-    if not trainer.backend.keeps_groups_together:
+    if trainer.backend.keeps_groups_together:
+        by_group: dict[int, PlannedBatch] = {}
+        for row in rows:
+            by_group.setdefault(credits[row.credit].group, []).append(row)
+        by_rank = shard_groups(list(by_group.values()), trainer.micro_batch_tokens, trainer.data_ranks)
+    else:
         by_rank = shard([[row] for row in rows], trainer.micro_batch_tokens, trainer.data_ranks)
-        return Plan(credits, version, by_rank, mini_batch)
-    by_group: dict[int, PlannedBatch] = {}
-    for row in rows:
-        by_group.setdefault(credits[row.credit].group, []).append(row)
-    by_rank = shard_groups(list(by_group.values()), trainer.micro_batch_tokens, trainer.data_ranks)
-    return Plan(credits, version, by_rank, mini_batch)
+    has_media = any(credit.sequence.media for credit in credits)
+    rounds = zip(*by_rank, strict=True) if has_media else ()
+    encoding = [plan_encoding(credits, [[(r.credit, r.context) for r in batch] for batch in one]) for one in rounds]
+    return Plan(credits, version, by_rank, mini_batch, encoding)
 
 
 def shard_groups(groups: list[PlannedBatch], max_tokens: int, ranks: int) -> list[list[PlannedBatch]]:

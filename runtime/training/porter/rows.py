@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runtime.credit.batch import Credit
+from runtime.media.spans import MediaSpan, with_media_ids
 from runtime.trajectory import Context, Segment, Sequence
 
 WHOLE_VOCABULARY = np.zeros(0, dtype=np.int32)
@@ -47,6 +48,8 @@ class Row:
     # These two are those of its `Credit`.
     sequence_log_ratio: float = 0.0
     sequence_mismatch: float = 0.0
+    # Its images and audio, whose placeholders are media ids in `tokens`.
+    media: tuple[MediaSpan, ...] = ()
 
     def window(self, start: int, end: int) -> "Row":
         """Returns the inputs from `start` to `end`, with the tokens that they predict.
@@ -106,8 +109,10 @@ def make_row(context: Context, advantages: NDArray[np.float32], token_weight: fl
     spans = [span for turn in turns for span in turn.versions]
     versions = np.repeat([span.version for span in spans], [span.length for span in spans]) if spans else None
     positions = np.flatnonzero(sampled)[kept]
+    media = tuple(span for span in context.media if span.start < positions[-1])
     return Row(
-        tokens=np.array(context.tokens[: positions[-1] + 1], dtype=np.int64),
+        tokens=with_media_ids(context.tokens[: positions[-1] + 1], media),
+        media=media,
         loss_positions=positions,
         sampling_logprobs=logprobs[kept],
         advantages=advantages[kept],

@@ -5,8 +5,10 @@ from typing import Protocol
 
 import torch
 
+from runtime.models.media.protocol import MediaProcessor
 from runtime.training.parts import Part
 from runtime.training.passes import Pass
+from runtime.training.porter.encoding import RoundMedia
 from runtime.training.porter.rows import Row
 
 
@@ -30,6 +32,14 @@ class ShardedModel(Protocol):
         """Runs forward, and backward if the pass takes a gradient. It returns this rank's share of the positions.
 
         Every rank gets `count` micro-batches, of which some may be empty.
+        """
+
+    def compute_with_media(
+        self, rounds: Iterator[tuple[list[Row], RoundMedia]], processor: MediaProcessor, scorer: Pass
+    ) -> int:
+        """Does what `compute` does, for micro-batches that come with images or audio.
+
+        It is called only if the trainer's back end `takes_media`.
         """
 
     def gradients(self) -> dict[Part, torch.Tensor]:

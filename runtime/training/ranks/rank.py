@@ -18,6 +18,8 @@ from runtime.distributed.threads import in_daemon_thread
 from runtime.inference.protocol import Weights
 from runtime.models.completeness import require_tied_as_configured
 from runtime.models.loading import Placement, engine_thread, load_meta_model, rehearse_loading, to_wire
+from runtime.models.media.choosing import load_processor
+from runtime.models.media.encoder import frozen_encoder_weights
 from runtime.models.routers import require_routers, router_weights
 from runtime.spec import RunSpec
 from runtime.training.loss_meter import LossMeter
@@ -26,6 +28,7 @@ from runtime.training.offloading import Offload
 from runtime.training.optimizer import require_finite
 from runtime.training.parts import Part
 from runtime.training.passes import Pass
+from runtime.training.porter.encoding import RoundMedia, fetch_round_media
 from runtime.training.porter.packer import fetch_micro_batch
 from runtime.training.porter.planning import Plan
 from runtime.training.porter.rows import Row
@@ -39,6 +42,7 @@ from runtime.training.scoring import Scorer
 from runtime.training.sending import SendsWeights
 from runtime.training.snapshots import ModelWriter, Snapshot
 from runtime.training.tensor_files import SavedState
+from runtime.training.torch.policy import changing_sizes
 
 T = TypeVar("T")
 
@@ -134,20 +138,23 @@ class Rank(SendsWeights):
         # From every rank, about fused optimizers that are not used here, and megatron-core's older names for things.
         warnings.filterwarnings("ignore", module=r"megatron\.|torch\.distributed\.c10d_logger")
         join_group(store_at, self._index, spec.trainer.device_count, placement.device, self._address)
-        self._meta_model = meta_model = load_meta_model(self._folder)
+        self._meta_model = meta_model = load_meta_model(self._folder, spec.model.uses_encoder)
         # Every rank refuses a bad folder alike, before any of them waits for another's weights.
-        rehearse_loading(self._folder)
+        rehearse_loading(self._folder, spec.model.uses_encoder)
+        self._processor = load_processor(spec.model, self._folder)
         require_tied_as_configured(meta_model, self._folder)
         require_routers(meta_model, spec.trainer)
         for weight in router_weights(meta_model).values():
             weight.requires_grad_(spec.trainer.router == "trained")
+        for weight in frozen_encoder_weights(meta_model, spec.model):
+            weight.requires_grad_(False)
         self._load_model(resolve_name(sharded_model))
         self._model.assign(self._masters.computing)
         self._free_memory()
 
     def _load_model(self, sharded_model: Callable[..., Any]) -> None:
         meta_model = self._meta_model
-        self._sizes = {name: weight.numel() for name, weight in meta_model.named_parameters()}
+        self._sizes = changing_sizes(meta_model, self._spec.model)
         self._model: ShardedModel = sharded_model(self._spec, meta_model, self._placement)
         self._masters = Masters(self._spec, meta_model, self._placement, self._model.read(str(self._folder)))
 
@@ -183,14 +190,23 @@ class Rank(SendsWeights):
         self._model.assign(self._masters.computing)
 
     def _pass_over(self, plan: Plan, scorer: Pass, loop: asyncio.AbstractEventLoop) -> None:
-        share = plan.ranks[self._model.data_rank]
+        rank = self._model.data_rank
+        share = plan.ranks[rank]
 
         def fetched() -> Iterator[list[Row]]:
             for done, planned in enumerate(share):
                 self._progress = (done, len(share))
                 yield asyncio.run_coroutine_threadsafe(fetch_micro_batch(plan, planned), loop).result()
 
-        if share:
+        def media() -> Iterator[RoundMedia]:
+            for items in plan.encoding:
+                yield asyncio.run_coroutine_threadsafe(fetch_round_media(plan.credits, items, rank), loop).result()
+
+        if plan.encoding:
+            assert self._processor is not None, "Only a model with an encoder is shown media."
+            rounds = zip(fetched(), media(), strict=True)
+            scorer.meter.computed_tokens = self._model.compute_with_media(rounds, self._processor, scorer)
+        elif share:
             scorer.meter.computed_tokens = self._model.compute(fetched(), len(share), scorer)
 
     @cached_property

@@ -13,6 +13,7 @@ class TorchBackend(TrainerBackend):
     # It merges a group's common prefixes, and cuts what remains to size itself.
     keeps_groups_together = True
     can_step_aside = True
+    takes_media = True
 
     def check_settings(self, trainer: TrainerSpec) -> None:
         sizes = trainer.model_dump(include={"tensor_parallel", "pipeline_parallel", "expert_parallel"})

@@ -12,11 +12,13 @@ from runtime.models.families import family_of
 from runtime.models.head import Head, split_head
 from runtime.models.layers import recompute_layers
 from runtime.models.loading import Placement
+from runtime.models.media.showing import showing
 from runtime.models.replay import FREE, RouterReplay
 from runtime.models.routers import ExpertCounter, find_routers
 from runtime.spec import RunSpec
 from runtime.training.passes import Pass
-from runtime.training.torch.packing import MicroBatch, forced_routes
+from runtime.training.torch.encoding import Features
+from runtime.training.torch.packing import MicroBatch, features_in_order, forced_routes, shifts_in_order
 
 # Up to this length, the model's own attention under a mask is the faster on a CPU, and the mask is small.
 LONGEST_MASKED_ROW = 2048
@@ -38,19 +40,31 @@ class Backpropagator:
         if spec.trainer.activation_checkpointing:
             recompute_layers(model)
 
-    def __call__(self, micro_batch: MicroBatch, scorer: Pass) -> None:
-        """Runs one micro-batch. If the pass takes a gradient, that is added to those of the weights."""
+    def __call__(self, micro_batch: MicroBatch, scorer: Pass, media: Features | None = None) -> None:
+        """Runs one micro-batch. If the pass takes a gradient, that is added to those of the weights and of `media`."""
         device = self._placement.device
         dtype = self._placement.dtype
         is_training = scorer.takes_gradient
         counting = self.experts.counting(torch.from_numpy(micro_batch.tokens_at())) if is_training else nullcontext()
         # Outermost, so that the counter sees the experts that were used, and a layer computed again takes the same.
         with self._replaying(micro_batch, scorer), self._attending(micro_batch), torch.set_grad_enabled(is_training):
-            with counting, torch.autocast(device.type, dtype, enabled=self._autocasts):
+            with (
+                counting,
+                torch.autocast(device.type, dtype, enabled=self._autocasts),
+                self._showing(micro_batch, media),
+            ):
                 features, predictors = micro_batch.logits(self._body, dtype)
             loss = scorer.loss(micro_batch.rows, features.to(dtype), predictors, self._current_head())
             if is_training:
                 loss.backward()
+
+    def _showing(self, micro_batch: MicroBatch, media: Features | None) -> AbstractContextManager[None]:
+        """Returns a context in which the model reads the features of the micro-batch's images and audio."""
+        if not any(row.media for row in micro_batch.rows):
+            return nullcontext()
+        shifts = shifts_in_order(micro_batch)
+        on_device = None if shifts is None else torch.from_numpy(shifts).to(self._placement.device)
+        return showing(self._model, features_in_order(micro_batch, media or {}), on_device)
 
     def _attending(self, micro_batch: MicroBatch) -> AbstractContextManager[None]:
         """Returns a context in which a model of a known family builds no mask of queries x keys."""

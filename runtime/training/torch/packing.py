@@ -1,6 +1,7 @@
 """Rows into micro-batches: a token tree where the architecture allows, padded rows where it does not."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from runtime.media.spans import rope_shifts
 from runtime.models.attention import has_own_attention
 from runtime.models.masks import attention_masks
 from runtime.models.replay import FREE
@@ -168,10 +170,35 @@ def forced_routes(micro_batch: MicroBatch, shape: tuple[int, int]) -> Ints:
     return forced
 
 
+def features_in_order(micro_batch: MicroBatch, features: Mapping[str, torch.Tensor]) -> torch.Tensor | None:
+    """Returns a row of an item's features for each position that has a media id, or None if none has."""
+    # By its last position, each showing of an item. The rows of a tree share those before they part.
+    showings: dict[int, tuple[str, Ints]] = {}
+    for row, places in zip(micro_batch.rows, micro_batch.places(), strict=True):
+        for span in row.media:
+            at = places[span.start : span.end][row.tokens[span.start : span.end] < 0]
+            showings[int(at[-1])] = span.name, at
+    if not showings:
+        return None
+    _, order = np.unique(np.concatenate([at for _, at in showings.values()]), return_index=True)
+    rows = torch.cat([features[name] for name, _ in showings.values()])
+    return rows[torch.from_numpy(order).to(rows.device)]
+
+
+def shifts_in_order(micro_batch: MicroBatch) -> Ints | None:
+    """Returns `rope_shifts` for every position, or None if no image has moved any."""
+    if not any(span.grid for row in micro_batch.rows for span in row.media):
+        return None
+    shifts = np.zeros((3, len(micro_batch.tokens_at())), np.int64)
+    for row, places in zip(micro_batch.rows, micro_batch.places(), strict=True):
+        shifts[:, places] = rope_shifts(row.media, len(places))
+    return shifts
+
+
 def _labels(row: Row) -> NDArray[np.uint8]:
     """Returns, for each input, the bytes that must match for two rows to share it. They sort by token first."""
     count = len(row.tokens) - 1
-    parts = [row.tokens[:-1].astype(">u4"), *([] if row.routes is None else [np.ascontiguousarray(row.routes)])]
+    parts = [row.tokens[:-1].astype(">u8"), *([] if row.routes is None else [np.ascontiguousarray(row.routes)])]
     return np.concatenate([part.reshape(count, -1).view(np.uint8) for part in parts], axis=1)
 
 

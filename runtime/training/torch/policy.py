@@ -14,9 +14,11 @@ from runtime.models.adapters import AdapterFiles, load_adapter
 from runtime.models.experts import expert_weights, load_for_computing
 from runtime.models.loading import Placement, load_model, rehearse_loading
 from runtime.models.lora import adapted_layers, add_adapters, draw_adapters, name_base_model
+from runtime.models.media.encoder import frozen_encoder_weights
 from runtime.models.routers import require_routers, router_weights
 from runtime.models.saving import save_weights
 from runtime.spec import RunSpec
+from runtime.spec.schema import ModelSpec
 from runtime.training.torch.masters import MasterWeights
 
 
@@ -48,11 +50,13 @@ class Policy(Protocol):
 
 
 def make_policy(spec: RunSpec, folder: Path, placement: Placement) -> Policy:
-    """Loads the policy that the spec asks for, with its routers frozen unless they are to be trained."""
+    """Loads the policy that the spec asks for, with its routers and encoder frozen unless they are to be trained."""
     policy: Policy = (FullPolicy if spec.lora.rank is None else LoraPolicy)(spec, folder, placement)
     if spec.trainer.router != "trained":
         for weight in router_weights(policy.model).values():
             weight.requires_grad_(False)
+    for weight in frozen_encoder_weights(policy.model, spec.model):
+        weight.requires_grad_(False)
     return policy
 
 
@@ -66,6 +70,15 @@ def hidden_matrices(model: Any) -> dict[str, bool]:
     }
 
 
+def changing_sizes(model: Any, spec: ModelSpec) -> dict[str, int]:
+    """Returns the weights that an engine must be sent when all are trained, each with its number of elements.
+
+    Frozen routers are among them, since a checkpoint may hold other ones than the engine started with.
+    """
+    frozen = frozen_encoder_weights(model, spec)
+    return {name: weight.numel() for name, weight in model.named_parameters() if weight not in frozen}
+
+
 class FullPolicy:
     """Trains all of a model's weights."""
 
@@ -74,16 +87,15 @@ class FullPolicy:
         self._folder = folder
         self._placement = placement
         # As the inference engine loads it, so that both round alike.
-        self.model = load_model(folder, placement.device, placement.dtype)
+        self.model = self._read(folder, placement.device, placement.dtype)
         require_routers(self.model, spec.trainer)
         is_exact = placement.dtype == torch.float32
-        exact = self.model if is_exact else load_model(folder, torch.device("cpu"), torch.float32)
+        exact = self.model if is_exact else self._read(folder, torch.device("cpu"), torch.float32)
         self._masters = MasterWeights(self.model, exact, spec.model)
         self._kept_on_load = set(router_weights(self.model)) if spec.trainer.router == "base" else set()
 
     def changing_weights(self) -> dict[str, int]:
-        # Frozen routers too: a checkpoint may hold other ones than the engine started with.
-        return {name: weight.numel() for name, weight in self.model.named_parameters()}
+        return changing_sizes(self.model, self._spec.model)
 
     def weight(self, name: str) -> torch.Tensor:
         return self.model.get_parameter(name)
@@ -118,21 +130,25 @@ class FullPolicy:
 
     def _write(self, tensors: dict[str, torch.Tensor], folder: Path) -> None:
         # Through another model, because saving changes a model's config, and this one may be computing.
-        saved = rehearse_loading(self._folder)
+        saved = rehearse_loading(self._folder, self._spec.model.uses_encoder)
         saved.load_state_dict(tensors, assign=True)
         save_weights(saved, folder)
 
     def load(self, folder: Path) -> None:
         # Through from_pretrained, because some families store their weights under other names and shapes.
-        saved = load_model(folder, torch.device("cpu"), torch.float32).state_dict()
+        saved = self._read(folder, torch.device("cpu"), torch.float32).state_dict()
         self.model.load_state_dict(saved | {name: self.model.get_parameter(name) for name in self._kept_on_load})
+
+    def _read(self, folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
+        return load_model(folder, device, dtype, self._spec.model.uses_encoder)
 
 
 class LoraPolicy:
     """Trains LoRA adapters on a frozen model."""
 
     def __init__(self, spec: RunSpec, folder: Path, placement: Placement) -> None:
-        self.model = add_adapters(load_for_computing(folder, placement, spec.model), spec.lora)
+        base = load_for_computing(folder, placement, spec.model)
+        self.model = add_adapters(base, spec.lora, spec.model.encoder == "trained")
         self.model.load_state_dict(draw_adapters(self.model, spec.seed), strict=False)
         name_base_model(self.model, spec.model, folder)
         self._layers = adapted_layers(self.model)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -13,13 +14,17 @@ from runtime.models.experts import expert_weights
 from runtime.models.loading import Placement
 from runtime.models.lora import adapter_parameters, plain_name
 from runtime.models.masks import can_share_prefixes
+from runtime.models.media.encoder import Encoder
+from runtime.models.media.protocol import MediaProcessor
 from runtime.models.replay import RouterReplay
 from runtime.models.transformers_compat import as_published, stays_in_float32
 from runtime.spec import RunSpec
 from runtime.training.parts import Part, share_out
 from runtime.training.passes import Pass
+from runtime.training.porter.encoding import RoundMedia
 from runtime.training.porter.rows import Row
 from runtime.training.stored_weights import StoredWeights
+from runtime.training.torch.encoding import Encoding, Features
 from runtime.training.torch.gradients import Backpropagator
 from runtime.training.torch.packing import Blank, MicroBatch, pack_padded, pack_trees
 from runtime.training.torch.shards import Shards, shard_model
@@ -53,18 +58,19 @@ class FsdpModel:
         self._shards.assign(weight_of)
 
     def compute(self, micro_batches: Iterator[list[Row]], count: int, scorer: Pass) -> int:
+        with self._computing():
+            return self._run(self._packed(micro_batches, count), scorer)
+
+    def compute_with_media(
+        self, rounds: Iterator[tuple[list[Row], RoundMedia]], processor: MediaProcessor, scorer: Pass
+    ) -> int:
+        encoder = Encoder(processor, self.module)
+        encoding = Encoding(self._spec, encoder, self._placement, self.data_rank, dist.get_world_size())
         computed = 0
-        self._shards.forget_gradients()
-        backpropagate = self._backpropagator
-        packed = self._packed(micro_batches, count)
-        try:
-            # How far rows merge differs from rank to rank, but all must take part in every pass.
-            while self._any_has(micro_batch := next(packed, None)):
-                backpropagate(micro_batch or Blank(), scorer)
-                computed += micro_batch.size if micro_batch else 0
-        finally:
-            # Only a backward pass would do this, and `assign` does not reach a weight that stays gathered.
-            self.module.reshard()
+        with self._computing():
+            for rows, media in rounds:
+                with encoding.features(media, scorer.takes_gradient) as features:
+                    computed += self._run(self._packed(iter([rows]), 1), scorer, features)
         return computed
 
     def gradients(self) -> dict[Part, torch.Tensor]:
@@ -90,6 +96,25 @@ class FsdpModel:
     def _backpropagator(self) -> Backpropagator:
         """The forward and backward pass. It tries the model out, so it is made only once that has its weights."""
         return Backpropagator(self._spec, self.module, self._placement)
+
+    @contextmanager
+    def _computing(self) -> Iterator[None]:
+        self._shards.forget_gradients()
+        try:
+            yield
+        finally:
+            # Only a backward pass would do this, and `assign` does not reach a weight that stays gathered.
+            self.module.reshard()
+
+    def _run(self, packed: Iterator[MicroBatch], scorer: Pass, media: Features | None = None) -> int:
+        """Runs micro-batches in step with the other ranks, and returns the positions that this one computed."""
+        backpropagate = self._backpropagator
+        computed = 0
+        # How far rows merge differs from rank to rank, but all must take part in every pass.
+        while self._any_has(micro_batch := next(packed, None)):
+            backpropagate(micro_batch or Blank(), scorer, media)
+            computed += micro_batch.size if micro_batch else 0
+        return computed
 
     def _adapted(self, meta_model: Any) -> Any:
         """Returns the module that is sharded and computes."""

@@ -62,7 +62,7 @@ class FsdpLoraModel(FsdpModel):
         return None if frozen is None else frozen + self.layers[name].get_delta_weight("default").to(frozen.device)
 
     def _adapted(self, meta_model: Any) -> Any:
-        return add_adapters(meta_model, self._spec.lora)
+        return add_adapters(meta_model, self._spec.lora, self._spec.model.encoder == "trained")
 
     def _own(self, adapters: dict[str, torch.Tensor]) -> dict[Part, torch.Tensor]:
         return {part: adapters[part.name].clone() for part in self._shards.owned}

@@ -17,6 +17,7 @@ from torch.distributed.tensor import DTensor, Shard
 from runtime.models.experts import expert_weights
 from runtime.models.layers import find_layers
 from runtime.models.loading import Placement
+from runtime.models.media.encoder import encoder_weights
 from runtime.training.parts import Part, share_out
 
 
@@ -24,12 +25,14 @@ def shard_model(model: Any, placement: Placement, in_float32: set[torch.nn.Param
     """Shards a model that has no weights yet, and gives it memory on the device.
 
     The weights in `in_float32`, such as adapters, are small. They stay whole on every rank, because a unit of FSDP2
-    has only one precision.
+    has only one precision. An image or audio encoder stays whole too, so that each rank can encode its own items.
     """
     ranks = dist.get_world_size()
     stacks = {model.get_parameter(name) for name in expert_weights(model)}
     for weight in set(model.parameters()) - in_float32:
         weight.data = weight.data.to(placement.dtype)
+
+    in_encoder = encoder_weights(model)
 
     def split_of(weight: torch.nn.Parameter) -> Shard:
         # FSDP2 would pad eight experts to as many as there are ranks, and leave most ranks with none.
@@ -41,13 +44,14 @@ def shard_model(model: Any, placement: Placement, in_float32: set[torch.nn.Param
         mesh=init_device_mesh(placement.device.type, (ranks,)),
         mp_policy=MixedPrecisionPolicy(placement.dtype, reduce_dtype=torch.float32, cast_forward_inputs=False),
         shard_placement_fn=split_of,
-        ignored_params=in_float32,
+        ignored_params=in_float32 | in_encoder,
     )
     embeddings = model.get_input_embeddings()
     if sum(weight is embeddings.weight for _, weight in model.named_parameters(remove_duplicate=False)) == 1:
         make_unit(embeddings)
     for layer in reversed(find_layers(model)):
-        make_unit(layer)
+        if in_encoder.isdisjoint(layer.parameters()):
+            make_unit(layer)
     # The loss uses the output layer after the forward pass.
     make_unit(model, reshard_after_forward=False)
     model.to_empty(device=placement.device)

@@ -18,6 +18,7 @@ from runtime.models.adapters import adapter_arrays
 from runtime.models.loading import Placement, engine_thread, to_wire
 from runtime.models.lora import adapter_parameters
 from runtime.models.masks import can_share_prefixes
+from runtime.models.media.encoder import Encoder
 from runtime.models.routers import router_weights
 from runtime.spec import RunSpec
 from runtime.spec.algorithm import ClipSpec
@@ -28,14 +29,17 @@ from runtime.training.offloading import Offload
 from runtime.training.optimizer import Optimizer, require_finite
 from runtime.training.parts import Part, in_buckets
 from runtime.training.passes import Pass
+from runtime.training.porter.encoding import RoundMedia, fetch_round_media
 from runtime.training.porter.packer import fetch_micro_batch
 from runtime.training.porter.planning import Plan, plan_batch
+from runtime.training.porter.rows import Row
 from runtime.training.protocol import Measured, Trainer, UpdateResult, UpdateSettings
 from runtime.training.ranks.coordinator import Coordinator
 from runtime.training.scoring import Scorer
 from runtime.training.sending import SendsWeights
 from runtime.training.snapshots import Snapshot, writer_with_companions
 from runtime.training.tensor_files import SavedState
+from runtime.training.torch.encoding import Encoding
 from runtime.training.torch.gradients import Backpropagator
 from runtime.training.torch.packing import MicroBatch, pack_padded, pack_trees
 from runtime.training.torch.policy import hidden_matrices, make_policy
@@ -67,6 +71,8 @@ class TorchTrainer(SendsWeights, Trainer):
         model = self.policy.model
         self._pack = pack_trees if can_share_prefixes(model.config) else pack_padded
         self._backward = Backpropagator(spec, model, self._placement)
+        encoder = Encoder.of(model, spec.model, model_folder)
+        self._encoding = Encoding(spec, encoder, self._placement) if encoder else None
         self._routers = set(router_weights(model))
         trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self._optimizer = Optimizer(trained, hidden_matrices(model), spec.optimizer)
@@ -144,9 +150,27 @@ class TorchTrainer(SendsWeights, Trainer):
         return await asyncio.wrap_future(self._thread.submit(work, *args))
 
     async def _pass_over(self, plan: Plan, scorer: Pass) -> None:
+        if plan.encoding:
+            await self._pass_over_media(plan, scorer)
+            return
         async for micro_batch in self._micro_batches(plan):
             await self._run(self._backward, micro_batch, scorer)
             scorer.meter.computed_tokens += micro_batch.size
+
+    async def _pass_over_media(self, plan: Plan, scorer: Pass) -> None:
+        """Goes a round at a time, since an item's features last only for its round."""
+        (parts,) = plan.ranks
+        for done, (planned, items) in enumerate(zip(parts, plan.encoding, strict=True)):
+            self._progress = (done, len(parts))
+            rows = await fetch_micro_batch(plan, planned)
+            await self._run(self._compute_round, rows, await fetch_round_media(plan.credits, items, rank=0), scorer)
+
+    def _compute_round(self, rows: list[Row], media: RoundMedia, scorer: Pass) -> None:
+        assert self._encoding is not None, "Only a model with an encoder is shown media."
+        with self._encoding.features(media, scorer.takes_gradient) as features:
+            for micro_batch in self._pack(rows, self._spec.trainer.micro_batch_tokens):
+                self._backward(micro_batch, scorer, features)
+                scorer.meter.computed_tokens += micro_batch.size
 
     async def _micro_batches(self, plan: Plan) -> AsyncIterator[MicroBatch]:
         """Fetches and packs the plan's rows as they are needed.

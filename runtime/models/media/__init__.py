@@ -1,0 +1,1 @@
+"""How a model takes images or audio: its processor, its encoder, and how their features enter a forward pass."""
