@@ -33,7 +33,7 @@ def run() -> None:
         store_step(trained, 1, [long_rollout(row, TOKENS, turns) for row in range(ROLLOUTS)], is_indexed)
         # Each address, with words that its page must have.
         pages = {
-            "list": ("trajectories", "Older"),
+            "list": ("trajectories", "group-rollouts"),
             "search": (f"trajectories?text=strasse+{ROLLOUTS - 1}.", "row-link"),
             "group": ("steps/1/groups/0", "Show each token"),
             "tokens": ("steps/1/groups/0?tokens=200", "Tokens 99,501 to 100,000"),

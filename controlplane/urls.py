@@ -9,6 +9,7 @@ from rest_framework.routers import SimpleRouter
 from apps.accounts.api import ChangeViewSet, TokenViewSet, UserViewSet
 from apps.board.api import BoardViewSet
 from apps.board.pins import PinsView
+from apps.board.variants.api import VariantsViewSet
 from apps.common.health import HealthView, healthz
 from apps.datasets.api import DatasetViewSet, UploadViewSet
 from apps.harnesses.api import HarnessViewSet
@@ -18,8 +19,10 @@ from apps.ingest.api import EventsView, JobEventsView
 from apps.jobs.api import JobViewSet
 from apps.metrics.api import WebhookView
 from apps.outcomes import api as outcomes
+from apps.outcomes.row_api import KeptTranscriptsView, OutcomesView
 from apps.penalties import api as penalties
 from apps.penalties import hack_api as hacks
+from apps.penalties.backtest_api import FindingsView, RuleBacktestsView
 from apps.runs.sweep_api import SweepViewSet
 from apps.sharing import api as sharing
 from apps.trajectories.api import TrajectoriesView, TrajectoryView
@@ -44,6 +47,7 @@ router.register("harnesses", HarnessViewSet, "harness")
 router.register("runs", ListedRunViewSet)
 router.register("runs", BoardViewSet, "board")
 router.register("sweeps", SweepViewSet)
+router.register("variants", VariantsViewSet, "variants")
 router.register("shares", sharing.ShareViewSet)
 router.register("jobs", JobViewSet)
 router.register("runs", workbench.RunJobsViewSet, "run-job")
@@ -61,6 +65,7 @@ api = [
     path("health/", HealthView.as_view()),
     path("runs/<int:pk>/webhook/", WebhookView.as_view()),
     path("runs/<int:pk>/shares/", sharing.RunSharesView.as_view()),
+    path("sweeps/<int:pk>/shares/", sharing.SweepSharesView.as_view()),
     path("runs/<int:pk>/bundle/", sharing.BundleView.as_view()),
     path("runs/<int:pk>/html/", ExportView.as_view()),
     path("code/", workbench.CodeView.as_view()),
@@ -69,12 +74,16 @@ api = [
     path("bundles/", sharing.BundlesView.as_view()),
     path("transcripts/", sharing.TranscriptsView.as_view()),
     path("runs/<int:pk>/tasks/", outcomes.TasksView.as_view()),
+    path("runs/<int:pk>/outcomes/", OutcomesView.as_view()),
+    path("runs/<int:pk>/transcripts/", KeptTranscriptsView.as_view()),
     path("runs/<int:pk>/explanation/", outcomes.ExplanationView.as_view()),
     path("runs/<int:pk>/questions/", outcomes.QuestionsView.as_view()),
     path("runs/<int:pk>/penalties/", penalties.PenaltiesView.as_view()),
     path("runs/<int:pk>/penalties/<str:name>/", penalties.PenaltyView.as_view()),
     path("runs/<int:pk>/penalties/<str:name>/preview/", penalties.PreviewView.as_view()),
     path("runs/<int:pk>/penalties/<str:name>/backtest/", penalties.BacktestView.as_view()),
+    path("runs/<int:pk>/backtests/", RuleBacktestsView.as_view()),
+    path("jobs/<int:pk>/findings/", FindingsView.as_view()),
     path("runs/<int:pk>/flags/", hacks.FlagsView.as_view()),
     path("runs/<int:pk>/flags/<int:flag_id>/", hacks.FlagView.as_view()),
     path("runs/<int:pk>/detectors/", hacks.DetectorsView.as_view()),

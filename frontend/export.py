@@ -23,6 +23,10 @@ from rest_framework.views import APIView
 from apps.accounts.authentication import caller
 from apps.board import charts, details
 from apps.board.overview import overview
+from apps.board.variants import summary
+from apps.board.variants.bands import select_bands
+from apps.board.variants.differences import differences_of
+from apps.board.variants.grouping import sweep_of, title_of, variants_of
 from apps.board.view import PANELS, View
 from apps.common.downloads import attachment
 from apps.common.rest import checked
@@ -71,14 +75,16 @@ def export_page(views: list[View], heading: str) -> str:
         "theme": static.load("theme.js").content.decode(),
         "modules": json.dumps({"imports": modules}),
     }
-    runs = orjson.loads(orjson.dumps([_replies(view) for view in views], option=orjson.OPT_SERIALIZE_NUMPY))
+    is_sweep = sweep_of([view.run for view in views]) is not None
+    saved = {"variants": _variant_replies(views)} if is_sweep else {"runs": [_replies(view) for view in views]}
+    title = heading or title_of(views)
     context = {
-        "title": heading or ", ".join(view.text(view.run.name) for view in views),
-        "heading": heading,
+        "title": title,
+        "heading": title if is_sweep else heading,
         "note": f"Saved {timezone.now():%Y-%m-%d %H:%M} UTC",
         "logo": _data_url(static.load("logo.svg").content, "image/svg+xml"),
         "inline": inline,
-        "source": {"runs": runs},
+        "source": orjson.loads(orjson.dumps(saved, option=orjson.OPT_SERIALIZE_NUMPY)),
     }
     return render_to_string("public.html", context)
 
@@ -107,6 +113,20 @@ def _replies(view: View) -> dict[str, Any]:
     if "trajectories" in view.shows:
         replies["rollouts"] = details.rollouts(view)
     return replies
+
+
+def _variant_replies(views: list[View]) -> dict[str, Any]:
+    """Returns what the routes of a board of variants would answer. Only the first charts' differences are kept."""
+    variants = variants_of(views)
+    listed = summary.list_tags(views)
+    tags = [entry["tag"] for entry in listed["results"]]
+    selection = charts.Selection(max(POINTS_IN_ALL // max(len(tags) * len(variants), 1), 10), detail=True)
+    return {
+        "overview": summary.summarise(views, variants),
+        "tags": listed,
+        "bands": select_bands(variants, tags, selection),
+        "differences": {tag: differences_of(variants, tag) for tag in listed["pins"] or tags[:1]},
+    }
 
 
 def _with_bare_imports(name: str) -> bytes:

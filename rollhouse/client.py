@@ -1,9 +1,11 @@
 """Lists, starts, steers and reads the runs of a Rollhouse server, from a script or a notebook."""
 
+import json
 import logging
 import os
 import time
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from rollhouse.errors import InputError, StillUnderWay, suggest
@@ -16,6 +18,8 @@ logger = logging.getLogger(__name__)
 Row = dict[str, Any]
 # An id, or the row that another method returned.
 Id = int | str | Mapping[str, Any]
+# A sweep, or some runs to sort into variants.
+Compared = Id | Iterable[Id]
 # A spec's keys and values, or the name of a preset.
 Spec = Mapping[str, Any] | str
 
@@ -47,8 +51,13 @@ class Client(RestClient):
         super().__init__(url, token.strip(), is_internal=is_internal, timeout=timeout)
 
     def runs(self, **filters: Any) -> list[Row]:
-        """Returns a row for each run, the newest first. The filters are those of the route `runs/`."""
-        return list(self.each("runs/", **{"page_size": 1000} | _given(**filters)))
+        """Returns a row for each run, the newest first.
+
+        The filters are those of the route `runs/`, such as `search`, `status`, `label`, `project` and `sort`. Each
+        `column`, such as `metric:reward` or `setting:optimizer.lr`, becomes a key of the rows.
+        """
+        found = self.each("runs/", **{"page_size": 1000} | _given(**filters))
+        return [{key: value for key, value in run.items() if key != "values"} | run["values"] for run in found]
 
     def run(self, run: Id) -> Row:
         """Returns one run, with its spec."""
@@ -79,6 +88,10 @@ class Client(RestClient):
             block, _, inner = key.partition(".")
             nested[block] = {**nested.get(block, {}), inner: value} if inner else value
         return self.post(f"runs/{id_of(run)}/revisions/", json={"changes": nested, "reason": reason})
+
+    def edit(self, run: Id, **fields: Any) -> Row:
+        """Sets any of a run's `name`, `project`, `labels` and `notes`, and returns the run."""
+        return self.patch(f"runs/{id_of(run)}/", json=fields)
 
     def pause(self, run: Id, reason: str = "") -> Row:
         """Asks a run to checkpoint and free the machine. `wait` returns once it has."""
@@ -121,6 +134,27 @@ class Client(RestClient):
             logger.warning("Run %s has no points of '%s'. %.300s", id_of(run), tag, suggest(tag, logged))
         return rows
 
+    def outcomes(self, run: Id, min_step: int | None = None, max_step: int | None = None) -> list[Row]:
+        """Returns a row for every rollout that a run has sampled: its task, reward, lengths and so on, but no text."""
+        return self._read_rows(f"runs/{id_of(run)}/outcomes/", _given(min_step=min_step, max_step=max_step))
+
+    def transcripts(self, run: Id, **filters: Any) -> list[Row]:
+        """Returns a row for each rollout that a run has kept, with its `prompt`, `reply` and `messages`.
+
+        The filters are those of the Trajectories tab, such as `text`, `source`, `min_reward` and `min_step`.
+        """
+        return self._read_rows(f"runs/{id_of(run)}/transcripts/", _given(**filters))
+
+    def save_outcomes(
+        self, run: Id, file: str | Path, min_step: int | None = None, max_step: int | None = None
+    ) -> None:
+        """Writes the rows of `outcomes` to a file whose name ends in `.jsonl` or `.parquet`."""
+        self._save_rows(f"runs/{id_of(run)}/outcomes/", Path(file), _given(min_step=min_step, max_step=max_step))
+
+    def save_transcripts(self, run: Id, file: str | Path, **filters: Any) -> None:
+        """Writes the rows of `transcripts` to a file whose name ends in `.jsonl` or `.parquet`."""
+        self._save_rows(f"runs/{id_of(run)}/transcripts/", Path(file), _given(**filters))
+
     def sweeps(self) -> list[Row]:
         """Returns a row for each sweep, the newest first."""
         return list(self.each("sweeps/"))
@@ -153,6 +187,44 @@ class Client(RestClient):
             self._wait_until(run, None, deadline)
         return self.sweep(sweep)
 
+    def bands(self, sweep: Compared, tags: str | Iterable[str]) -> list[Row]:
+        """Returns what Compare draws, as rows of `variant`, `tag`, `step`, `mean`, `std` and `runs`.
+
+        `runs` counts those with a finite value at that step. A list of runs may stand in place of a sweep.
+        """
+        compared = _compared(sweep)
+        rows: list[Row] = []
+        for some in _in_lots(tags):
+            for variant in self.get("variants/bands/", **compared, tag=some)["variants"]:
+                for tag, band in variant["series"].items():
+                    about = {"variant": variant["name"], "tag": tag}
+                    points = zip(band["steps"], band["means"], band["stds"], band["counts"], strict=True)
+                    rows += (
+                        about | {"step": step, "mean": _number(mean), "std": std, "runs": count}
+                        for step, mean, std, count in points
+                    )
+        return rows
+
+    def differences(self, sweep: Compared, tag: str, baseline: str | None = None, last: int = 1) -> list[Row]:
+        """Returns a row for each variant, with its `mean` at the end and its `difference` from the baseline.
+
+        `low` and `high` bound the 95% interval, and `notes` says what was left out. Each run's value is its mean over
+        the `last` points. A list of runs may stand in place of a sweep.
+        """
+        query = _compared(sweep) | _given(tag=tag, baseline=baseline, last=last)
+        return list(self.each("variants/differences/", **query))
+
+    def _read_rows(self, route: str, query: Row) -> list[Row]:
+        with self.stream("GET", route, params=query) as response:
+            # Split as bytes, since text would also be split at separators that a model may have written.
+            return [json.loads(line) for line in response.read().splitlines()]
+
+    def _save_rows(self, route: str, file: Path, query: Row) -> None:
+        ending = file.suffix.lower().removeprefix(".")
+        if ending not in ("jsonl", "parquet"):
+            raise InputError(f"The name of {file} must end in .jsonl or .parquet, which says how it is written.")
+        self.download(route, file.expanduser(), query | {"as": ending})
+
     def _wait_until(self, run: Id, step: int | None, deadline: float | None) -> Row:
         found = self.run(run)
         answered = time.monotonic()
@@ -176,6 +248,11 @@ def id_of(given: Id) -> int:
         return int(given["id"] if hasattr(given, "keys") else given)  # type: ignore[index, arg-type]
     except (KeyError, TypeError, ValueError):
         raise InputError(f"Give an id, or a row that has one, and not {given!r:.100}.") from None
+
+
+def _compared(given: Compared) -> Row:
+    runs = _as_list(given)
+    return {"runs": list(map(id_of, runs))} if isinstance(runs, list) else {"sweep": id_of(runs)}
 
 
 def _given(**fields: Any) -> Row:

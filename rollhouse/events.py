@@ -313,6 +313,7 @@ class StoredSequence(BaseModel):
     size: Count
     key: Text = ""
     excerpt: Text | None = None  # The start of what the model wrote.
+    prompt: Text | None = None  # Cut short.
 
 
 class StepStored(Event):

@@ -78,11 +78,11 @@ class RestClient:
         reply = self.post(route, json={"attempt": attempt, "events": events})
         return int(reply["acked"]), reply["desired"]
 
-    def download(self, route: str, out: Path) -> None:
+    def download(self, route: str, out: Path, query: dict[str, Any] | None = None) -> None:
         """Saves what is at a route as a file, which appears only once it is whole."""
         draft = out.with_name(f"{out.name}.part")
         try:
-            with self.stream("GET", route) as response, draft.open("wb") as file:
+            with self.stream("GET", route, params=query) as response, draft.open("wb") as file:
                 file.writelines(response.iter_bytes())
             draft.replace(out)
         except OSError as error:

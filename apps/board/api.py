@@ -90,6 +90,16 @@ class SeriesSerializer(serializers.Serializer[Any]):
     abandoned = serializers.DictField(child=TailSerializer(many=True), help_text="Steps that were later done again.")
 
 
+def selection_in(request: Request, most_points: float) -> tuple[list[str], charts.Selection]:
+    """Returns the tags that a request asks for, and which of their points. Together they get at most `most_points`."""
+    query = checked(SeriesQuerySerializer, request.query_params)
+    tags = query.pop("tag")
+    limit = min(query.get("max_points", inf), most_points / len(tags))
+    if limit < inf:
+        query["max_points"] = int(limit)
+    return tags, charts.Selection(**query)
+
+
 @extend_schema(responses=OpenApiTypes.OBJECT)
 class BoardViewSet(viewsets.ViewSet):
     """The data of a run's board."""
@@ -120,12 +130,7 @@ class BoardViewSet(viewsets.ViewSet):
         Thinning keeps each bucket's extremes. A tag that was never logged gives an empty series.
         """
         view = self.view_of()
-        query = checked(SeriesQuerySerializer, request.query_params)
-        tags = query.pop("tag")
-        limit = min(query.get("max_points", inf), self.most_points / len(tags))
-        if limit < inf:
-            query["max_points"] = int(limit)
-        return Response(charts.select_series(view, tags, charts.Selection(**query)))
+        return Response(charts.select_series(view, *selection_in(request, self.most_points)))
 
     @extend_schema(parameters=[TagsQuerySerializer], responses={(200, "text/csv"): OpenApiTypes.STR})
     @action(detail=True)

@@ -16,6 +16,7 @@ from apps.board.view import View
 from apps.metrics.models import CLOCK, POINT, Points
 from apps.metrics.services.series import Series, read_series
 from apps.metrics.thinning import thin
+from apps.runs.models import Run
 from rollhouse.events import encode_number
 from runtime.telemetry.catalogue import KINDS, parse_tag
 
@@ -37,17 +38,28 @@ class Selection:
     # Adds each point's time, and statistics of the whole curve.
     detail: bool = False
 
+    def keep(self, steps: NDArray[Any], times: NDArray[Any], values: NDArray[np.float64]) -> NDArray[np.int64]:
+        """Returns the indexes of the points to send."""
+        places = times if self.axis == "time" else steps
+        # One point beyond each edge is kept, so that the line runs to it.
+        first = max(int(np.searchsorted(places, self.start)) - 1, 0)
+        end = int(np.searchsorted(places, self.end, side="right")) + 1
+        inside = values[first:end]
+        return first + thin(inside, self.max_points or len(inside))
+
 
 def list_tags(view: View) -> list[dict[str, Any]]:
     """Returns each tag that the view shows, with its definition if Rollhouse has one."""
-    results = []
-    for shown in sorted(view.tags):
-        definition, name = parse_tag(view.tags[shown])
-        described = {}
-        if definition:
-            described = asdict(definition) | {"kind_means": KINDS[definition.kind], "template": definition.tag}
-        results.append(described | {"tag": shown, "of": name and view.text(name)})
-    return results
+    return [describe_tag(view, shown) for shown in sorted(view.tags)]
+
+
+def describe_tag(view: View, shown: str) -> dict[str, Any]:
+    """Returns the tag that the view shows under this name, with its definition if Rollhouse has one."""
+    definition, name = parse_tag(view.tags[shown])
+    described = {}
+    if definition:
+        described = asdict(definition) | {"kind_means": KINDS[definition.kind], "template": definition.tag}
+    return described | {"tag": shown, "of": name and view.text(name)}
 
 
 def select_series(view: View, tags: list[str], selection: Selection) -> dict[str, Any]:
@@ -55,27 +67,21 @@ def select_series(view: View, tags: list[str], selection: Selection) -> dict[str
 
     A tag that was never logged, or that the view hides, gives an empty series.
     """
-    found, clock = _read(view, tags)
-    began = view.run.attempts.exclude(first_time=None).order_by("number").values_list("first_time", flat=True).first()
-    origin = began.timestamp() if began else 0
+    found, clock = read_shown(view, tags)
+    origin = origin_of(view.run)
 
     def points_json(points: Points, attempt: int | None = None) -> dict[str, Any]:
         needs_times = selection.detail or selection.axis == "time"
-        times = _times(points, clock, attempt) - origin if needs_times else np.empty(0)
-        places = times if selection.axis == "time" else points["step"]
-        # One point beyond each edge is kept, so that the line runs to it.
-        first = max(int(np.searchsorted(places, selection.start)) - 1, 0)
-        end = int(np.searchsorted(places, selection.end, side="right")) + 1
-        values = points["value"][first:end]
-        kept = first + thin(values, selection.max_points or len(values))
-        reply = {"steps": points["step"][kept], "values": _numbers(points["value"][kept])}
+        times = times_of(points, clock, attempt) - origin if needs_times else np.empty(0)
+        kept = selection.keep(points["step"], times, points["value"])
+        reply = {"steps": points["step"][kept], "values": as_numbers(points["value"][kept])}
         if selection.detail:
             reply["times"] = times[kept].round(3)
         return reply
 
     return {
         "series": {
-            tag: points_json(series.curve) | ({"statistics": _statistics(series)} if selection.detail else {})
+            tag: points_json(series.curve) | ({"statistics": statistics_of(series)} if selection.detail else {})
             for tag, series in found.items()
         },
         "abandoned": {
@@ -90,12 +96,12 @@ def write_csv(view: View, tags: list[str]) -> Iterator[bytes]:
     yield b"tag,step,time,value,abandoned_attempt\r\n"
     remaining = iter(tags)
     while some := list(islice(remaining, TAGS_AT_ONCE)):
-        found, clock = _read(view, some)
+        found, clock = read_shown(view, some)
         for tag, series in found.items():
             label = FORMULA_START.sub("'", tag)
             text = StringIO()
             for attempt, points in [(None, series.curve), *series.abandoned.items()]:
-                times = _times(points, clock, attempt).round(3).tolist()
+                times = times_of(points, clock, attempt).round(3).tolist()
                 csv.writer(text).writerows(
                     (label, step, time, encode_number(value), attempt)
                     for (step, value), time in zip(points.tolist(), times, strict=True)
@@ -103,24 +109,32 @@ def write_csv(view: View, tags: list[str]) -> Iterator[bytes]:
             yield text.getvalue().encode()
 
 
-def _read(view: View, tags: list[str]) -> tuple[dict[str, Series], Series]:
+def read_shown(view: View, tags: list[str]) -> tuple[dict[str, Series], Series]:
     """Returns the series of these tags, by the names that the view shows, and the run's clock."""
     real = {tag: name for tag in tags if (name := view.real_tag(tag))}
     stored = read_series(view.run, {CLOCK, *real.values()})
     return {tag: stored[real[tag]] if tag in real else NOTHING for tag in tags}, stored[CLOCK]
 
 
-def _times(points: Points, clock: Series, attempt: int | None) -> NDArray[np.float64]:
+def origin_of(run: Run) -> float:
+    """Returns the Unix time at which the run began, from which a chart's times are counted."""
+    began = run.attempts.exclude(first_time=None).order_by("number").values_list("first_time", flat=True).first()
+    return began.timestamp() if began else 0
+
+
+def times_of(points: Points, clock: Series, attempt: int | None) -> NDArray[np.float64]:
     """Returns the Unix time of each point, interpolated between the steps whose time is known."""
     known = clock.curve if attempt is None else clock.abandoned.get(attempt, clock.curve)
     return np.interp(points["step"], known["step"], known["value"]) if len(known) else np.zeros(len(points))
 
 
-def _numbers(values: NDArray[np.float64]) -> Any:
+def as_numbers(values: NDArray[np.float64]) -> Any:
+    """Returns values as JSON can carry them, with the names of those that are not finite."""
     return values if np.isfinite(values).all() else list(map(encode_number, values.tolist()))
 
 
-def _statistics(series: Series) -> dict[str, Any]:
+def statistics_of(series: Series) -> dict[str, Any]:
+    """Returns the figures of a whole curve that stand under its large chart."""
     values = series.curve["value"]
     finite = series.finite["value"]
     found = {"min": finite.min(), "max": finite.max(), "mean": finite.mean()} if len(finite) else {}

@@ -3,7 +3,10 @@
 A run's revisions, checkpoints, metrics and rollouts are reached through the run, so whoever may see it may see them.
 """
 
+from collections.abc import Collection
+
 from django.db.models import Prefetch, QuerySet
+from django.http import Http404
 from django.shortcuts import get_object_or_404
 
 from apps.accounts.models import Role, User
@@ -26,6 +29,14 @@ def listed_runs(user: User) -> QuerySet[Run]:
 def get_run(user: User, run_id: int) -> Run:
     """Returns a run that the user may see, or raises Http404."""
     return get_or_explain(visible_runs(user), run_id)
+
+
+def get_runs(user: User, run_ids: Collection[int]) -> list[Run]:
+    """Returns these runs, the oldest first. Raises Http404 if the user may not see every one of them."""
+    runs = list(visible_runs(user).filter(pk__in=run_ids).select_related("sweep").order_by("id"))
+    if missing := set(run_ids) - {run.pk for run in runs}:
+        raise Http404(f"There is no run {min(missing)}.")
+    return runs
 
 
 def get_run_with_spec(user: User, run_id: int) -> Run:

@@ -21,7 +21,7 @@ from apps.accounts.services import require
 from apps.common.downloads import attachment, read_and_close
 from apps.common.rest import checked
 from apps.runs.models import Run
-from apps.runs.selectors import get_run, visible_runs
+from apps.runs.selectors import get_run, get_sweep, visible_runs
 from apps.runs.serializers import RunSerializer
 from apps.sharing import bundles, services, transcripts
 from apps.sharing.models import Share
@@ -93,6 +93,17 @@ class RunSharesView(APIView):
         run = get_run(caller(request), pk)
         options = checked(NewShareSerializer, request.data, request)
         share = services.create_share(caller(request), list({run, *options.pop("runs")}), **options)
+        return Response(ShareSerializer(share).data, status.HTTP_201_CREATED)
+
+
+class SweepSharesView(APIView):
+    """The public links of a sweep."""
+
+    @extend_schema(request=ShareOptionsSerializer, responses={201: ShareSerializer})
+    def post(self, request: Request, pk: int) -> Response:
+        """Makes one public link to all the sweep's runs, with the same options as a run's."""
+        runs = list(get_sweep(caller(request), pk).runs.all())
+        share = services.create_share(caller(request), runs, **checked(ShareOptionsSerializer, request.data))
         return Response(ShareSerializer(share).data, status.HTTP_201_CREATED)
 
 

@@ -48,4 +48,5 @@ class Share(models.Model):
     @property
     def views(self) -> list[View]:
         """What the link shows of each run. The public knows a run by its place in this list, and not by its id."""
-        return [View(run, frozenset(self.shows), self.aliases) for run in self.runs.order_by("id")]
+        runs = self.runs.filter(binned=None).select_related("sweep").order_by("id")
+        return [View(run, frozenset(self.shows), self.aliases) for run in runs]

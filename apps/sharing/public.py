@@ -7,10 +7,11 @@ from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import URLPattern, path
 from django.views.decorators.gzip import gzip_page
-from rest_framework import serializers
+from rest_framework import serializers, viewsets
 from rest_framework.request import Request
 
 from apps.board.api import BoardViewSet
+from apps.board.variants.api import VariantsViewSet
 from apps.board.view import View
 from apps.common.rates import count_request
 from apps.common.rest import checked
@@ -28,21 +29,22 @@ class PlaceSerializer(serializers.Serializer[Any]):
     run = serializers.IntegerField(min_value=0, default=0)
 
 
-class PublicBoard(BoardViewSet):
-    """The board's routes, limited to what a public link shows."""
+class _ThroughLink(viewsets.ViewSet):
+    """Answers whoever has a link, within the limits that all its viewers share."""
 
     authentication_classes = ()
     permission_classes = ()
     schema = None
-    most_points = 200_000
+    most_points: float = 200_000
 
     @cached_property
     def share(self) -> Share:
         """The link whose key is in the address."""
         return open_share(self.kwargs["pk"])
 
-    def find_view(self) -> View:
-        return view_at(self.share, checked(PlaceSerializer, self.request.query_params)["run"])
+    def answer(self, request: Request, route: str) -> Any:
+        """Calls the method of a route."""
+        raise NotImplementedError
 
     def get_reply(self, request: Request, pk: str, route: str) -> HttpResponseBase:
         """Answers one of the board's routes, from the cache if it can.
@@ -53,7 +55,7 @@ class PublicBoard(BoardViewSet):
         if "v" in request.query_params and (content := cache.get(key)):
             return HttpResponse(content, content_type="application/json")
         count_request(f"the viewers of {self.share}")  # Answers that are shared cost little, and do not count.
-        reply = getattr(self, route)(request, pk)
+        reply = self.answer(request, route)
         if "v" in request.query_params and not reply.streaming:
             content = self.renderer_classes[0]().render(reply.data)
             if len(content) < LARGEST_CACHED_BYTES:
@@ -61,15 +63,40 @@ class PublicBoard(BoardViewSet):
         return reply
 
 
-def _serve(request: HttpRequest, pk: str, route: str) -> HttpResponseBase:
-    reply = PublicBoard.as_view({"get": "get_reply"})(request, pk=pk, route=route)
+class PublicBoard(_ThroughLink, BoardViewSet):
+    """The board's routes, limited to what a public link shows."""
+
+    def find_view(self) -> View:
+        return view_at(self.share, checked(PlaceSerializer, self.request.query_params)["run"])
+
+    def answer(self, request: Request, route: str) -> Any:
+        return getattr(self, route)(request, self.kwargs["pk"])
+
+
+class PublicVariants(_ThroughLink, VariantsViewSet):
+    """The routes of a board of variants, limited to what a public link shows."""
+
+    def find_views(self) -> list[View]:
+        return self.share.views
+
+    def answer(self, request: Request, route: str) -> Any:
+        return getattr(self, route)(request)
+
+
+def _serve(request: HttpRequest, pk: str, board: type[_ThroughLink], route: str) -> HttpResponseBase:
+    reply = board.as_view({"get": "get_reply"})(request, pk=pk, route=route)
     # The link is the only credential, so any site that has it may read it. No cache may outlive a revocation.
     reply.headers["Access-Control-Allow-Origin"] = "*"
     reply.headers["Cache-Control"] = "no-store"
     return reply
 
 
-_actions: list[Any] = BoardViewSet.get_extra_actions()
-urlpatterns: list[URLPattern] = [
-    path(f"{action.url_path}/", gzip_page(_serve), {"route": action.__name__}) for action in _actions
-]
+def _routes(prefix: str, board: type[_ThroughLink]) -> list[URLPattern]:
+    actions: list[Any] = board.get_extra_actions()
+    return [
+        path(f"{prefix}{action.url_path}/", gzip_page(_serve), {"board": board, "route": action.__name__})
+        for action in actions
+    ]
+
+
+urlpatterns = [*_routes("", PublicBoard), *_routes("variants/", PublicVariants)]

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
+from apps.board.variants.grouping import sweep_of
 from apps.board.view import EVERYTHING, PANELS, View
 from apps.common.addresses import is_loopback
 from apps.common.errors import Conflict
@@ -22,7 +23,7 @@ from apps.sharing.models import Share
 from rollhouse.events import storable
 from runtime.errors import InputError, suggest
 
-# Three seeds of each of three settings. The board has a colour for each.
+# The board has a colour for each. A sweep's runs are drawn as bands, and may be more.
 MOST_RUNS = 9
 LONGEST_HIDDEN_NAME = 1000
 GONE = "This link has expired, was revoked, or never was one."
@@ -32,8 +33,8 @@ GONE = "This link has expired, was revoked, or never was one."
 def create_share(actor: User, runs: Sequence[Run], **options: Any) -> Share:
     """Makes a public link to some runs. With no options it shows every panel and nothing private, for ever."""
     require(actor, Role.OPERATOR)
-    if not 0 < len(runs) <= MOST_RUNS:
-        raise InputError(f"A link shows from 1 to {MOST_RUNS} runs.")
+    if not (0 < len(runs) <= MOST_RUNS or sweep_of(runs)):
+        raise InputError(f"A link shows from 1 to {MOST_RUNS} runs, or any number that are all of one sweep.")
     share = Share.objects.create(key=secrets.token_urlsafe(24), owner=actor, shows=list(PANELS))
     share.runs.set(runs)
     _apply(share, **options)
@@ -64,9 +65,9 @@ def revoke_share(actor: User, share: Share) -> None:
 
 
 def open_share(key: str) -> Share:
-    """Returns the link that has this key. Raises Http404 if there is none, or it is expired or revoked."""
+    """Returns the link that has this key. Raises Http404 if there is none, or it shows nothing any longer."""
     share = Share.objects.filter(key=key).first() if key.isprintable() else None
-    if share is None or share.state != "open":
+    if share is None or share.state != "open" or not share.runs.filter(binned=None).exists():
         raise Http404(GONE)
     return share
 

@@ -37,6 +37,9 @@ class StoredSequence(models.Model):
     excerpt = models.TextField(  # noqa: DJ001
         null=True, help_text="The start of what the model wrote; null if the index was made without it."
     )
+    prompt = models.TextField(  # noqa: DJ001
+        null=True, help_text="Its prompt, cut short; null if the index was made without it."
+    )
     # Where it lies in the step's file.
     offset = models.BigIntegerField()
     size = models.BigIntegerField()

@@ -11,7 +11,7 @@ from apps.common.errors import Conflict
 from apps.runs.models import Run
 from apps.trajectories.models import StoredSequence, StoredStep
 from rollhouse.events import AnyEvent, Started, StepStored
-from runtime.rollout.archive import Outline, Record, Turns, excerpt_of, searchable_texts
+from runtime.rollout.archive import Outline, Record, Turns, excerpt_of, searchable_texts, short_prompt_of
 from runtime.spec.base import Section, validate
 
 # A search for text reads files, so one request looks at no more rollouts, and no more text, than this.
@@ -23,6 +23,8 @@ class Filters(Section):
     """The conditions of a search among a run's stored rollouts."""
 
     step: int | None = Field(None, ge=0, lt=2**31)
+    min_step: int | None = Field(None, ge=0, lt=2**31)
+    max_step: int | None = Field(None, ge=0, lt=2**31)
     group: int | None = Field(None, ge=0, lt=2**31)
     source: str | None = None
     task: str | None = None
@@ -79,6 +81,11 @@ def read_excerpt(sequence: StoredSequence) -> str:
     return excerpt_of(_read_turns(sequence)) if sequence.excerpt is None else sequence.excerpt
 
 
+def read_prompt(sequence: StoredSequence) -> str:
+    """Returns the prompt, cut short. It reads the rollout only if the index lacks that."""
+    return short_prompt_of(read_outline(sequence).record.sequence) if sequence.prompt is None else sequence.prompt
+
+
 def _read_turns(sequence: StoredSequence) -> Turns:
     with _while_kept(sequence):
         yield from sequence.step.run.archive.turns(sequence.step.number, sequence.offset, sequence.size)
@@ -97,6 +104,8 @@ def search(run: Run, filters: Filters, limit: int = 50) -> tuple[list[StoredSequ
     """Returns the newest matches and, if there may be more, the `before` that goes on from them."""
     conditions = {
         "step__number": filters.step,
+        "step__number__gte": filters.min_step,
+        "step__number__lte": filters.max_step,
         "group": filters.group,
         "source": filters.source,
         "task": filters.task,
@@ -119,6 +128,16 @@ def search(run: Run, filters: Filters, limit: int = 50) -> tuple[list[StoredSequ
         if not filters.text or any(filters.text.casefold() in text for text in texts.of(candidate)):
             found.append(candidate)
     return found, None
+
+
+def search_all(run: Run, filters: Filters) -> Iterator[StoredSequence]:
+    """Yields every match, the newest first."""
+    while True:
+        found, before = search(run, filters, MOST_READ)
+        yield from found
+        if before is None:
+            return
+        filters = filters.model_copy(update={"before": before})
 
 
 class _Texts:

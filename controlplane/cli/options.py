@@ -20,6 +20,12 @@ out_option = click.option(
 )
 
 
+def name_after(spec_name: str) -> str:
+    """Returns the default of `--name`: the name of the spec's file, or of its folder if the file is run.yaml."""
+    file = Path(spec_name)
+    return (file.resolve().parent.name if file.stem == "run" else "") or file.stem
+
+
 def vacant_folder(out: Path) -> Path:
     """Makes way for the folder that `--out` names, and refuses one that holds anything."""
     out = out.resolve()

@@ -5,10 +5,11 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
-from controlplane.cli import sharing
+from controlplane.cli import rollouts, sharing
 from controlplane.cli.client import Api, echo_list, echo_table, echo_text
 from controlplane.cli.jobs import wait_for_job
 from controlplane.cli.options import json_option, reason_option, run_argument, set_option, timeout_option
@@ -17,7 +18,7 @@ from rollhouse.client import UNDER_WAY, Client, Row
 from runtime.spec.loading import load_spec, parse_assignments
 
 
-@click.group(commands=sharing.COMMANDS)
+@click.group(commands=[*sharing.COMMANDS, *rollouts.COMMANDS])
 def runs() -> None:
     """Start, steer and inspect runs on a server."""
 
@@ -37,10 +38,21 @@ def start(spec_name: str, name: str | None, cluster: str | None, assignments: tu
 
 
 @runs.command("list")
+@click.option("--search", help="Words in the name, project, labels, notes, owner or model.")
+@click.option("--status", multiple=True)
+@click.option("--owner", multiple=True)
+@click.option("--project", multiple=True)
+@click.option("--label", multiple=True)
+@click.option("--sweep", type=int)
+@click.option("--where", multiple=True, help="A condition, such as 'metric:reward>0.5'.")
+@click.option("--sort", help="A column. With `-` before it, the highest first.")
+@click.option("--column", multiple=True, help="One more to print, such as setting:optimizer.lr.")
+@click.option("--archived", type=click.Choice(["true", "false", "any"]), help="`true` lists only archived runs.")
 @json_option
-def list_runs(as_json: bool) -> None:
+def list_runs(as_json: bool, **filters: Any) -> None:
     """List runs, the newest first."""
-    echo_list(Api().runs(), ["id", "name", "status", "health", "step", "steps", "owner"], as_json)
+    header = ["id", "name", "status", "health", "step", "steps", "owner", *filters["column"]]
+    echo_list(Api().runs(**filters), header, as_json)
 
 
 @runs.command()

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,18 +12,29 @@ from runtime.errors import InputError
 
 ROUTES = {".html": "html", ".csv": "csv", ".zip": "bundle"}
 
+alias_option = click.option(
+    "--alias", "aliases", multiple=True, metavar="NAME=ALIAS", help="Hide a source's or a harness's name."
+)
+days_option = click.option(
+    "--days", type=click.FloatRange(0, 36500, min_open=True), help="When it expires. With none, never."
+)
 
-@click.command()
-@click.argument("run_ids", nargs=-1, required=True, type=int, metavar="RUN...")
-@click.option("--alias", "aliases", multiple=True, metavar="NAME=ALIAS", help="Hide a source's or a harness's name.")
-@click.option("--days", type=click.FloatRange(0, 36500, min_open=True), help="When it expires. With none, never.")
-def share(run_ids: tuple[int, ...], aliases: tuple[str, ...], days: float | None) -> None:
-    """Make a public link to one run or several, and print it."""
-    body = {
-        "runs": run_ids[1:],
+
+def link_settings(aliases: tuple[str, ...], days: float | None) -> dict[str, Any]:
+    """Returns the values of `--alias` and `--days` as the REST API takes them."""
+    return {
         "aliases": dict(alias.partition("=")[::2] for alias in aliases),
         "expires": days and (datetime.now(UTC) + timedelta(days)).isoformat(),
     }
+
+
+@click.command()
+@click.argument("run_ids", nargs=-1, required=True, type=int, metavar="RUN...")
+@alias_option
+@days_option
+def share(run_ids: tuple[int, ...], aliases: tuple[str, ...], days: float | None) -> None:
+    """Make a public link to one run or several, and print it."""
+    body = {"runs": run_ids[1:]} | link_settings(aliases, days)
     click.echo(Api().post(f"runs/{run_ids[0]}/shares/", json=body)["url"])
 
 

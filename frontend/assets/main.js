@@ -3,10 +3,12 @@
 import { oneAtATime, send } from "./api.js";
 import { mountBoard } from "./board/board.js";
 import { privateSource } from "./board/sources.js";
+import { privateVariants } from "./board/variant_sources.js";
 import { clearOutcomes, superviseCallbacks } from "./dash_requests.js";
 import { el, navigate, toggleTheme } from "./dom.js";
 import { submitOnEnter } from "./enter_key.js";
 import { follow, followChanges } from "./feed.js";
+import { mountGroupRollouts } from "./group_rollouts.js";
 import { mountPlayground } from "./playground.js";
 import { mountReview } from "./review.js";
 import { mountSchedulerWarning } from "./scheduler.js";
@@ -26,12 +28,14 @@ const WIDGETS = {
   upload: mountUpload,
   playground: mountPlayground,
   review: mountReview,
+  "group-rollouts": mountGroupRollouts,
   "scheduler-warning": mountSchedulerWarning,
   "scroll-here": (root) => root.scrollIntoView({ block: "center" }),
   board(root, { runs, views, edit, rollouts }, signal) {
     const source = privateSource(runs.split(","), { canEdit: edit === "True", hasRollouts: rollouts === "True" });
     mountBoard(root, source, signal, { views: views?.split(",") });
   },
+  variants: (root, { runs }, signal) => mountBoard(root, privateVariants(runs.split(",")), signal),
   // Dash draws the heading, the controls and the tables, and only when they would change.
   "run-news"(root, { run, store, about }, signal) {
     root.parentElement.hidden = true;

@@ -2,8 +2,16 @@
 
 import { mountBoard } from "./board/board.js";
 import { embeddedSource, publicSource } from "./board/sources.js";
+import { embeddedVariants, publicVariants } from "./board/variant_sources.js";
 import { toggleTheme } from "./dom.js";
 
-const { base, count, runs } = JSON.parse(document.getElementById("source").textContent);
+const { base, keys, hasVariants, runs, variants } = JSON.parse(document.getElementById("source").textContent);
 document.getElementById("theme").onclick = toggleTheme;
-mountBoard(document.getElementById("board"), runs ? embeddedSource(runs) : publicSource(base, count), new AbortController().signal);
+
+function source() {
+  if (runs) return embeddedSource(runs);
+  if (variants) return embeddedVariants(variants);
+  return hasVariants ? publicVariants(base) : publicSource(base, keys);
+}
+
+mountBoard(document.getElementById("board"), source(), new AbortController().signal);

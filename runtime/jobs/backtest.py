@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from pydantic import BaseModel
 
+from rollhouse.events import storable
 from runtime.errors import InputError
 from runtime.jobs.context import JobContext
 from runtime.jobs.kinds import JobKind
@@ -17,9 +18,12 @@ from runtime.rules.detection import NO_TASK, Detector
 from runtime.spec.penalties import Rule, rule_class
 from runtime.spec.schema import CodeSpec
 from runtime.tasks.task import Task
-from runtime.trajectory import Sequence
+from runtime.trajectory import Hit, Sequence
 from runtime.usercode.pool import CodePool
 
+EXAMPLES_IN_A_STEP = 3
+MARKED_CHARACTERS = 200
+SURROUNDING_CHARACTERS = 60
 # By row: the spans of its hits, or None if the rule gave no verdict.
 Spans = dict[str, list[tuple[int, int]] | None]
 
@@ -41,11 +45,30 @@ class BacktestOptions(JobOptions):
     steps: list[SampledStep]
 
 
+class Example(TypedDict):
+    """The first place at which the rule hit one rollout: the `marked` text, with a little of what surrounds it."""
+
+    id: int
+    step: int
+    group: int
+    task: str
+    before: str
+    marked: str
+    after: str
+    note: str
+
+
 class StepResult(TypedDict):
-    """What the rule found in one step."""
+    """What the rule found in one step. Results that the first release stored have only `spans` and `errors`."""
 
     spans: Spans
     errors: int
+    step: NotRequired[int]
+    # By row. An invalid rollout has none.
+    rewards: NotRequired[dict[str, float]]
+    examples: NotRequired[list[Example]]
+    # The first of the errors.
+    error: NotRequired[str]
 
 
 # By the id of the stored step.
@@ -81,9 +104,41 @@ async def _test_step(
     if errors and len(errors) == len(findings):
         raise InputError(f"The rule gave no verdict on any rollout of a step: {errors[0]}")
     spans: Spans = {}
-    for (stored, _), finding in zip(sample, findings, strict=True):
+    rewards = {}
+    examples: list[Example] = []
+    for (stored, sequence), finding in zip(sample, findings, strict=True):
         spans[str(stored.row)] = None if finding.error else finding.spans
-    return {"spans": spans, "errors": len(errors)}
+        if sequence.reward.value is not None:
+            rewards[str(stored.row)] = sequence.reward.value
+        # The rollouts of one group are much alike, so each example is of another.
+        is_new = all(example["group"] != stored.group for example in examples)
+        if finding.hits and is_new and len(examples) < EXAMPLES_IN_A_STEP:
+            examples.append(_example(stored, sequence, finding.hits[0]))
+    result: StepResult = {"spans": spans, "errors": len(errors), "rewards": rewards, "examples": examples}
+    if sample:
+        result["step"] = sample[0][0].step
+    if errors:
+        result["error"] = storable(errors[0])
+    return result
+
+
+def _example(stored: StoredRollout, sequence: Sequence, hit: Hit) -> Example:
+    if hit.context is not None and hit.segment is not None:
+        text = sequence.contexts[hit.context].segments[hit.segment].text
+    else:
+        text = next((turn.text for turn in reversed(sequence.segments) if turn.sampled), "")
+    start, end = hit.characters or (0, len(text))
+    is_cut = end - start > MARKED_CHARACTERS
+    return {
+        "id": stored.id,
+        "step": stored.step,
+        "group": stored.group,
+        "task": stored.task,
+        "before": storable(text[max(start - SURROUNDING_CHARACTERS, 0) : start]),
+        "marked": storable(text[start:end][:MARKED_CHARACTERS]),
+        "after": " …" if is_cut else storable(text[end : end + SURROUNDING_CHARACTERS]),
+        "note": storable(hit.note[:MARKED_CHARACTERS]),
+    }
 
 
 KIND = JobKind(title="Back-test", options=BacktestOptions, run=run, pool="review", goes_in_parts=True)

@@ -11,7 +11,7 @@ import asyncio
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from posixpath import dirname
 from typing import Any, Literal, NamedTuple
 
@@ -32,6 +32,7 @@ from runtime.storage import artifacts
 from runtime.trajectory import Ref, Sequence
 
 EXCERPT_CHARACTERS = 110
+PROMPT_CHARACTERS = 200
 ADVANTAGE_STAGES = {
     "centred": "Less the group's mean",
     "leave-one-out": "Less the mean of the others",
@@ -76,11 +77,12 @@ class Outline(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Where a rollout lies in its step's file, and how the model's words start."""
+    """Where a rollout lies in its step's file, how the model's words start, and its prompt cut short."""
 
     offset: int
     size: int
     excerpt: str
+    prompt: str
 
 
 class StepArchive:
@@ -196,6 +198,19 @@ def searchable_texts(turns: Turns) -> list[str]:
     return [text.casefold() for text, _ in turns]
 
 
+def prompt_of(sequence: Sequence) -> str:
+    """Returns the user's last message before the model first wrote."""
+    opening = takewhile(lambda turn: not turn.sampled, sequence.segments)
+    return next((turn.text for turn in reversed(list(opening)) if turn.role == "user"), "")
+
+
+def short_prompt_of(sequence: Sequence) -> str:
+    """Returns the prompt on one line. A long one keeps both ends, since a template's own words may fill either."""
+    text = " ".join(prompt_of(sequence).split())
+    half = PROMPT_CHARACTERS // 2
+    return text if len(text) <= PROMPT_CHARACTERS else f"{text[:half]} … {text[-half:]}"
+
+
 def excerpt_of(turns: Turns) -> str:
     """Returns the start of what the model wrote."""
     texts = []
@@ -228,7 +243,10 @@ def write_records(url: str, records: list[Record]) -> list[Place]:
     placed = list(zip(offsets, lines, all_turns, strict=False))
     texts = [(offset, searchable_texts(turns)) for offset, _, turns in placed]
     artifacts.write_atomically(f"{dirname(url)}/{SEARCH_FILE}", json.dumps(texts).encode())
-    return [Place(offset, len(line), excerpt_of(turns)) for offset, line, turns in placed]
+    return [
+        Place(offset, len(line), excerpt_of(turns), short_prompt_of(record.sequence))
+        for (offset, line, turns), record in zip(placed, records, strict=True)
+    ]
 
 
 def choose_for_keeping(assignment: Assignment, retention: RetentionSpec) -> Iterator[tuple[dict[str, Any], Account]]:

@@ -12,6 +12,7 @@ from frontend.pages.runs import group
 from runtime.rollout.archive import RECORD, StepArchive
 from runtime.rollout.skimming import PER_TOKEN, skim, skim_turns
 from runtime.trajectory import Call
+from tests.frontend.test_group_list import rows_in
 from tests.frontend.test_mount import open_page
 from tests.released.commands import FIXTURES
 from tests.support.long_rollouts import long_rollout, store_step
@@ -74,7 +75,9 @@ def test_the_list_and_the_search_parse_no_token(run, page, is_indexed):
         file.unlink()
     else:
         file.write_bytes(file.read_bytes().replace(b"[1, 2, 3]", b"[broken!]"))
-    assert json.dumps(sequences[2].segments[1].text[:50])[1:-1] in page("trajectories")
+    ((row, rollouts),) = rows_in(page("trajectories"))
+    assert "Mend it." in row
+    assert rollouts[2]["text"].startswith(sequences[2].segments[1].text[:50])
     assert rows_found(run, "STRASSE 1.") == ([(1, 1)], None)
     assert rows_found(run, "sampled") == ([], None)
 

@@ -37,6 +37,6 @@ def store_step(run, step, sequences, is_indexed=True):
     entry = {"group": 0, "task": "t", "source": "main", "harness": "default", "stop_reason": "answered", "hits": []}
     entries = [entry | {"row": row, "reward": 1, "advantage": 0, "in_sample": True} for row in range(len(sequences))]
     if not is_indexed:
-        places = [place._replace(excerpt=None) for place in places]
+        places = [place._replace(excerpt=None, prompt=None) for place in places]
         artifacts.local_path(url).with_name(SEARCH_FILE).unlink()
     record_event(run, StepStored(step=step, oldest_kept=1, sequences=index_of(entries, places)))

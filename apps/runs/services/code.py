@@ -52,11 +52,16 @@ def pin_code(spec: Spec) -> Spec:
 def check_rules(spec: RunSpec, bindings: list[Binding]) -> None:
     """Raises InputError if a binding's rule names a function that the run's snapshot of its code does not allow."""
     for rule in (binding.rule for binding in bindings if isinstance(binding.rule, OwnFunction)):
-        snapshot = _snapshot_of(spec)
-        try:
-            snapshot.check(Reference.parse(rule.function), settings.CODE_MODULES)
-        except InputError as error:
-            raise InputError(f"{error} A run keeps the code that it began with; fork it to give it new code.") from None
+        check_rule(spec, rule)
+
+
+def check_rule(spec: RunSpec, rule: OwnFunction) -> None:
+    """Raises InputError if the run's snapshot of its code does not allow the rule's function."""
+    snapshot = _snapshot_of(spec)
+    try:
+        snapshot.check(Reference.parse(rule.function), settings.CODE_MODULES)
+    except InputError as error:
+        raise InputError(f"{error} A run keeps the code that it began with; fork it to give it new code.") from None
 
 
 def check_reach(environment: EnvironmentSpec) -> None:

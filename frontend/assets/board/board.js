@@ -3,6 +3,7 @@
 import { div, el, section, span } from "../dom.js";
 import { composition } from "./composition.js";
 import { chartControls, chartDialog } from "./controls.js";
+import { endOfTraining } from "./differences.js";
 import { experts } from "./experts.js";
 import { log, rollouts, spec } from "./extras.js";
 import { findings } from "./findings.js";
@@ -17,12 +18,17 @@ import { stability } from "./stability.js";
 import { State } from "./state.js";
 import { statusBlock } from "./status.js";
 import { metricsTree } from "./tree.js";
+import { variantRuns } from "./variant_runs.js";
 
 const TICK_MS = 500;
+// With more runs than this, their own blocks would push the charts off the screen, and so come after them.
+const MOST_RUNS_ABOVE_CHARTS = 2;
 // In the order that the penalties page shows them.
 const PENALTY_TAGS = [/^penalty\/.+\/hit_rate$/, /^penalty\/[^/]+\/hit_tokens$/, /^penalty\/[^/]+\/score$/, /^train\/adv_pos/, /^train\/adv_neg/, /^penalty\/signed\/.*scale$/, /^penalty\/signed\/.*clamped$/, /^penalty\/.+\/error_rate$/];
 
 const forEachRun = (panel) => (board) => board.runs.all.map((run) => panel(board, run));
+const RUN_BLOCKS = [[null, forEachRun(statusBlock)], ["logs", forEachRun(findings)], ["logs", forEachRun(faults)]];
+const runBlocks = (areAbove) => RUN_BLOCKS.map(([part, panel]) => [part, (board) => (areAbove === board.runs.all.length <= MOST_RUNS_ABOVE_CHARTS ? panel(board) : [])]);
 
 function benchmarks({ runs, gallery }) {
   const grid = gallery.grid({ isBenchmark: true });
@@ -57,13 +63,18 @@ function penalties({ runs, gallery }) {
 }
 
 // A view's title, then each of its panels with the part that the audience must be shown to get it.
-const VIEWS = {
-  overview: ["Overview", ["alerts", alerts], [null, forEachRun(statusBlock)], ["logs", forEachRun(findings)], ["logs", forEachRun(faults)], ["notices", notices], ["benchmarks", benchmarks], ["charts", pinned], ["sampler", forEachRun(sampler)], ["composition", composition], ["splits", split("source")], ["splits", split("harness")], ["stability", stability], ["experts", experts], ["graders", graders], ["hacks", hacks]],
+const RUN_VIEWS = {
+  overview: ["Overview", ["alerts", alerts], ...runBlocks(true), ["notices", notices], ["benchmarks", benchmarks], ["charts", pinned], ...runBlocks(false), ["sampler", forEachRun(sampler)], ["composition", composition], ["splits", split("source")], ["splits", split("harness")], ["stability", stability], ["experts", experts], ["graders", graders], ["hacks", hacks]],
   metrics: ["Metrics", ["metrics", metricsTree]],
   rollouts: ["Rollouts", ["trajectories", forEachRun(rollouts)]],
   spec: ["Spec", ["spec", forEachRun(spec)]],
   log: ["Log", ["logs", forEachRun(log)]],
   penalties: [null, [null, penalties]],
+};
+const VARIANT_VIEWS = {
+  overview: ["Overview", [null, endOfTraining], ["charts", pinned]],
+  metrics: ["Metrics", ["metrics", metricsTree]],
+  runs: ["Runs", [null, variantRuns]],
 };
 
 function connectionBanner(runs, root) {
@@ -85,10 +96,12 @@ export async function mountBoard(root, source, outerSignal, { views } = {}) {
     root.replaceChildren(div("empty", el("h2", {}, "This page is no longer shared"), el("p", { className: "muted" }, "Its link has expired or was revoked.")));
   });
   const state = new State(signal);
-  const runs = new Runs(source, state, signal);
   const waiting = div("loading", span("spinner"), "Loading");
-  root.className = "board";
-  root.append(connectionBanner(runs, root), waiting);
+  root.className = source.hasVariants ? "board of-variants" : "board";
+  root.append(waiting);
+  await source.open?.(signal, (problem) => waiting.replaceChildren(span("spinner"), `Trying again. ${problem.message}`));
+  const runs = new Runs(source, state, signal);
+  root.prepend(connectionBanner(runs, root));
   await runs.ready;
   if (signal.aborted) return;
 
@@ -103,18 +116,21 @@ export async function mountBoard(root, source, outerSignal, { views } = {}) {
   signal.addEventListener("abort", () => clearInterval(ticker));
   const runSwitch = () => (runs.all.length > 1 ? state.switch("run", runs.all.map((run) => [run.key, run.name])) : "");
   const board = { runs, state, gallery: new Gallery(runs, state), runSwitch, isNamed: !views };
-  const panelsOf = (name) => VIEWS[name].slice(1).filter(([part]) => !part || shows.includes(part));
+  const offered = source.hasVariants ? VARIANT_VIEWS : RUN_VIEWS;
+  const panelsOf = (name) => offered[name].slice(1).filter(([part]) => !part || shows.includes(part));
   const build = (name) => div("view", panelsOf(name).flatMap(([, panel]) => panel(board)));
-  waiting.replaceWith(...(views ? views.map(build) : tabbed(state, Object.keys(VIEWS).filter((name) => VIEWS[name][0] && panelsOf(name).length), build)), chartDialog(board));
+  const titles = Object.entries(offered).map(([name, [title]]) => [name, title]).filter(([name, title]) => title && panelsOf(name).length);
+  waiting.replaceWith(...(views ? views.map(build) : tabbed(state, titles, build)), chartDialog(board));
 }
 
-function tabbed(state, names, build) {
+function tabbed(state, titles, build) {
+  const names = titles.map(([name]) => name);
   const [built, holder] = [new Map(), div("")];
   state.watch(["view"], () => {
     const current = names.includes(state.get("view")) ? state.get("view") : names[0];
     if (!built.has(current)) built.set(current, holder.appendChild(build(current)));
     for (const [name, view] of built) view.hidden = name !== current;
   });
-  const tabs = state.switch("view", names.map((name) => [name, VIEWS[name][0]]));
+  const tabs = state.switch("view", titles);
   return [Object.assign(tabs, { className: "tabs", hidden: names.length < 2 }), holder];
 }

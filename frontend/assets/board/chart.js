@@ -21,6 +21,11 @@ function nearest(places, place) {
 /** The point of a line that is nearest to `place`, or -1 if the line does not reach that far. */
 const indexAt = (places, place) => (places[0] <= place && place <= places.at(-1) ? nearest(places, place) : -1);
 
+/** What stands beside a variant's mean: its standard deviation, and how many runs it is of, unless that is all. */
+function spreadAt({ stds, counts, runs }, index, unit) {
+  return [stds[index] != null && `± ${format.gap(stds[index], unit)}`, counts[index] < runs && `${counts[index]} of ${runs} runs`];
+}
+
 export class Chart {
   visible = false;
   stale = true;
@@ -112,7 +117,7 @@ export class Chart {
     const at = (other) => other?.values[other.steps.indexOf(curve.steps[index])];
     const interval = at(low) != null && `95%: ${format.value(at(low), unit)} to ${format.value(at(high), unit)}`;
     const size = at(tasks) != null && `${format.plural(at(tasks), "task")}${at(n) ? ` × ${at(n)}` : ""}`;
-    const notes = this.isBenchmark ? [stepNote, interval, size] : [stepNote, isLatest && format.change(curve.statistics.change, unit)];
+    const notes = this.isBenchmark ? [stepNote, interval, size] : curve.stds ? [...spreadAt(curve, index, unit), stepNote] : [stepNote, isLatest && format.change(curve.statistics.change, unit)];
     const label = this.gallery.runs.all.length > 1 && swatch(run);
     return el("span", { title: run.name }, label, el("b", {}, format.value(curve.values[index], unit)), muted(notes.filter(Boolean).join(" · ")));
   }

@@ -5,6 +5,7 @@ import { swatch } from "./chart.js";
 import * as format from "./format.js";
 
 const STATISTICS = ["last", "change", "min", "max", "mean"];
+export const BAND_KEY = "Bands: mean ± one standard deviation. Dashed: some runs are missing.";
 
 export function chartControls({ runs, state, gallery }) {
   const slider = el("input", { type: "range", min: 0, max: 0.95, step: 0.05, oninput: () => state.set({ smoothing: Number(slider.value) || "" }) });
@@ -15,7 +16,8 @@ export function chartControls({ runs, state, gallery }) {
   state.watch(["from", "to"], () => (hint.hidden = !(reset.hidden = !gallery.options.zoom)));
   const explain = button("What changed?", () => navigate(runs.source.changesAt(`span=${gallery.zoomedSteps().join(":")}`)), "small primary");
   state.watch(["from", "to"], () => (explain.hidden = !(gallery.options.zoom && runs.source.changesAt?.(""))));
-  const key = span("key", span("restart", "↻ restart"), span("revision", "r revision"), span("notice", "◆ notice"), muted("○ abandoned"));
+  const marks = [span("restart", "↻ restart"), span("revision", "r revision"), span("notice", "◆ notice"), muted("○ abandoned")];
+  const key = span("key", runs.source.hasVariants ? muted(BAND_KEY) : marks);
   const lag = muted();
   runs.on(["tick"], () => {
     const seconds = Math.floor((performance.now() - (gallery.askedAt ?? Infinity)) / 1000);
@@ -30,7 +32,7 @@ export function chartControls({ runs, state, gallery }) {
     explain,
     hint,
     lag,
-    runs.all.length > 1 && runs.all.map((run) => legendEntry(run, state)),
+    runs.all.length > 1 && div("legends", runs.all.map((run) => legendEntry(run, state))),
     key,
   );
 }
@@ -64,7 +66,7 @@ export function chartDialog({ runs, state, gallery }) {
     const cell = (name, number) => (name === "change" ? format.change(number, unit) || "–" : format.value(number, unit));
     const csv = (run) => (runs.source.csv ? el("a", { href: runs.source.csv(run.key, [tag]), download: "" }, "CSV") : "");
     const rows = lines.map(({ run, curve }) => [[swatch(run), run.name], ...STATISTICS.map((name) => cell(name, curve.statistics[name])), format.value(curve.statistics.count), csv(run)]);
-    return table(["Run", "Last", "Change", "Min", "Max", "Mean", "Points", ""], rows);
+    return table([runs.source.hasVariants ? "Variant's mean" : "Run", "Last", "Change", "Min", "Max", "Mean", "Points", ""], rows);
   }
 
   // A dialog can be shown only once it is in the page.

@@ -41,10 +41,13 @@ export function value(number, unit) {
   return (size >= 1e5 ? COMPACT : size >= 1000 ? WHOLE : PLAIN).format(number);
 }
 
+/** The distance between two values. That between two shares is in percentage points. */
+export const gap = (size, unit) => (unit === "share" ? `${(100 * size).toFixed(1)} pt` : value(size, unit));
+export const signed = (difference, unit) => `${difference < 0 ? "−" : "+"}${gap(Math.abs(difference), unit)}`;
+
 export function change(difference, unit) {
   if (typeof difference !== "number" || !difference) return "";
-  const size = Math.abs(difference);
-  return `${difference > 0 ? "▲" : "▼"} ${unit === "share" ? `${(100 * size).toFixed(1)} pt` : value(size, unit)}`;
+  return `${difference > 0 ? "▲" : "▼"} ${gap(Math.abs(difference), unit)}`;
 }
 
 /** An axis's label, with just the digits that tell it from a neighbour `gap` away. */

@@ -4,6 +4,7 @@ import * as format from "./format.js";
 import { evenTicks } from "./plot.js";
 
 const MARKERS_UP_TO = 30;
+const BAND_ALPHA = 0.18;
 const MOST_GAPS = 20;
 const MARK_STYLES = { restart: ["bad", [4, 3]], revision: ["warning", [4, 3]], notice: ["info", [2, 3]], gap: ["bad", []] };
 const TIME_TICKS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
@@ -22,6 +23,9 @@ export function smooth(values, weight) {
   });
 }
 
+/** The lower and the upper edge of a variant's band, one standard deviation from its mean. A run has neither. */
+const edgesOf = ({ values, stds }) => (stds ? [-1, 1].map((sign) => stds.map((std, index) => (std == null ? null : values[index] + sign * std))) : []);
+
 export function xAxis(lines, { x, zoom }, pixels) {
   const ends = lines.flatMap(({ curve, tails }) => [curve, ...tails]).flatMap((points) => [points[x][0], points[x].at(-1)]).filter(isNumber);
   const [first, newest] = ends.length ? extremes(ends) : [0, 1];
@@ -38,7 +42,7 @@ export function xAxis(lines, { x, zoom }, pixels) {
 
 export function yAxis(lines, { unit, isLog, limit }) {
   const drawn = lines.flatMap(({ curve, tails, low, high }) => [curve, ...tails, ...(low ? [low, high] : [])]).flatMap((points) => points.values);
-  const values = [...drawn, ...(limit ? [0, limit] : [])].filter((value) => isNumber(value) && !(isLog && value <= 0));
+  const values = [...drawn, ...lines.flatMap(({ curve }) => edgesOf(curve)).flat(), ...(limit ? [0, limit] : [])].filter((value) => isNumber(value) && !(isLog && value <= 0));
   const [low, high] = values.length ? extremes(values) : [isLog ? 1 : 0, isLog ? 1 : 0];
   const labelled = (ticks, gap) => ticks.map((value) => [value, format.tick(value, gap ?? value, unit)]);
   if (isLog) {
@@ -57,7 +61,10 @@ export function yAxis(lines, { unit, isLog, limit }) {
   return { range, ticks: labelled(evenTicks(range, 6), (top - bottom) / 6) };
 }
 
-/** `line` has a run's `curve`, its abandoned `tails`, and for a benchmark its `low` and `high` curves. */
+/**
+ * `line` has a run's `curve`, its abandoned `tails`, and for a benchmark its `low` and `high` curves.
+ * A variant's curve is a mean, and has the `stds` and the `counts` of its `runs`.
+ */
 export function paintLine(brush, { run, colour: ink = run.colour, curve, tails, low, high }, { x, isLog, smoothing }) {
   const drawable = (values) => values.map((value) => (isNumber(value) && !(isLog && value <= 0) ? value : null));
   const raw = drawable(curve.values);
@@ -71,8 +78,18 @@ export function paintLine(brush, { run, colour: ink = run.colour, curve, tails, 
     const bounds = drawable([low, high].map((bound) => bound.values[bound.steps.indexOf(step)]));
     brush.line([step, step], bounds, ink, { width: 5, alpha: 0.22 });
   }
-  if (smoothing) brush.line(curve[x], raw, ink, { alpha: 0.25 });
-  brush.line(curve[x], shown, ink, { width: shown.length > 300 ? 1 : 1.75 });
+  const width = shown.length > 300 ? 1 : 1.75;
+  if (curve.stds) {
+    const [lows, highs] = edgesOf(curve).map((edge) => drawable(smoothing ? smooth(edge, smoothing) : edge));
+    brush.area(curve[x], lows, highs, ink, BAND_ALPHA);
+    if (shown.length === 1) brush.line([curve[x][0], curve[x][0]], [lows[0], highs[0]], ink, { width: 7, alpha: BAND_ALPHA });
+    // The mean may jump where a run drops out, so it is solid only where every run counts.
+    brush.line(curve[x], shown, ink, { width, dash: [4, 4] });
+    brush.line(curve[x], shown.map((value, index) => (curve.counts[index] === curve.runs ? value : null)), ink, { width });
+  } else {
+    if (smoothing) brush.line(curve[x], raw, ink, { alpha: 0.25 });
+    brush.line(curve[x], shown, ink, { width });
+  }
   shown.forEach((value, index) => {
     const [isLast, isAlone] = [index === shown.length - 1, shown[index - 1] == null && shown[index + 1] == null];
     if (value != null && (isLast || isAlone || low || shown.length <= MARKERS_UP_TO)) brush.dot(curve[x][index], value, isLast ? 3.5 : 2, ink);

@@ -40,6 +40,19 @@ class Brush {
     this.stroke(ys.map((y, index) => y != null && [this.x(xs[index]), this.y(y)]), ink, style);
   }
 
+  /** Fills what lies between two lines. */
+  area(xs, lows, highs, ink, alpha) {
+    const { context } = this;
+    Object.assign(context, { fillStyle: colour(ink), globalAlpha: alpha });
+    context.beginPath();
+    for (let index = 1; index < xs.length; index++) {
+      const corners = [[index - 1, lows], [index, lows], [index, highs], [index - 1, highs]];
+      if (corners.some(([place, ys]) => ys[place] == null)) continue;
+      corners.forEach(([place, ys], corner) => context[corner ? "lineTo" : "moveTo"](this.x(xs[place]), this.y(ys[place])));
+    }
+    context.fill();
+  }
+
   upright(x, ink, style) {
     const pixel = Math.round(this.x(x)) + 0.5;
     this.stroke([[pixel, this.box.top], [pixel, this.box.bottom]], ink, style);

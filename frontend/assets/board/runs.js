@@ -1,8 +1,17 @@
-// The runs on a board, kept up to date. Panels listen for `pulse`, `overview`, `tags`, `metrics` and `connection`.
+// The runs on a board, kept up to date. On a board of variants, each stands for one variant.
+// Panels listen for `pulse`, `overview`, `tags`, `metrics` and `connection`.
 
 import { oneAtATime } from "../api.js";
 
 const REST_MS = 1000;
+const THEME_COLOURS = 9;
+const GOLDEN_ANGLE = 137.5;
+
+/** The name of a line's colour. The theme has nine, and a sweep with more variants gets hues from round the wheel. */
+function inkOf(index) {
+  if (index >= THEME_COLOURS) document.documentElement.style.setProperty(`--series-${index}`, `oklch(${index % 2 ? 0.58 : 0.72} 0.14 ${(index * GOLDEN_ANGLE) % 360})`);
+  return `series-${index}`;
+}
 
 class Run {
   pulse = null;
@@ -12,7 +21,7 @@ class Run {
   #received = 0;
 
   constructor(runs, key, index) {
-    Object.assign(this, { runs, source: runs.source, key, colour: `series-${index % 9}` });
+    Object.assign(this, { runs, source: runs.source, key, colour: inkOf(index) });
   }
 
   /** Its name, with a number if another run on the board has the same. A public link numbers its runs by place. */

@@ -23,9 +23,9 @@ export function privateSource(keys, { canEdit, hasRollouts }) {
   };
 }
 
-export function publicSource(base, count) {
+export function publicSource(base, keys) {
   return {
-    keys: [...Array(count).keys()].map(String),
+    keys,
     get: (key, route, parameters = []) => getJson(`${base}api/${route}/`, [["run", key], ...parameters]),
     follow: (key, signal, listener) => follow(`${base}live/${key}/`, signal, listener),
     csv: (key, tags) => `${base}api/csv/?run=${key}&${query(tags)}`,
@@ -50,9 +50,10 @@ export function embeddedSource(runs) {
   };
 }
 
-function within(points, asked) {
+/** The points that lie in the window which a request asks for, and one beyond each edge. */
+export function within(points, asked) {
   const places = asked.get("axis") === "time" ? points.times : points.steps;
   const first = Math.max(places.findLastIndex((place) => place < Number(asked.get("start") ?? -Infinity)), 0);
   const end = places.findIndex((place) => place > Number(asked.get("end") ?? Infinity)) + 1 || places.length;
-  return { ...points, steps: points.steps.slice(first, end), values: points.values.slice(first, end), times: points.times.slice(first, end) };
+  return Object.fromEntries(Object.entries(points).map(([name, part]) => [name, Array.isArray(part) ? part.slice(first, end) : part]));
 }

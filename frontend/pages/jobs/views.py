@@ -8,10 +8,22 @@ from dash.development.base_component import Component
 
 from apps.runs.models import Job
 from frontend import components as ui
-from frontend.pages.jobs import audit, dataset_import, evaluation, export, playground, question, regrade, rubrics, trial
+from frontend.pages.jobs import (
+    audit,
+    backtest,
+    dataset_import,
+    evaluation,
+    export,
+    playground,
+    question,
+    regrade,
+    rubrics,
+    trial,
+)
 
 VIEWS: dict[str, Callable[[Job], Component]] = {
     "audit": audit.draw,
+    "backtest": backtest.draw,
     "evaluation": evaluation.draw,
     "export": export.draw,
     "import": dataset_import.draw,

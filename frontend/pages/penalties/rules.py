@@ -15,6 +15,7 @@ from apps.trajectories.flags import literal_pattern
 from frontend import components as ui
 from frontend import forms
 from frontend.callbacks import can_operate, current_user, navigation, on_click
+from frontend.pages.penalties import backtest
 from runtime import plugins
 from runtime.errors import InputError
 from runtime.spec.penalties import STRATEGIES
@@ -36,7 +37,7 @@ def layout(query: dict[str, str]) -> Component:
 
 
 def new_layout(query: dict[str, str]) -> Component:
-    """Draws the form that registers a rule or a strategy.
+    """Draws the form that registers a rule or a strategy. A rule can be back-tested first.
 
     In the query, `type` and `kind` choose the form, `from` names a registration to start from, `text` and `part` fill
     in a pattern, and `run` names the run to go back to, with any `rule` or `strategy` that was registered just before.
@@ -68,6 +69,8 @@ def new_layout(query: dict[str, str]) -> Component:
                 *forms.inputs(schema, "", values, skip=(key,)),
             ),
         ),
+        backtest.card(values[key], int(kept["run"]) if "run" in kept else None) if type_ == "rule" else None,
+        backtest.results(),
         html.Div(
             [html.Div(id="registration-problem"), ui.button("Register", "register", "primary")], className="form-foot"
         ),
@@ -112,6 +115,7 @@ def summarise(config: BaseModel) -> Component:
 
 def _listing(type_: str) -> Component:
     title, note = INTRODUCTIONS[type_]
+    edit = "Back-test or change" if type_ == "rule" else "New version"
     rows = [
         [
             html.B(registration.name),
@@ -123,7 +127,7 @@ def _listing(type_: str) -> Component:
             ),
             registration.author.username,
             ui.ago(registration.created),
-            ui.link_button("New version", f"/rules/new?from={registration.pk}", "small") if can_operate() else None,
+            ui.link_button(edit, f"/rules/new?from={registration.pk}", "small") if can_operate() else None,
         ]
         for registration in visible_registrations(current_user())
         .filter(type=type_)

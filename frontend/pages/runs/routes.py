@@ -14,4 +14,5 @@ ROUTES: Routes = {
     r"/runs/(\d{1,18})/steps/(\d{1,9})/groups/(\d{1,9})": group.layout,
     r"/runs/(\d{1,18})/checkpoints": checkpoints.layout,
     r"/compare": compare.layout,
+    r"/sweeps/(\d{1,18})": compare.sweep_layout,
 }

@@ -10,6 +10,7 @@ from dash.development.base_component import Component
 from django.conf import settings
 from django.utils import timezone
 
+from apps.board.variants.grouping import sweep_of
 from apps.board.view import EVERYTHING, PANELS, PRIVATE_PARTS
 from apps.runs.models import Run
 from apps.runs.selectors import get_run, visible_runs
@@ -73,7 +74,7 @@ def _links(run: Run) -> Component | None:
 def _summary(share: Share) -> str:
     private = [part for part in PRIVATE_PARTS if part in share.shows]
     parts = [
-        share.title or ", ".join(run.name for run in share.runs.all()),
+        share.title or _named(list(share.runs.all())),
         f"{len(set(share.shows) & PANELS.keys())} of {len(PANELS)} panels",
         f"also {', '.join(private)}" if private else "nothing private",
         f"{len(share.aliases)} aliased" if share.aliases else "real names",
@@ -81,6 +82,11 @@ def _summary(share: Share) -> str:
         f"by {share.owner.username}",
     ]
     return " · ".join(parts)
+
+
+def _named(runs: list[Run]) -> str:
+    sweep = sweep_of(runs)
+    return f"{len(runs)} runs of the sweep {sweep.name}" if sweep else ", ".join(run.name for run in runs)
 
 
 def _actions(run: Run, share: Share) -> list[Component]:
@@ -117,7 +123,9 @@ def _form(run: Run, share: Share | None, others: list[int]) -> Component:
         return ui.field(f"{role.capitalize()} {name}", control, labels=stringify_id(id))
 
     roles = {name: role for role, names in names_to_alias(runs).items() for name in names}
-    roles = {one.name: "run" for one in runs} | dict.fromkeys(aliases, "name") | roles
+    # A sweep's name starts the name of each of its runs, so one alias serves them all.
+    own_names = {sweep.name: "sweep"} if (sweep := sweep_of(runs)) else {one.name: "run" for one in runs}
+    roles = own_names | dict.fromkeys(aliases, "name") | roles
     choices = ui.fold(
         "What it shows",
         ui.fields(
@@ -137,7 +145,7 @@ def _form(run: Run, share: Share | None, others: list[int]) -> Component:
         card=False,
     )
     label = "Save the link" if share else "Make a public link"
-    note = f"A live, read-only page of {', '.join(one.name for one in runs)}, for anyone who has its address."
+    note = f"A live, read-only page of {_named(runs)}, for anyone who has its address."
     return ui.card(
         "Change this link" if share else "New link",
         html.Div([ui.button(label, "save-share", "primary"), html.Div(id="share-problem")], className="actions"),

@@ -6,14 +6,14 @@ from urllib.parse import urlencode
 from dash import ALL, State, ctx, dcc, html, stringify_id
 from dash.development.base_component import Component
 
-from apps.common.errors import Conflict
 from apps.penalties.services.bindings import bindings_of
 from apps.runs.models import Run
 from apps.runs.selectors import get_run
-from apps.trajectories import services
-from apps.trajectories.models import StoredSequence
+from apps.trajectories.groups import search_groups
+from apps.trajectories.services import Filters
 from frontend import components as ui
 from frontend.callbacks import current_user, navigation, on_click
+from frontend.pages.runs import group_list
 from frontend.pages.runs.frame import frame
 from runtime.errors import InputError
 from runtime.spec import parse_spec
@@ -21,7 +21,7 @@ from runtime.trajectory import StopReason
 
 
 def layout(query: dict[str, str], run_id: int) -> Component:
-    """Draws the filters, and the newest rollouts that match those in the query."""
+    """Draws the filters, and the newest groups with a rollout that matches those in the query."""
     run = get_run(current_user(), run_id)
     try:
         results = _results(run, query)
@@ -70,7 +70,7 @@ def _filters(run: Run, query: dict[str, str]) -> Component:
 
 
 def _results(run: Run, query: dict[str, str]) -> Component:
-    found, before = services.search(run, services.Filters.of(query))
+    found, before = search_groups(run, Filters.of(query))
     more = (
         ui.link_button("Older", f"/runs/{run.pk}/trajectories?{urlencode(query | {'before': before})}")
         if before
@@ -79,22 +79,17 @@ def _results(run: Run, query: dict[str, str]) -> Component:
     if not found:
         text = "No kept rollout matches these filters." if query else "Rollouts appear here after the first step."
         return ui.card(None, ui.empty("Nothing to show", "None so far; older ones may match." if more else text, more))
-    header = ["Step", "Task", "What the model wrote", "Reward", "Advantage", "Stop reason", "Hits"]
-    return ui.card(None, ui.table(header, [_row(run, sequence) for sequence in found]), more)
+    # A search for text is for what the rollouts say, which only an open row shows.
+    is_open = len(found) == 1 or bool(query.get("text"))
+    actions = html.Div([more, *_downloads(run, query)], className="actions")
+    return ui.card(None, group_list.draw(run, found, is_open), actions)
 
 
-def _row(run: Run, stored: StoredSequence) -> list[Any]:
-    href = f"/runs/{run.pk}/steps/{stored.step.number}/groups/{stored.group}?focus={stored.pk}"
-    try:
-        text = services.read_excerpt(stored)
-    except Conflict:
-        text = "(no longer kept)"
+def _downloads(run: Run, query: dict[str, str]) -> list[Component]:
+    """Draws the buttons that export every kept rollout that matches the filters."""
+    filters = {key: value for key, value in query.items() if key != "before"}
+    route = f"/api/v1/runs/{run.pk}/transcripts/"
     return [
-        stored.step.number,
-        dcc.Link(f"{stored.source}/{stored.task}", href=href, className="row-link"),
-        html.Span(ui.visible(text), className="code wrap"),
-        ui.number(stored.reward, "invalid"),
-        ui.number(stored.advantage, "not trained"),
-        stored.stop_reason,
-        html.Span([html.Span(name, className="badge hit") for name in stored.hits], className="actions"),
+        ui.download_button(f"Export as {label}", f"{route}?{urlencode(filters | {'as': label.lower()})}")
+        for label in ("JSONL", "Parquet")
     ]
