@@ -21,12 +21,15 @@ COLOURS = ("crimson", "royalblue", "seagreen", "darkorange", "purple")
 def counting_tasks(keep: Keep) -> Iterator[Task]:
     """Yields tasks that all ask the same, with each count equally often. So without its picture, each is a guess."""
     random = Random(1)
-    for number in range(TASKS):
-        count = COUNTS[number % len(COUNTS)]
+    drawn: set[str] = set()
+    while len(drawn) < TASKS:
+        count = COUNTS[len(drawn) % len(COUNTS)]
         picture = Media.of(as_png(draw_shapes(count, random)))
-        keep(picture)
-        messages = [{"role": "user", "content": picture.mark + QUESTION}]
-        yield Task(str(number + 1), messages, str(count), media=[picture.name])
+        if picture.name not in drawn:
+            drawn.add(picture.name)
+            keep(picture)
+            messages = [{"role": "user", "content": picture.mark + QUESTION}]
+            yield Task(str(len(drawn)), messages, str(count), media=[picture.name])
 
 
 def draw_shapes(count: int, random: Random) -> Image.Image:

@@ -1,8 +1,8 @@
 """`builtin:tiny-vision`: a model of SmolVLM's architecture, small enough to make in a minute.
 
-A random encoder sees nothing that a reward could build on, so the model is taught to describe pictures of shapes in
-words. It is also taught the form of a reply to the question of `builtin: shapes`, which is a digit, but with a digit
-that is drawn at random. That the digit should be the count is left for RL to find.
+A random encoder sees nothing that a reward could build on, so the model is taught to say how many shapes it sees when
+it is asked to describe a picture. To the question of `builtin: shapes` it is taught to reply with a digit that is drawn
+at random. That this digit should be the count is left for RL to find.
 """
 
 from functools import partial
@@ -26,7 +26,6 @@ PATCH = 8
 # Each square of this many patches to a side becomes one token.
 MERGED = 2
 DESCRIBE = "What do you see?"
-DESCRIPTIONS = dict(zip(COUNTS, ("a shape", "two shapes", "three shapes", "four shapes"), strict=True))
 STEPS = 600
 BATCH = 16
 
@@ -85,7 +84,7 @@ def _lessons(processor: Any, random: Random) -> dict[str, torch.Tensor]:
     for _ in range(BATCH):
         count = random.choice(COUNTS)
         pictures.append([draw_shapes(count, random)])
-        asked, reply = (DESCRIBE, DESCRIPTIONS[count]) if random.random() < 0.75 else (QUESTION, random.choice(COUNTS))
+        asked, reply = (DESCRIBE, f"{count} of them") if random.random() < 0.75 else (QUESTION, random.choice(COUNTS))
         texts.append(f"<|user|><image>{asked}{END}<|assistant|>{reply}{END}")
     batch = dict(processor(text=texts, images=pictures, padding=True, return_tensors="pt"))
     tokens = batch["input_ids"]

@@ -14,7 +14,7 @@ from runtime.spec.base import Name
 _TUNING = """
     attention_backend decode_attention_backend prefill_attention_backend sampling_backend triton_attention_num_kv_splits
     fp8_gemm_backend fp4_gemm_backend bf16_gemm_backend disable_flashinfer_autotune
-    enable_fused_qk_norm_rope mamba_backend mamba_ssm_dtype linear_attn_backend
+    enable_fused_qk_norm_rope mamba_backend mamba_ssm_dtype linear_attn_backend mm_attention_backend
     quantization kv_cache_dtype enable_fp32_lm_head enable_tf32_matmul enable_deterministic_inference
     rl_on_policy_target
     mem_fraction_static page_size swa_full_tokens_ratio disable_hybrid_swa_memory max_mamba_cache_size

@@ -1,5 +1,6 @@
 """Pictures, recordings, and a small random model of each family that takes them, with its real processor."""
 
+import json
 from io import BytesIO
 from pathlib import Path
 
@@ -98,10 +99,14 @@ def _qwen(folder):
     tokenizer.save_pretrained(folder)
     size = {"shortest_edge": 16 * 16, "longest_edge": 64 * 64}
     transformers.Qwen2VLImageProcessorPil(patch_size=4, size=size).save_pretrained(folder)
+    # SGLang loads the whole processor, and so the one for video too.
+    video_settings = {"video_processor_type": "Qwen3VLVideoProcessor", "patch_size": 4, "size": size}
+    (folder / "video_preprocessor_config.json").write_text(json.dumps(video_settings))
     start, end, image, video = tokenizer.convert_tokens_to_ids(QWEN_TOKENS[2:])
     return tokenizer, {
         "text_config": LINEAR_ATTENTION | {"head_dim": 64, "rope_parameters": QWEN_ROPE, "full_attention_interval": 2},
-        "vision_config": QWEN_VISION | {"patch_size": 4},
+        # The published configs have this empty list, and SGLang's default is another.
+        "vision_config": QWEN_VISION | {"patch_size": 4, "deepstack_visual_indexes": []},
         "vision_start_token_id": start,
         "vision_end_token_id": end,
         "image_token_id": image,

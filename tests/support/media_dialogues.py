@@ -1,12 +1,14 @@
 """Dialogues with images or audio, sampled through the real gateway, and what plain transformers makes of them."""
 
 import asyncio
+from contextlib import suppress
 
 import torch
 from transformers import AutoModelForMultimodalLM, AutoProcessor, AutoTokenizer, Qwen2VLImageProcessorPil
 from transformers.models.qwen3_vl.processing_qwen3_vl import Qwen3VLProcessor
 
 from runtime.distributed.payloads import LocalRef
+from runtime.inference.protocol import UnreadablePrompt
 from runtime.media.audio import decode_audio
 from runtime.media.images import decode_image
 from runtime.models.chat_template import ChatTemplate
@@ -27,6 +29,17 @@ def media_spec(folder, changes=None):
 
 def credits_of(sequences):
     return helpers.credits_of([SequenceSummary.of(sequence, LocalRef(sequence)) for sequence in sequences])
+
+
+class Recording:
+    """Passes requests on to an engine, and keeps them with their replies."""
+
+    def __init__(self, engine):
+        self._engine, self.calls = engine, []
+
+    async def generate(self, request):
+        self.calls.append((request, await self._engine.generate(request)))
+        return self.calls[-1][1]
 
 
 class Talker:
@@ -58,15 +71,16 @@ class Talker:
             [[second, "What is this?"], ["Again: ", second]],
             [["Nothing to see."], ["Still nothing."]],
         ]
-        return await asyncio.gather(*(self._talk_plainly(turns, seed + n, n % 2) for n, turns in enumerate(dialogues)))
+        return await asyncio.gather(*(self.talk_plainly(turns, seed + n, n % 2) for n, turns in enumerate(dialogues)))
 
-    async def _talk_plainly(self, turns, seed, reward):
+    async def talk_plainly(self, turns, seed, reward):
         """A random model now and then writes a placeholder, which plain transformers would take for an item's."""
-        sequence = await self.talk(turns, seed, reward)
-        placeholders = {span.placeholder for turn in sequence.segments for span in turn.media}
-        if any(placeholders & set(turn.tokens) for turn in sequence.segments if turn.sampled):
-            return await self._talk_plainly(turns, seed + 100, reward)
-        return sequence
+        with suppress(UnreadablePrompt):
+            sequence = await self.talk(turns, seed, reward)
+            placeholders = {span.placeholder for turn in sequence.segments for span in turn.media}
+            if not any(placeholders & set(turn.tokens) for turn in sequence.segments if turn.sampled):
+                return sequence
+        return await self.talk_plainly(turns, seed + 100, reward)
 
 
 def plain_processor(family, folder, **settings):

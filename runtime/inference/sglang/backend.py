@@ -7,6 +7,7 @@ from typing import Any
 from runtime.errors import InputError
 from runtime.inference.backend import InferenceBackend
 from runtime.models.configs import expert_count
+from runtime.models.families import QWEN_SIGHT, senses_of
 from runtime.models.memory import OVERHEAD, MemoryNeed
 from runtime.models.shape import Shape
 from runtime.spec import RunSpec
@@ -49,10 +50,17 @@ class SglangBackend(InferenceBackend):
                 "trainer.routing_replay."
             )
 
+    def check_media(self, spec: RunSpec, config: Mapping[str, Any]) -> None:
+        if senses_of(config) is not QWEN_SIGHT:
+            raise InputError(
+                f"On SGLang, Rollhouse gives images only to Qwen3.5, and '{spec.model.name}' is a "
+                f"{config['model_type']} model. Set inference.kind to 'torch'."
+            )
+
     def check_weights(self, spec: RunSpec, folder: Path) -> None:
         from runtime.inference.sglang.names import load_published_meta_model  # It imports torch.
 
-        load_published_meta_model(folder)
+        load_published_meta_model(folder, spec.model.uses_encoder)
 
     def device_count(self, inference: InferenceSpec) -> int:
         sglang = inference.sglang

@@ -1,5 +1,6 @@
 """The command line and the environment of a server."""
 
+import json
 import os
 import shlex
 import shutil
@@ -20,6 +21,8 @@ ARGUMENTS_VARIABLE = "ROLLHOUSE_SGLANG_ARGUMENTS"
 SPARE_TOKENS = 8
 # It returns candidate sets only under a top-k, so top-p alone gets this one.
 WIDEST_TOP_K = 2048
+# Main memory for the images that a server has been sent, as its processor has prepared them.
+IMAGE_CACHE_MB = 8192
 
 
 def sglang_python() -> str:
@@ -60,8 +63,8 @@ def server_arguments(spec: RunSpec, model: Path, draft: Path | None, on_cpu: boo
         "chunked_prefill_size": limits.prefill_tokens,
         "random_seed": spec.seed,
         "skip_tokenizer_init": True,
-        # It gets only token ids. It would otherwise load an image processor, and set memory aside for images.
-        "disable_multimodal": True,
+        # With only token ids, it need not load an image processor, nor set memory aside for images.
+        "disable_multimodal": not spec.model.uses_encoder,
         "grammar_backend": "none",
         "log_level": "warning",
         "enable_return_routed_experts": with_routes,
@@ -74,6 +77,13 @@ def server_arguments(spec: RunSpec, model: Path, draft: Path | None, on_cpu: boo
     # SGLang's LoRA layers pin memory, which needs a GPU.
     if not on_cpu:
         options |= adapter_options(spec, model)
+    if spec.model.uses_encoder:
+        options |= {
+            # With these two, a later turn names its earlier images by their hashes.
+            "mm_preprocess_cache_size_mb": IMAGE_CACHE_MB,
+            "trust_mm_content_hashes": True,
+            "mm_process_config": json.dumps({"image": spec.model.processor_kwargs}),
+        }
     if own.hierarchical_cache:
         options |= {"enable_hierarchical_cache": True, "hicache_ratio": own.host_cache_ratio}
     if draft:

@@ -11,6 +11,7 @@ from runtime.inference.protocol import Capacity, Generation, GenerationRequest, 
 from runtime.inference.sglang.adapters import make_adapter
 from runtime.inference.sglang.client import ServerLost
 from runtime.inference.sglang.fleet import Fleet
+from runtime.inference.sglang.images import open_file_cache
 from runtime.inference.sglang.limits import check_model
 from runtime.inference.sglang.lora import takes_adapter
 from runtime.inference.sglang.names import load_published_meta_model
@@ -39,7 +40,8 @@ class SglangEngine(ReceivesWeights, InferenceEngine):
     def __init__(self, spec: RunSpec, model_folder: Path) -> None:
         check_sampling(spec, model_folder)
         self._spec = spec
-        self._meta_model = meta_model = load_published_meta_model(model_folder)
+        self._meta_model = meta_model = load_published_meta_model(model_folder, spec.model.uses_encoder)
+        self._files = open_file_cache(spec, model_folder)
         check_model(meta_model)
         vocabulary = meta_model.config.get_text_config().vocab_size
         self._wire = Wire(vocabulary, _route_layout(meta_model, spec), spec.trainer.candidate_replay != "off")
@@ -57,12 +59,15 @@ class SglangEngine(ReceivesWeights, InferenceEngine):
             await asyncio.shield(self._rounding)
         if not request.prompt or request.max_new_tokens < 1:
             raise ValueError("A request needs a prompt and room for a token.")
+        if request.media and self._files is None:
+            raise ValueError("A request has images, but the model was loaded without an encoder.")
+        images = await self._files.fetch(request.files) if self._files else {}
         while True:
             server = self._router.choose(await self._fleet.serving(), request.affinity)
             if len(request.prompt) + request.max_new_tokens > server.capacity.kv_tokens:
                 raise ValueError("A request must fit in inference.cache_tokens.")
             try:
-                return await server.generate(request)
+                return await server.generate(request, images)
             except ServerLost as error:
                 server.give_up(str(error))
 
@@ -133,5 +138,8 @@ def _route_layout(meta_model: Any, spec: RunSpec) -> RouteLayout | None:
     if not (replay := RouterReplay.if_wanted(meta_model, spec.trainer)):
         return None
     return RouteLayout(
-        meta_model.config.num_hidden_layers, list(find_routers(meta_model)), replay.shape[1], replay.dtype
+        meta_model.config.get_text_config().num_hidden_layers,
+        list(find_routers(meta_model)),
+        replay.shape[1],
+        replay.dtype,
     )

@@ -25,6 +25,8 @@ def misfit(info: dict[str, Any], spec: RunSpec, with_routes: bool) -> str | None
         return "changes the settings of every request. Start it without --preferred-sampling-params."
     if with_routes and not info.get("enable_return_routed_experts"):
         return "records no routes. Start it with --enable-return-routed-experts, or turn trainer.routing_replay off."
+    if spec.model.uses_encoder and info.get("disable_multimodal"):
+        return "takes no images. Start it without --disable-multimodal."
     if info["max_req_input_len"] < spec.sampling.max_context:
         return (
             f"takes prompts of {info['max_req_input_len']} tokens. Lower sampling.max_context, or give it memory and "

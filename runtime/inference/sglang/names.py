@@ -14,13 +14,13 @@ from runtime.models.weight_files import some_of, stored_tensors
 ADD_THEIR_PREFIX = ("gpt2", "qwen3")
 
 
-def load_published_meta_model(folder: Path) -> Any:
+def load_published_meta_model(folder: Path, with_encoder: bool = False) -> Any:
     """Returns the model with no weights in it, which gives updates the names that SGLang knows.
 
     It refuses a folder from which SGLang would load other weights than transformers does.
     """
-    rehearsed = rehearse_loading(folder)
-    meta_model = load_meta_model(folder)
+    rehearsed = rehearse_loading(folder, with_encoder)
+    meta_model = load_meta_model(folder, with_encoder)
     require_tied_as_configured(meta_model, folder)
     stored = set(stored_tensors(folder))
     if meta_model.config.model_type in ADD_THEIR_PREFIX:

@@ -1,20 +1,22 @@
 """One running server, as the engine sees it."""
 
 import asyncio
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import httpx
+from cachetools import LRUCache
 
 from runtime.errors import InputError
 from runtime.inference.protocol import Capacity, EngineError, Generation, GenerationRequest
 from runtime.inference.sglang.adapters import Adapter
 from runtime.inference.sglang.auditing import WeightAudit
-from runtime.inference.sglang.client import Client, Endpoint, ServerLost
+from runtime.inference.sglang.client import Client, Endpoint, Refused, ServerLost
 from runtime.inference.sglang.command import takes_turns
+from runtime.inference.sglang.images import WireImage, image_fields
 from runtime.inference.sglang.limits import misfit
 from runtime.inference.sglang.updates import Updates
 from runtime.inference.sglang.weights import WeightStore, witness_among
@@ -25,6 +27,8 @@ from runtime.weight_sync.protocol import Receiver, Seat
 
 ABORT_AGAIN_SECONDS = 0.25
 FLUSH_SECONDS = 30
+# As many as SGLang's own cache holds.
+IMAGES_KEPT = 8192
 # The parts of its devices' memory that SGLang can release, by its own names.
 MEMORY = frozenset({"weights", "kv_cache", "cuda_graph"})
 
@@ -58,6 +62,7 @@ class Server:
         self._adapter_name: str | None = None
         self._version = 0
         self._label = ""
+        self._sent_images = LRUCache[str, bool](IMAGES_KEPT)
 
     async def connect(self) -> None:
         """Reads the server's settings, and refuses one that does not suit the run."""
@@ -93,14 +98,17 @@ class Server:
                 requests=total("num_running_reqs", "num_waiting_reqs"),
             )
 
-    async def generate(self, request: GenerationRequest) -> Generation:
-        """Sends one request, and checks that its reply came from the weights that this run set."""
+    async def generate(self, request: GenerationRequest, images: Mapping[str, WireImage] | None = None) -> Generation:
+        """Sends one request, and checks that its reply came from the weights that this run set.
+
+        `images` has each of the request's images, by name.
+        """
         # Of one width, since an abort takes every id that starts with the one given.
         rid = uuid4().hex
         version = self._version
         label = self._label
         body = self._wire.body(request, rid) | {"lora_path": self._adapter_name}
-        call = self._track(self._client.generate(body))
+        call = self._track(self._send_with_images(body, request, images) if images else self._client.generate(body))
         self.in_flight[call] = len(request.prompt) + request.max_new_tokens
         try:
             await asyncio.wait([call])
@@ -112,6 +120,21 @@ class Server:
         if (reply := call.result())["output_ids"]:
             self._check_label(reply["meta_info"].get("weight_version"), label)
         return self._wire.read(request, reply, version)
+
+    async def _send_with_images(
+        self, body: dict[str, Any], request: GenerationRequest, images: Mapping[str, WireImage]
+    ) -> Any:
+        """Sends only the images that are new to the server. If it has dropped an older one, it is sent them all."""
+        sent = {name for name in images if self._sent_images.get(name)}
+        try:
+            reply = await self._client.generate(body | image_fields(request, images, sent))
+        except Refused:
+            if not sent:
+                raise
+            reply = await self._client.generate(body | image_fields(request, images, ()))
+        if self.info.get("trust_mm_content_hashes") and self.info.get("mm_preprocess_cache_size_mb"):
+            self._sent_images.update(dict.fromkeys(images, True))
+        return reply
 
     async def pause(self) -> None:
         """Aborts all requests and waits until the server is idle. It frees its devices if it shares them."""

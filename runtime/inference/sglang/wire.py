@@ -61,6 +61,11 @@ class Wire:
         candidates = None
         if not tokens:
             return Generation([], [], version, finish)
+        if request.media and meta["prompt_tokens"] != len(request.prompt):
+            raise EngineError(
+                f"SGLang made {meta['prompt_tokens']} tokens of a prompt with images, and the trainer would make "
+                f"{len(request.prompt)}. Give the server the run's model.processor_kwargs in --mm-process-config."
+            )
         if finish is Finish.STOP and tokens[-1] not in request.stop_tokens:
             # SGLang also stops at any end token in the model's config.json. The gateway goes on with an aborted turn.
             finish = Finish.ABORTED if len(tokens) < request.max_new_tokens else Finish.LENGTH

@@ -36,7 +36,7 @@ class TorchEngine(InferenceEngine):
         encoder = Encoder.of(self._model, spec.model, model_folder)
         self._features = FeatureCache(encoder, limits.cache_tokens) if encoder else None
         self._encoder_changes = spec.model.encoder == "trained"
-        self._files = FileCache()
+        self._files = FileCache[bytes](bytes, len)
         replay = RouterReplay.if_wanted(self._model, spec.trainer)
         self._decoder = make_decoder(self._model, limits, replay)
         self._sends_candidates = spec.trainer.candidate_replay != "off"

@@ -12,6 +12,9 @@ from runtime.models.media.choosing import load_processor
 from runtime.models.media.protocol import MediaProcessor
 from runtime.spec.schema import ModelSpec
 
+# Whisper's are sinusoids, which it never trains. transformers forgets that when it loads them.
+FIXED_POSITIONS = "audio_tower.embed_positions.weight"
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -52,8 +55,10 @@ def encoder_weights(model: Any) -> set[torch.nn.Parameter]:
 
 
 def frozen_encoder_weights(model: Any, spec: ModelSpec) -> set[torch.nn.Parameter]:
-    """Returns the `encoder_weights` if the run does not train them, and otherwise none."""
-    return set() if spec.encoder == "trained" else encoder_weights(model)
+    """Returns those of the `encoder_weights` that the run does not train."""
+    if spec.encoder != "trained":
+        return encoder_weights(model)
+    return {weight for name, weight in model.named_parameters() if name.endswith(FIXED_POSITIONS)}
 
 
 def _backbone(model: Any) -> Any:

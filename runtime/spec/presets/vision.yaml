@@ -1,5 +1,5 @@
 # A tiny vision model, made on the spot, learns to count the shapes in a picture. It starts by guessing, and needs no download.
-steps: 60
+steps: 30
 model:
   name: builtin:tiny-vision
 sources:
@@ -13,10 +13,10 @@ sampling:
   max_new_tokens: 4
   max_context: 128
 optimizer:
-  lr: 3e-4
+  lr: 5e-4
 evaluation:
   every: 10
   rollouts: 1
   max_tasks: 200
 checkpoint:
-  every: 20
+  every: 10

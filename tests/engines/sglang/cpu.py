@@ -3,6 +3,7 @@
 import os
 import shlex
 import socket
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -57,7 +58,7 @@ def make_model(folder, warm_up_steps=0, **changes):
     torch.manual_seed(0)
     model = Qwen3MoeForCausalLM(Qwen3MoeConfig(**settings | changes))
     if warm_up_steps:
-        tiny._warm_up(model, lambda random: tiny._example(tokenizer, random), warm_up_steps)
+        tiny.teach(model, partial(tiny._batch, partial(tiny._example, tokenizer)), warm_up_steps, lr=5e-3)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

@@ -14,7 +14,7 @@ from runtime.training.torch.packing import pack_trees
 from runtime.training.torch.trainer import TorchTrainer
 from tests.support.engines import DEVICES, WIDE, fetch_rows, scorer_for
 from tests.support.media import MEDIA_FAMILIES, item_for, picture
-from tests.support.media_dialogues import PlainModel, Talker, credits_of, media_spec
+from tests.support.media_dialogues import PlainModel, Recording, Talker, credits_of, media_spec
 
 MISMATCH = "train_infer_diff/new_infer/diff_abs_max"
 ONE_TILE = {"idefics3": {"do_image_splitting": False}}
@@ -22,17 +22,6 @@ ONE_TILE = {"idefics3": {"do_image_splitting": False}}
 
 def sampled_logprobs(sequence):
     return torch.tensor([value for turn in sequence.segments for value in turn.logprobs])
-
-
-class Recording:
-    """Passes requests on to an engine, and keeps them with their replies."""
-
-    def __init__(self, engine):
-        self._engine, self.calls = engine, []
-
-    async def generate(self, request):
-        self.calls.append((request, await self._engine.generate(request)))
-        return self.calls[-1][1]
 
 
 @pytest.fixture
@@ -84,7 +73,7 @@ async def test_gradients_equal_those_of_plain_transformers(media_model, family, 
     in_encoder = encoder_weights(model)
     assert in_encoder
     for name, weight in model.named_parameters():
-        if weight in in_encoder and encoder == "frozen":
+        if weight in in_encoder and (encoder == "frozen" or "audio_tower.embed_positions" in name):
             assert weight.grad is None
             assert name not in await trainer.weight_sizes()
         elif (expected := plain.model.get_parameter(name).grad) is not None:
