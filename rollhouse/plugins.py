@@ -15,6 +15,7 @@ _NAMES_BY_MODULE = {
     "runtime.jobs.context": ("JobContext",),
     "runtime.jobs.kinds": ("JobKind",),
     "runtime.jobs.request": ("JobOptions",),
+    "runtime.media.item": ("Media",),
     "runtime.rollout.tool_formats": ("ToolFormat",),
     "runtime.sandbox.backend": ("SandboxBackend",),
     "runtime.spec.environment_traits": ("EnvironmentTraits",),

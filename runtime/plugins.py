@@ -48,6 +48,8 @@ TOOLS = Registry(
         "edit_file": "runtime.harness.tools.files:EditFile",
         "grep": "runtime.harness.tools.shell:Grep",
         "glob": "runtime.harness.tools.shell:Glob",
+        "view_image": "runtime.harness.tools.images:ViewImage",
+        "screenshot": "runtime.harness.tools.images:Screenshot",
         "todo": "runtime.harness.tools.planning:Todo",
         "subagent": "runtime.harness.tools.planning:SubAgent",
     },

@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import Any
 
 from rollhouse._worker.importing import load
+from rollhouse._worker.results import as_content
 from rollhouse._worker.rewards import BadResult, is_for_trl, is_skip, numbers_in, prepare_call, read_result
 from rollhouse.rollout import Rollout
 
@@ -37,7 +38,7 @@ def describe_tool(reference: str) -> Call:
 
 def call_tool(reference: str, arguments: dict[str, Any]) -> Call:
     """Checks the arguments that the model gave, and calls a tool with them."""
-    return partial(load(reference), **_signature(reference).check(arguments)), _as_text
+    return partial(load(reference), **_signature(reference).check(arguments)), as_content
 
 
 def reward(
@@ -115,16 +116,21 @@ def open_episode(reference: str, episode: int, columns: dict[str, Any], options:
 
 def call_method(reference: str, episode: int, name: str, arguments: dict[str, Any]) -> Call:
     """Calls one of an episode's tools."""
-    return partial(getattr(_episodes[episode], name), **_signature(reference, name).check(arguments)), _as_text
+    return partial(getattr(_episodes[episode], name), **_signature(reference, name).check(arguments)), as_content
 
 
 def write_turn(reference: str, episode: int, hook: str, *arguments: str) -> Call:
     """Has an episode write a turn of the user's."""
 
-    def read(result: Any) -> str | None:
-        if result is not None and not isinstance(result, str):
-            raise BadResult(f"{hook} must return text or None, and returned {result!r:.80}")
-        return None if result is None else str(result)
+    def read(result: Any) -> str | list[str | bytes] | None:
+        if result is None:
+            return None
+        if isinstance(result, str):
+            return str(result)
+        content = as_content(result)
+        if isinstance(content, str):
+            raise BadResult(f"{hook} must return text, an image, audio or None, and returned {result!r:.80}")
+        return content
 
     return partial(getattr(_episodes[episode], hook), *arguments), read
 
@@ -148,7 +154,3 @@ def _signature(reference: str, method: str | None = None) -> Any:
         return Signature(load(reference), reference.rpartition(":")[2])
     is_static = isinstance(inspect.getattr_static(load(reference), method), staticmethod)
     return Signature(getattr(load(reference), method), method, is_method=not is_static)
-
-
-def _as_text(result: Any) -> str:
-    return result if type(result) is str else json.dumps(result, default=str, ensure_ascii=False)

@@ -12,6 +12,8 @@ from rollhouse.rollout import Rollout
 from runtime.environments.passing import reward_names
 from runtime.environments.protocol import Environment, Episode
 from runtime.errors import ToolError
+from runtime.harness.content import checked
+from runtime.media.item import Content
 from runtime.spec.sources import EnvironmentSpec
 from runtime.tasks.task import Task
 from runtime.trajectory import Reward
@@ -116,15 +118,19 @@ class _Instance(Episode):
         self._worker = worker
         # If the process is replaced, the instance is lost with it, and calls must fail.
         self._generation = worker.generation
-        self.tools = [RemoteTool.of(schema, partial(self._call, "call_method", schema["name"])) for schema in schemas]
+        self.tools = [RemoteTool.of(schema, partial(self._call_tool, schema["name"])) for schema in schemas]
 
-    async def write_turn(self, hook: str, *arguments: str) -> str | None:
+    async def write_turn(self, hook: str, *arguments: str) -> Content | None:
         """Returns the user's message that one of the instance's hooks writes."""
-        return await self._call("write_turn", hook, *arguments)
+        turn = await self._call("write_turn", hook, *arguments)
+        return None if turn is None else await checked(turn)
 
     async def grade(self, rollout: Rollout) -> Reward:
         score, parts = await self._call("grade_episode", rollout)
         return Reward(score, parts=parts)
+
+    async def _call_tool(self, name: str, arguments: dict[str, Any]) -> Content:
+        return await checked(await self._call("call_method", name, arguments))
 
     async def _call(self, operation: str, *arguments: Any) -> Any:
         return await self._worker.call(

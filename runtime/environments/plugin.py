@@ -71,6 +71,8 @@ class _PluginEpisode(Episode):
             sandbox = _EarlierSandbox(sandbox)
         self.sandbox = sandbox
         self.first_user_turn = getattr(episode, "first_user_turn", Episode.first_user_turn)
+        self.show_target = getattr(episode, "show_target", Episode.show_target)
+        self.screenshot = getattr(episode, "screenshot", Episode.screenshot)
         self.next_user_turn = getattr(episode, "next_user_turn", Episode.next_user_turn)
         self.run_agent = getattr(episode, "run_agent", Episode.run_agent)
 

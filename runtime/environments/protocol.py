@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from rollhouse.rollout import Rollout
-from runtime.harness.protocol import NextUserTurn, Tool
+from runtime.harness.protocol import NextUserTurn, TakeScreenshot, Tool
+from runtime.media.item import Content
 from runtime.sandbox.protocol import Sandbox
 from runtime.spec.environment_traits import EnvironmentTraits
 from runtime.tasks.task import Task
@@ -50,7 +51,11 @@ class Episode(Protocol):
     # Where the harness's shell and file tools work. With none, a harness that needs a sandbox gets an empty one.
     sandbox: Sandbox | None = None
     # What it says before the model's first turn, such as a game's opening position. It follows the task's prompt.
-    first_user_turn: str = ""
+    first_user_turn: Content = ""
+    # An async method whose pictures follow that. It is called only for a model that sees images.
+    show_target: Callable[[], Awaitable[Content]] | None = None
+    # With the trait `takes_screenshots`, this async method serves the tool `screenshot`.
+    screenshot: TakeScreenshot | None = None
     # A subclass may define it as an async method. It is given each reply that calls no tool, without the reasoning.
     next_user_turn: NextUserTurn | None = None
     # With the trait `brings_agent`, this async method runs in place of the harness.

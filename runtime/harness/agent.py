@@ -1,6 +1,7 @@
 """The built-in agent: the loop that asks the model and runs its tool calls."""
 
 from runtime.errors import ArgumentError, ToolError
+from runtime.harness.content import shortened, with_few_items
 from runtime.harness.history import COMPACT_REQUEST, History
 from runtime.harness.protocol import (
     ChatGateway,
@@ -15,6 +16,8 @@ from runtime.harness.protocol import (
     with_system_text,
     with_user_text,
 )
+from runtime.media.errors import MediaError
+from runtime.media.item import Content
 from runtime.spec.harness import HarnessSpec
 from runtime.trajectory import CallFault, Cause, StopReason
 
@@ -71,9 +74,9 @@ class Agent:
                 if said is None:
                     self.turns.append(reply.message)
                     return StopReason.TOKEN_LIMIT if reply.truncated else StopReason.ANSWERED
-                exchange = [reply.message, {"role": "user", "content": said}]
+                exchange = [reply.message, {"role": "user", "content": await self._text_of(said)}]
             else:
-                results = [self._shorten(await self._call(reply, call)) for call in reply.calls]
+                results = [await self._result_of(reply, call) for call in reply.calls]
                 exchange = [reply.message, *({"role": "tool", "content": result} for result in results)]
             self.turns += exchange
             history.add(exchange, reply.prompt_tokens + reply.sampled_tokens)
@@ -127,7 +130,11 @@ class Agent:
                 return
         history.truncate()
 
-    async def _call(self, reply: Reply, call: ToolCall) -> str:
+    async def _result_of(self, reply: Reply, call: ToolCall) -> str:
+        # It is cut before its media become marks, so that none of them is lost.
+        return await self._text_of(shortened(await self._call(reply, call), self._spec.max_tool_output))
+
+    async def _call(self, reply: Reply, call: ToolCall) -> Content:
         if found := find_fault(call, self._schemas):
             fault, message = found
             self._gateway.report_fault(reply, fault)
@@ -140,12 +147,11 @@ class Agent:
             if isinstance(error, ArgumentError):
                 self._gateway.report_fault(reply, CallFault.MALFORMED)
             return f"Error: {error}"
+        except MediaError as error:
+            return f"Error: the tool's file {error}"
 
-    def _shorten(self, result: str) -> str:
-        half = self._spec.max_tool_output // 2
-        if len(result) <= self._spec.max_tool_output:
-            return result
-        return f"{result[:half]}\n[{len(result) - 2 * half} characters cut]\n{result[-half:]}"
+    async def _text_of(self, content: Content) -> str:
+        return await self._gateway.media.text_of(content if isinstance(content, str) else with_few_items(content))
 
 
 def opening(spec: HarnessSpec, prompt: list[Message], cwd: str | None = None) -> list[Message]:

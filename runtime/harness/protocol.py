@@ -5,13 +5,16 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from runtime.media.item import Content
 from runtime.sandbox.protocol import Sandbox
 from runtime.trajectory import CallFault, Cause, StopReason
 
 # As in the OpenAI chat format: a `role` and its `content`.
 Message = dict[str, Any]
 # Given the model's reply, returns the user's next message, or None to end the dialogue.
-NextUserTurn = Callable[[str], Awaitable[str | None]]
+NextUserTurn = Callable[[str], Awaitable[Content | None]]
+# Given whether the whole page is wanted, returns a picture of the model's work. It raises ToolError if that is faulty.
+TakeScreenshot = Callable[[bool], Awaitable[Content]]
 
 
 def with_system_text(messages: list[Message], text: str | None, *, first: bool) -> list[Message]:
@@ -73,6 +76,7 @@ class ToolContext:
     most_seconds: float
     # Given a task and the name of a tool to withhold, runs a sub-agent and returns its answer.
     delegate: Callable[[str, str], Awaitable[str]]
+    screenshot: TakeScreenshot | None = None
 
     @property
     def sandbox(self) -> Sandbox:
@@ -103,10 +107,10 @@ class Tool(Protocol):
     # If so, an episode that brings no sandbox is given an empty one.
     needs_sandbox: bool = False
 
-    async def call(self, arguments: dict[str, Any]) -> str:
-        """Runs one call, and returns what the model is shown.
+    async def call(self, arguments: dict[str, Any]) -> Content:
+        """Runs one call, and returns what the model is shown: a text, or a list of texts and Media.
 
-        A ToolError is shown to the model too. Any other exception makes the rollout invalid.
+        A ToolError or a MediaError is shown to the model too. Any other exception makes the rollout invalid.
         """
 
     def for_episode(self, context: ToolContext) -> "Tool":
@@ -151,8 +155,19 @@ class Reply:
         return {"role": "assistant", "content": self.text}
 
 
+class MediaTaker(Protocol):
+    """Takes the images and audio of one rollout, whose messages then have only their marks."""
+
+    async def text_of(self, content: Content) -> str:
+        """Returns content as the text of a message. An item that the model cannot take becomes a note."""
+
+
 class ChatGateway(Protocol):
     """What an agent talks to the model through. It records every turn for training."""
+
+    @property
+    def media(self) -> MediaTaker:
+        """The images and audio that the rollout has been given."""
 
     async def chat(
         self,

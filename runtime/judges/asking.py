@@ -195,4 +195,4 @@ async def _run(call: Any, sandbox: Sandbox) -> Json:
     except (ToolError, ValueError, LookupError, TypeError) as error:
         result = f"Error: {error}"
     call_id = call.get("id") if isinstance(call, dict) else None
-    return {"role": "tool", "tool_call_id": call_id, "content": cut(result, MOST_OUTPUT)}
+    return {"role": "tool", "tool_call_id": call_id, "content": cut(str(result), MOST_OUTPUT)}

@@ -7,6 +7,7 @@ from typing import Any
 
 from rollhouse.events import Awaited, Waiting
 from runtime.harness.protocol import Tool, ToolSchema
+from runtime.media.item import Content
 from runtime.trajectory import Sample
 
 
@@ -52,6 +53,6 @@ class WatchedTool(Tool):
         self._tool = tool
         self._activity = activity
 
-    async def call(self, arguments: dict[str, Any]) -> str:
+    async def call(self, arguments: dict[str, Any]) -> Content:
         self._activity.now("tool", self.schema.name)
         return await self._tool.call(arguments)

@@ -207,7 +207,7 @@ class AgentLoop:
         # In any other dialogue a person writes the user's turns, as in the playground.
         is_the_task = prompt == task.messages
         if is_the_task:
-            prompt = with_user_text(prompt, episode.first_user_turn)
+            prompt = await _with_first_turn(prompt, episode, gateway.media)
         try:
             if episode.run_agent and is_the_task:
                 return await run_own_agent(episode.run_agent, gateway, adapter, self.server)
@@ -219,7 +219,8 @@ class AgentLoop:
                 return await run_command(harness.command, prompt, sandbox, adapter, self.server, harness.programs)
             speaker: ChatGateway = gateway if harness.protocol == "direct" else WireClient(harness.protocol, adapter)
             agent = Agent(harness, [], speaker, self.limits.max_context, sandbox.cwd if sandbox else None)
-            context = ToolContext(sandbox, harness.shell_timeout, self.environment_spec.sandbox.timeout, agent.delegate)
+            most_seconds = self.environment_spec.sandbox.timeout
+            context = ToolContext(sandbox, harness.shell_timeout, most_seconds, agent.delegate, episode.screenshot)
             tools = [*(tool.for_episode(context) for tool in self.tools), *episode.tools]
             check_distinct([tool.schema for tool in tools])
             agent.offer([WatchedTool(tool, gateway.activity) for tool in tools])
@@ -227,3 +228,11 @@ class AgentLoop:
             return await agent.run(prompt, next_user_turn=episode.next_user_turn if is_the_task else None)
         except Stop as stop:
             return stop.reason
+
+
+async def _with_first_turn(prompt: list[Message], episode: Episode, media: RolloutMedia) -> list[Message]:
+    """Ends a task's prompt with what its episode says first, and with its target if the model can see that."""
+    prompt = with_user_text(prompt, await media.text_of(episode.first_user_turn or ""))
+    if episode.show_target and media.kind == "image":
+        prompt = with_user_text(prompt, await media.text_of(await episode.show_target()))
+    return prompt

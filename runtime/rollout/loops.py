@@ -85,6 +85,11 @@ class Loops:
 
     async def _make(self, source: SourceSpec, harness: HarnessSpec) -> AgentLoop:
         spec = _with_mounts(source.environment, mounts_of(harness))
+        if "screenshot" in harness.tools and not spec.traits.takes_screenshots:
+            raise InputError(
+                f"The harness '{harness.name}' has the tool 'screenshot', but the environment '{spec.kind}' renders "
+                "nothing. Set environment.kind to 'visual', or remove the tool."
+            )
         tools = [adapt_tool(tool) for tool in await self._toolbox.tools(harness.tools)]
         environment = await self._environment(spec)
         if harness.command and environment.schemas:

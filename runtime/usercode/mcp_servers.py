@@ -18,9 +18,10 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import INVALID_PARAMS
 
-from runtime.errors import ArgumentError, InputError, ToolError
+from runtime.errors import ArgumentError, InputError
+from runtime.media.item import Content
 from runtime.usercode.containment import PASSED_PREFIX, kept, output_of_code, variables_for_code
-from runtime.usercode.mcp_results import text_of_result
+from runtime.usercode.mcp_results import content_of_result
 from runtime.usercode.pool import CodeError
 
 START_SECONDS = 120
@@ -51,8 +52,8 @@ class McpServer:
                     {"name": t.name, "description": t.description or "", "parameters": t.input_schema} for t in tools
                 ]
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> str:
-        """Calls a tool, and returns its result as text. Raises CodeError if the server fails or takes too long."""
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Content:
+        """Calls a tool, and returns its result. Raises CodeError if the server fails or takes too long."""
         client, connection = await self._client(), self._connection
         try:
             async with asyncio.timeout(self._timeout):
@@ -65,10 +66,7 @@ class McpServer:
                 self._disconnect()
             why = f"no result within {self._timeout:g} s" if isinstance(error, TimeoutError) else str(error)
             raise CodeError(f"{self._name}, {tool}: {why}") from None
-        text = text_of_result(result.model_dump(mode="json"))
-        if result.is_error:
-            raise ToolError(text)
-        return text
+        return await content_of_result(result.model_dump(mode="json"))
 
     async def close(self) -> None:
         """Disconnects from the server, even if it is still starting, and waits until that is done."""

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from runtime import plugins
 from runtime.errors import InputError
+from runtime.harness.content import checked
 from runtime.harness.protocol import Tool, ToolSchema
+from runtime.media.item import Content
 from runtime.spec.references import Reference, is_reference
 from runtime.spec.schema import CodeSpec
 from runtime.usercode.pool import CodeError, CodePool, as_refusal
@@ -22,14 +24,14 @@ class RemoteTool(Tool):
     """A tool that runs in another process: a worker of the pool, or an MCP server."""
 
     schema: ToolSchema
-    send: Callable[[dict[str, Any]], Awaitable[str]]
+    send: Callable[[dict[str, Any]], Awaitable[Content]]
 
     @classmethod
-    def of(cls, schema: dict[str, Any], send: Callable[[dict[str, Any]], Awaitable[str]]) -> "RemoteTool":
+    def of(cls, schema: dict[str, Any], send: Callable[[dict[str, Any]], Awaitable[Content]]) -> "RemoteTool":
         """Makes the tool from a plain schema, and a function that sends it a call's arguments."""
         return cls(ToolSchema.of(**schema), send)
 
-    async def call(self, arguments: dict[str, Any]) -> str:
+    async def call(self, arguments: dict[str, Any]) -> Content:
         return await self.send(arguments)
 
 
@@ -57,13 +59,16 @@ class Toolbox:
             for server in servers:
                 await server.close()
 
+    async def _call_function(self, reference: str, arguments: dict[str, Any]) -> Content:
+        return await checked(await self._pool.call("call_tool", reference, arguments))
+
     async def _load(self, name: str) -> list[Tool]:
         if not is_reference(name):
             return [plugins.TOOLS.load(name)()]
         reference = Reference.parse(name)
         if reference.name:
             schema = await self._pool.call("describe_tool", name)
-            return [RemoteTool.of(schema, partial(self._pool.call, "call_tool", name))]
+            return [RemoteTool.of(schema, partial(self._call_function, name))]
         from runtime.usercode.mcp_servers import servers_in  # The SDK takes seconds to import.
 
         if name not in self._servers:

@@ -7,11 +7,13 @@ from urllib.parse import quote
 
 from runtime.environments.domain_options import options_of
 from runtime.environments.openenv.actions import ActionFormat
-from runtime.environments.openenv.episode import OpenEnvEpisode, text_of_observation
+from runtime.environments.openenv.episode import OpenEnvEpisode
+from runtime.environments.openenv.observations import parts_of_observation
 from runtime.environments.openenv.options import OpenEnvOptions
 from runtime.environments.openenv.wire import Json, Opened, OpenEnvError, Servers
 from runtime.environments.protocol import Caution, Environment, Episode, Reach
 from runtime.errors import InputError, suggest
+from runtime.harness.content import Part
 from runtime.patterns import Pattern, compile_pattern
 from runtime.spec.environment_traits import EnvironmentTraits
 from runtime.spec.seeds import derive_seed
@@ -82,7 +84,9 @@ class OpenEnvEnvironment(Environment):
         async with self._reset_to(task) as (session, start):
             if start.done:
                 raise OpenEnvError(f"the episode was over as soon as it was reset: {start.observation!r:.300}")
-            yield OpenEnvEpisode(session, start, self._actions, self.schemas, self._options)
+            episode = OpenEnvEpisode(session, start, self._actions, self.schemas, self._options)
+            await episode.begin()
+            yield episode
 
     async def cautions(self, tasks: Sequence[Task]) -> list[Caution]:
         try:
@@ -96,9 +100,9 @@ class OpenEnvEnvironment(Environment):
     def _reset_to(self, task: Task) -> AbstractAsyncContextManager[Opened]:
         return self._servers.session("reset", self._options.reset | _reset_arguments_of(task))
 
-    async def _opening_of(self, task: Task) -> str:
+    async def _opening_of(self, task: Task) -> list[Part]:
         async with self._reset_to(task) as (_, start):
-            return text_of_observation(start.observation, self._options.show)
+            return parts_of_observation(start.observation, self._options.show)
 
     async def _list_tools(self) -> list[Json]:
         try:

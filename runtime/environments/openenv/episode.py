@@ -1,24 +1,24 @@
-"""One attempt at an OpenEnv environment: replies or tool calls go in as actions, and observations come back as text."""
+"""One attempt at an OpenEnv environment: replies or tool calls go in as actions, and observations come back."""
 
-import json
 import logging
 from functools import cache, partial
-from typing import Any
 
 from rollhouse.rollout import Rollout
 from runtime.environments.openenv.actions import ActionFormat
+from runtime.environments.openenv.observations import as_text, parts_of_observation, text_of_observation
 from runtime.environments.openenv.options import OpenEnvOptions
 from runtime.environments.openenv.wire import InvalidAction, Json, OpenEnvError, Session, StepResult
 from runtime.environments.protocol import Episode
 from runtime.errors import ArgumentError, ToolError
+from runtime.harness.content import checked
 from runtime.harness.protocol import Stop
+from runtime.media.item import Content
 from runtime.trajectory import Reward, StopReason
-from runtime.usercode.mcp_results import text_of_result
+from runtime.usercode.mcp_results import content_of_result
 from runtime.usercode.tools import RemoteTool
 
 logger = logging.getLogger(__name__)
 
-BLANK: tuple[object, ...] = (None, "", [], {})
 NOTHING_TO_SHOW = "(The observation is empty.)"
 
 
@@ -35,11 +35,17 @@ class OpenEnvEpisode(Episode):
         self._steps = 0
         self._invalid_actions = 0
         self._last = start
-        opening = (text_of_observation(start.observation, options.show), actions.instruction)
-        self.first_user_turn = "\n\n".join(part for part in opening if part)
         self.tools = [RemoteTool.of(tool, partial(self._call_tool, tool["name"])) for tool in tools]
         if not actions.is_tool_call:
             self.next_user_turn = self._act_on
+
+    async def begin(self) -> None:
+        """Writes the first turn: the observation that the session began with, and how to write an action."""
+        parts = parts_of_observation(self._last.observation, self._options.show)
+        if instruction := self._actions.instruction:
+            # A blank line parts the two.
+            parts.append(f"\n{instruction}" if parts else instruction)
+        self.first_user_turn = await checked(parts)
 
     async def grade(self, rollout: Rollout) -> Reward:
         options = self._options
@@ -55,7 +61,7 @@ class OpenEnvEpisode(Episode):
             details=f"Rewards: {self._rewards}\n\nLast observation:\n{text_of_observation(self._last.observation, [])}",
         )
 
-    async def _act_on(self, reply: str) -> str | None:
+    async def _act_on(self, reply: str) -> Content | None:
         try:
             result = await self._step(self._actions.read(reply))
         except InvalidAction as error:
@@ -63,9 +69,9 @@ class OpenEnvEpisode(Episode):
             return f"That reply is not an action. {error}"
         if result.done:
             return None
-        return text_of_observation(result.observation, self._options.show) or NOTHING_TO_SHOW
+        return await checked(parts_of_observation(result.observation, self._options.show)) or NOTHING_TO_SHOW
 
-    async def _call_tool(self, name: str, arguments: Json) -> str:
+    async def _call_tool(self, name: str, arguments: Json) -> Content:
         # The server also has MCP's own calls, but only a step carries a reward.
         result = await self._step({"type": "call_tool", "tool_name": name, "arguments": arguments})
         if result.done:
@@ -77,13 +83,11 @@ class OpenEnvEpisode(Episode):
                 raise OpenEnvError(f"the call of {name} failed on the server: {message}")
             case {"error": {"message": message}}:
                 raise ToolError(message)
-            case {"result": {"content": list(), "is_error": True} as failure}:
-                raise ToolError(text_of_result(failure))
-            case {"result": {"content": list()} as success}:
-                return text_of_result(success)
+            case {"result": {"content": list()} as of_mcp}:
+                return await content_of_result(of_mcp)
             case {"result": value}:
-                return _as_text(value)
-        return text_of_observation(result.observation, [])
+                return as_text(value)
+        return await checked(parts_of_observation(result.observation, []))
 
     async def _step(self, action: Json) -> StepResult:
         self._last = await self._session.step(action)
@@ -91,25 +95,6 @@ class OpenEnvEpisode(Episode):
         if self._last.reward is not None:
             self._rewards.append(self._last.reward)
         return self._last
-
-
-def text_of_observation(observation: Json, show: list[str]) -> str:
-    """Writes an observation's fields, a line for each. A lone text is shown as it is.
-
-    `metadata` may give the answer away, so it is shown only if it is asked for, or if there is no other field.
-    """
-    fields = {name: value for name, value in observation.items() if name != "metadata"}
-    if show:
-        fields = {name: observation.get(name) for name in show}
-    filled = {name: value for name, value in (fields or observation.get("metadata", {})).items() if value not in BLANK}
-    match list(filled.values()):
-        case [str(text)]:
-            return text
-    return "\n".join(f"{name}: {_as_text(value)}" for name, value in filled.items())
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 @cache

@@ -15,6 +15,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from runtime.environments.shared import Shared, sandbox_for
+from runtime.environments.visual.sites import INDEX, entry_of, frame_for, is_drawing
 from runtime.errors import InputError
 from runtime.sandbox.protocol import Sandbox, SandboxError, Service
 
@@ -76,7 +77,7 @@ class Browser:
             raise CaptureError(f"Chromium did not start: {error}") from None
 
     async def screenshot(self, site: Path, view: View) -> Capture:
-        """Renders an HTML file, or a folder with an index.html. If Chromium dies, it tries once more."""
+        """Renders an HTML or SVG file, or what `entry_of` finds in a folder. If Chromium dies, it tries once more."""
         async with self._turn:
             for _ in range(2):
                 await self.start()
@@ -117,7 +118,16 @@ class _Renderer:
     service: Service
 
     async def capture(self, site: Path, view: View) -> Capture:
-        await self.sandbox.upload(site, "site" if await asyncio.to_thread(site.is_dir) else "site/index.html")
+        if await asyncio.to_thread(site.is_dir):
+            entry = await asyncio.to_thread(entry_of, site)
+            await self.sandbox.upload(site, "site")
+        else:
+            entry = site
+            await self.sandbox.upload(site, f"site/{site.name if is_drawing(site) else INDEX}")
+        if entry and is_drawing(entry):
+            # A site may have a folder of that name.
+            await self.sandbox.remove(f"site/{INDEX}")
+            await self.sandbox.write(f"site/{INDEX}", frame_for(entry))
         return await self._render(view)
 
     async def check(self, seconds: float) -> None:

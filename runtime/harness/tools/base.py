@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from runtime.errors import ArgumentError, ToolError
 from runtime.harness.protocol import Tool, ToolContext, ToolSchema
+from runtime.media.item import Content
 from runtime.spec.base import describe
 
 
@@ -41,7 +42,7 @@ class ContextTool(Tool):
         tool.context = context
         return tool
 
-    async def call(self, arguments: dict[str, Any]) -> str:
+    async def call(self, arguments: dict[str, Any]) -> Content:
         try:
             checked = self.arguments.model_validate(arguments)
         except ValidationError as error:
@@ -49,11 +50,12 @@ class ContextTool(Tool):
         if any(isinstance(value, str) and "\0" in value for value in arguments.values()):
             raise ArgumentError("an argument cannot hold a NUL character.")
         try:
-            return (await self.run(checked)).encode(errors="replace").decode()
+            result = await self.run(checked)
         except OSError as error:
             raise ToolError(f"{error.strerror or error}.") from None
+        return result.encode(errors="replace").decode() if isinstance(result, str) else result
 
-    async def run(self, arguments: Any) -> str:
+    async def run(self, arguments: Any) -> Content:
         """Runs a call whose arguments have been checked, and returns the result."""
         raise NotImplementedError
 
@@ -65,7 +67,7 @@ class _PlainTool(Tool):
         self.schema = tool.schema
         self._tool = tool
 
-    async def call(self, arguments: dict[str, Any]) -> str:
+    async def call(self, arguments: dict[str, Any]) -> Content:
         return await self._tool.call(arguments)
 
 

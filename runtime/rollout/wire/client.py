@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from runtime.harness.protocol import Message, Reply, ToolSchema
+from runtime.harness.protocol import MediaTaker, Message, Reply, ToolSchema
 from runtime.rollout.wire.adapter import WIRES, ProtocolAdapter
 from runtime.rollout.wire.shapes import WireTurn
 from runtime.trajectory import CallFault, Cause
@@ -17,6 +17,10 @@ class WireClient:
         # By its text, each turn of the model as the protocol gave it.
         self._turns: dict[str, WireTurn] = {}
         self._replies: list[tuple[Reply, Reply]] = []
+
+    @property
+    def media(self) -> MediaTaker:
+        return self._adapter.gateway.media
 
     async def chat(
         self,

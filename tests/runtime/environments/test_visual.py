@@ -2,6 +2,7 @@ import asyncio
 import select
 import socket
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -12,10 +13,15 @@ from runtime.environments.visual.browser import View, shared_browser
 from runtime.environments.visual.environment import VisualEnvironment
 from runtime.environments.visual.similarity import read_picture, similarity
 from runtime.errors import InputError
+from runtime.media.item import Media
+from runtime.rollout.loops import Loops
 from runtime.spec.sources import EnvironmentSpec
 from runtime.tasks.examples import example_attempts, example_tasks
 from runtime.tasks.task import Task
 from tests.support.domains import bash, play
+from tests.support.helpers import smoke_spec
+from tests.support.scripted import SAMPLE, TOKENIZER, call, results, sandboxed_loop
+from tests.support.seeing import sample_about, seeing
 
 BOX = "<body style=margin:0><div style=width:40px;height:40px;background:red></div>"
 SMALL = View(160, 120)
@@ -157,3 +163,73 @@ async def test_a_page_reaches_no_port_of_the_host(screenshot):
             </script>""")
         assert capture.png
         assert select.select([stream, datagram], [], [], 0)[0] == []
+
+
+def drawing(side, body="<rect width='50%' height='100%' fill='red'/>"):
+    return f"<svg xmlns='http://www.w3.org/2000/svg' width='{side}' height='{side}'>{body}</svg>"
+
+
+@pytest.mark.e2e
+async def test_a_drawing_is_fitted_to_the_window_and_may_be_the_reference(screenshot, tmp_path):
+    (tmp_path / "half.svg").write_text(drawing(600))
+    environment = visual(tmp_path, width=120, height=120)
+    assert environment.check(task(reference="half.svg")) is None
+
+    async def score(*steps):
+        return (await play(environment, task(reference="half.svg"), steps))[0]
+
+    assert (await score(page(drawing(24), "'né #1.svg'"))).value == 1
+    assert (await score(page(drawing(24, ""), "index.svg"), page(drawing(24), "other.svg"))).value == 0
+    assert (await score(page(drawing(24), "a.svg"), page(drawing(24), "b.svg"))).parts["no_site"] == 1
+    for broken in (drawing(24, "<g>"), "<svg><rect/></svg>"):
+        assert (await score(page(broken, "a.svg"))).parts["syntax_error"] == 1
+
+
+@pytest.mark.e2e
+async def test_the_model_sees_its_target_and_its_own_work_as_the_grader_does(screenshot, tmp_path):
+    picture().save(tmp_path / "box.png")
+    steps = [
+        bash("sleep 600 > /dev/null 2>&1 & echo $! > pid"),
+        page(drawing(9, "\n<g>"), "index.svg"),
+        page("<script>missing()</script>"),
+        page(f"{BOX}<div style=height:300px></div>"),
+    ]
+    turns = [call("bash", **step["arguments"]) + call("screenshot") for step in steps]
+    turns.append(call("screenshot", full_page=True) + call("bash", command="kill -0 $(cat pid) && echo alive"))
+    loop = seeing(sandboxed_loop(*turns, "Done.", tools=["bash", "screenshot"], max_turns=9))
+    sample = replace(SAMPLE, task=task(reference="box.png"))
+    sequence = await replace(loop, environment=visual(tmp_path)).run(sample, 0)
+
+    assert sequence.reward.value == 1
+    target, window, whole = map(read_picture, (await sequence.fetch_media()).values())
+    assert (target.tobytes(), window.tobytes(), whole.size) == (picture().tobytes(), picture().tobytes(), (160, 340))
+    assert sequence.segments[0].text.endswith(f"160 x 120 pixels:<image:{sequence.media_names[0]}>")
+    absent, unclosed, thrown = results(sequence)[1:6:2]
+    assert absent.startswith("Error: there is nothing to render")
+    assert "syntax error. error on line 2" in unclosed
+    assert "missing is not defined" in thrown
+    assert results(sequence)[-1] == "alive"
+
+
+async def test_the_target_is_shown_only_to_a_model_that_sees_and_only_once(tmp_path):
+    picture().save(tmp_path / "box.png")
+    box = Media.of((tmp_path / "box.png").read_bytes())
+    plain = replace(SAMPLE, task=task(reference="box.png"))
+    about_it, of_tasks = sample_about(box, tmp_path, reference="box.png")
+    for loop, sample, options in [
+        (sandboxed_loop("No."), plain, {}),
+        (seeing(sandboxed_loop("No."), "audio"), plain, {}),
+        (seeing(sandboxed_loop("No.")), plain, {"show_reference": False}),
+        (seeing(sandboxed_loop("No."), of_tasks=of_tasks), about_it, {}),
+    ]:
+        sequence = await replace(loop, environment=visual(tmp_path, **options)).run(sample, 0)
+        assert (sequence.segments[0].text, loop.shelf.notices) == (sample.task.messages[0]["content"], ())
+
+
+async def test_the_screenshot_tool_is_refused_where_nothing_is_rendered(tmp_path):
+    loops = Loops(smoke_spec({"sources.0.harness": "web-page-screenshots"}), tmp_path, None, TOKENIZER)
+    try:
+        with pytest.raises(InputError, match="'answer' renders nothing"):
+            await loops.start()
+    finally:
+        await loops.close()

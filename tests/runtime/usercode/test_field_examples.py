@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from runtime.errors import InputError
-from runtime.usercode.mcp_results import text_of_result
+from runtime.usercode.mcp_results import content_of_result
 from runtime.usercode.mcp_servers import servers_in
 from tests.support.example_specs import ROOT, Example
 
@@ -71,6 +71,7 @@ def test_a_header_whose_variable_is_not_set_is_refused(tmp_path):
         servers_in(tmp_path, "s.json", timeout=1)
 
 
-def test_a_structured_result_is_shown_unless_a_text_stands_for_it():
-    assert text_of_result({"content": [], "structured_content": {"né": 1}}) == '{"né": 1}'
-    assert text_of_result({"content": [{"type": "text", "text": "1"}], "structured_content": {"n": 1}}) == "1"
+async def test_a_structured_result_is_shown_unless_a_text_stands_for_it():
+    assert await content_of_result({"content": [], "structured_content": {"né": 1}}) == '{"né": 1}'
+    with_text = {"content": [{"type": "text", "text": "1"}], "structured_content": {"n": 1}}
+    assert await content_of_result(with_text) == "1"
