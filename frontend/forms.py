@@ -136,7 +136,7 @@ def input_for(path: str, setting: Setting, value: Any) -> Component:
             control = dcc.Textarea(text, id=id, rows=max(3, text.count("\n") + 1), className="code", spellCheck=False)
         case _:
             if setting.kind == "words":
-                value = ", ".join(map(str, value))
+                value = "[]" if value == [] and setting.nullable else ", ".join(map(str, value or []))
             control = dcc.Input(as_text(value), id=id, type="text", placeholder="none" if setting.nullable else "")
     wide = setting.kind in ("long text", "blocks") or (setting.key in ("name", "pattern") and setting.required)
     return ui.field(setting.title, control, setting.help, wide, labels=stringify_id(id))
@@ -161,6 +161,8 @@ def _parse(setting: Setting, entry: Any, path: str) -> Any:
         return entry
     match setting.kind:
         case "words":
+            if setting.nullable and entry.strip() in ("", "[]"):
+                return [] if entry.strip() else None
             return [word.strip() for word in entry.split(",") if word.strip()]
         case "blocks":
             return load_yaml(entry, path)

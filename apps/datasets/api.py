@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from django.db.models import QuerySet
-from django.http import StreamingHttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers, status, viewsets
@@ -17,6 +17,7 @@ from rest_framework.response import Response
 from apps.accounts.authentication import caller
 from apps.accounts.fields import VisibleRelatedField
 from apps.common.downloads import attachment, read_and_close
+from apps.common.media import MEDIA_REPLY, media_archive, media_response
 from apps.common.removable import BIN_FIELDS
 from apps.common.rest import checked
 from apps.datasets import editing, services
@@ -33,11 +34,19 @@ class ColumnsSerializer(serializers.Serializer[Any]):
     prompt = serializers.ListField(child=serializers.CharField(), required=False)
     answer = serializers.CharField(required=False)
     id = serializers.CharField(required=False)
+    media = serializers.ListField(
+        child=serializers.CharField(allow_blank=True),
+        required=False,
+        help_text="The columns of images or audio to show. For none, send an empty list, or in a form an empty value.",
+    )
     split = serializers.CharField(required=False, help_text="Of a zipped folder.")
     subset = serializers.CharField(required=False, help_text="Of a zipped folder.")
     sheet = serializers.CharField(required=False, help_text="Of an Excel workbook.")
     encoding = serializers.CharField(required=False, help_text="Of a text file, such as `cp1252`.")
     decimal = serializers.CharField(required=False, help_text="The decimal mark of the answers: `,` or `.`.")
+
+    def validate_media(self, names: list[str]) -> list[str]:
+        return [name for name in names if name]
 
 
 class NewDatasetSerializer(ColumnsSerializer):
@@ -87,6 +96,9 @@ class TaskSerializer(serializers.Serializer[Any]):
     answer = serializers.JSONField(allow_null=True)
     tools = serializers.ListField()
     prefill = serializers.CharField(required=False, help_text="The start of the model's turn, which it continues.")
+    media = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="The items whose marks are in its messages."
+    )
 
 
 class TaskListSerializer(serializers.Serializer[Any]):
@@ -166,6 +178,18 @@ class DatasetViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet[Dat
         split = checked(SplitQuerySerializer, request.query_params)["split"]
         file = services.open_tasks(caller(request), self.get_object(), split)
         return attachment(read_and_close(file), f"{split}.jsonl", "application/jsonl")
+
+    @extend_schema(operation_id="datasets_media_download", responses={(200, "application/zip"): OpenApiTypes.BINARY})
+    @action(detail=True, url_path="media")
+    def all_media(self, request: Request, pk: int) -> StreamingHttpResponse:
+        """Downloads the images and audio of every task, as a zip."""
+        return media_archive(services.all_media(caller(request), self.get_object()), "media.zip")
+
+    @extend_schema(responses=MEDIA_REPLY)
+    @action(detail=True, url_path="media/<str:name>")
+    def media(self, request: Request, pk: int, name: str) -> HttpResponse:
+        """Returns an image or a recording of a task, by the name in its mark."""
+        return media_response(request, self.get_object().media, name)
 
     @extend_schema(parameters=[RubricQuerySerializer], responses=OpenApiTypes.OBJECT)
     @action(detail=True)

@@ -5,6 +5,7 @@ from django.db import models
 
 from apps.accounts.models import User
 from apps.common.removable import Removable
+from runtime.media.store import MediaStore
 
 
 class Upload(models.Model):
@@ -71,3 +72,8 @@ class Dataset(Removable):
     @property
     def url(self) -> str:
         return f"{settings.ARTIFACTS_URL}/datasets/{self.pk}"
+
+    @property
+    def media(self) -> MediaStore:
+        """The images and audio of its tasks."""
+        return MediaStore.under(self.url)

@@ -19,6 +19,8 @@ from apps.common.names import clean_name
 from apps.datasets.models import Dataset, Upload
 from rollhouse.events import storable
 from runtime.errors import InputError, suggest
+from runtime.media.item import Keep, keep_nothing
+from runtime.media.store import MediaStore
 from runtime.spec.base import validate
 from runtime.spec.sources import DEFAULT_HELD_OUT, Columns, Reading
 from runtime.storage import artifacts
@@ -57,10 +59,14 @@ def preview(
     limit: int = 5,
     reading: dict[str, Any] | None = None,
     note: Note = logger.debug,
+    keep: Keep = keep_nothing,
 ) -> list[Task]:
-    """Returns the first tasks that these columns would make of an upload. `note` is given the reader's remarks."""
+    """Returns the first tasks that these columns would make of an upload.
+
+    `note` is given the reader's remarks, and `keep` the tasks' images and audio.
+    """
     choices = validate(Columns, columns), validate(Reading, reading or {})
-    return list(islice(read_tasks(upload.url, upload.file_name, *choices, note), limit))
+    return list(islice(read_tasks(upload.url, upload.file_name, *choices, note, keep=keep), limit))
 
 
 @transaction.atomic
@@ -113,10 +119,20 @@ def first_tasks(dataset: Dataset, split: str, limit: int) -> list[Task]:
 
 def open_tasks(actor: User, dataset: Dataset, split: str) -> IO[bytes]:
     """Opens every task of a split, with all its columns, as JSON lines."""
+    _check_may_download(actor, dataset)
+    return open_split(dataset.url, split)
+
+
+def all_media(actor: User, dataset: Dataset) -> MediaStore:
+    """Returns the images and audio of every task, to be downloaded."""
+    _check_may_download(actor, dataset)
+    return dataset.media
+
+
+def _check_may_download(actor: User, dataset: Dataset) -> None:
     require(actor, Role.OPERATOR)
     if dataset.status != Dataset.Status.READY:
         raise Conflict(f"This dataset is not ready: its status is '{dataset.status}'.")
-    return open_split(dataset.url, split)
 
 
 def find_version(name: str, version: int | None) -> Dataset:

@@ -80,7 +80,9 @@ def rubrics(spec_name: str, source: str | None, assignments: tuple[str, ...], ou
     """Have a judge write GRS rubrics for a spec's easy tasks, and write its rows again with a `rubrics` column."""
     from runtime.jobs.request import JobFolder
     from runtime.jobs.rubrics import RubricOptions
+    from runtime.media.store import MediaStore
     from runtime.rules.rubrics import COLUMN
+    from runtime.tasks.media.exporting import row_of
     from runtime.tasks.store import load_tasks
 
     options = validate(RubricOptions, {key: value for key, value in given.items() if value is not None})
@@ -92,11 +94,14 @@ def rubrics(spec_name: str, source: str | None, assignments: tuple[str, ...], ou
             "These tasks are made by a function or an environment. Write them to a file with "
             "`rollhouse datasets rows`, and give that as data.path."
         )
-    tasks = load_tasks(spec.sources[0].data.model_copy(update={"held_out": 0})).train
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, TemporaryDirectory() as kept:
+        media = MediaStore(kept)
+        tasks = load_tasks(spec.sources[0].data.model_copy(update={"held_out": 0}), keep=media.put).train
         result = _run(spec, options, Path(scratch))
         written = {entry["task"]: {COLUMN: entry[COLUMN]} for entry in JobFolder(scratch).read_lines("rubrics")}
-    out.write_text("".join(f"{json.dumps(t.columns | written.get(t.id, {}), default=str)}\n" for t in tasks))
+        with out.open("w") as file:
+            for task in tasks:
+                print(json.dumps(row_of(task, media) | written.get(task.id, {}), default=str), file=file)
     for cause, count in result["causes"].items():
         echo_text(f"{count} failed: {cause}", err=True)
     click.echo(f"Wrote {out}, with new rubrics for {result['written']} tasks. {result['too_hard']} were too hard.")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -30,12 +31,23 @@ def file_and_columns(command: Callable[..., Any]) -> Callable[..., Any]:
     def checked(file: str, prompt: tuple[str, ...], answer: str | None, id_column: str | None, **others: Any) -> Any:
         if "://" not in (url := locate_data(file, Path.cwd())) and not Path(url).exists():
             raise InputError(f"There is no file or folder {file}.")
-        columns = validate(Columns, {"prompt": list(prompt), "answer": answer, "id": id_column})
+        media = list(others.pop("media"))
+        if (only_text := others.pop("no_media")) and media:
+            raise InputError("Give either --media or --no-media.")
+        chosen = {
+            "prompt": list(prompt),
+            "answer": answer,
+            "id": id_column,
+            "media": [] if only_text else media or None,
+        }
+        columns = validate(Columns, chosen)
         reading = validate(Reading, {key: others.pop(key) for key in Reading.model_fields})
         return command(url, columns, reading, **others)
 
     for decorate in (
         *(click.option(f"--{key}", help=field.description) for key, field in reversed(Reading.model_fields.items())),
+        click.option("--no-media", is_flag=True, help="Show the model only text."),
+        click.option("--media", multiple=True, metavar="COL", help="A column of images or audio. May be repeated."),
         click.option("--id", "id_column", metavar="COL", help="The column that names a task."),
         click.option("--answer", metavar="COL", help="The column with the right answer."),
         click.option("--prompt", multiple=True, metavar="COL", help="A prompt column. Several are joined in order."),
@@ -68,12 +80,12 @@ def preview(url: str, columns: Columns, reading: Reading, limit: int | None, tem
 @click.option("--name", help="With none, the file's name. An existing name gets a new version.")
 @click.option("--held-out", type=float, default=DEFAULT_HELD_OUT, show_default=True, help="The share to evaluate on.")
 def add(url: str, columns: Columns, reading: Reading, name: str | None, held_out: float) -> None:
-    """Upload a file, and wait until it is imported."""
+    """Upload a file with the images and audio that it names, and wait until it is imported."""
     from runtime.tasks.readers import stem_of
     from runtime.tasks.sending import as_parcel
 
     api = Api()
-    with as_parcel(url, reading, echo_note) as parcel:
+    with as_parcel(url, reading, echo_note, columns) as parcel:
         fields = {"name": name or stem_of(parcel.file.name), "held_out": held_out}
         dataset = upload(api, parcel.file, fields | columns.model_dump() | parcel.reading.model_dump())
     for remark in dataset.get("remarks", []):
@@ -113,12 +125,16 @@ def rows(spec_name: str, source: str | None, assignments: tuple[str, ...]) -> No
     """Print a source's rows with their ids, one JSON object a line. It is for tasks that no file holds."""
     from runtime.jobs.settings import choose_source
     from runtime.launch.preflight import load_sources
+    from runtime.media.store import MediaStore
+    from runtime.tasks.media.exporting import row_of
 
     spec = load_task_spec(spec_name, parse_assignments(assignments), with_any_harnesses)
     one = TaskSpec(sources=[choose_source(spec, source)], code=spec.code)
-    (tasks,) = asyncio.run(load_sources(one, {})).values()
-    for task in chain(tasks.train, tasks.held_out):
-        click.echo(json.dumps(task.columns | {"id": task.id}, default=str))
+    with TemporaryDirectory() as scratch:
+        media = MediaStore(scratch)
+        (tasks,) = asyncio.run(load_sources(one, {}, media.put)).values()
+        for task in chain(tasks.train, tasks.held_out):
+            click.echo(json.dumps(row_of(task, media) | {"id": task.id}, default=str))
 
 
 @datasets.command("list")

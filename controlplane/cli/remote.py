@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote
+from zipfile import ZipFile
 
 import click
 
@@ -68,7 +69,7 @@ def upload_if_missing(api: Api, data: DataSpec) -> DataSpec:
 
     if data.path is None or not (data.path.startswith(HUB_DATASETS) or Path(data.path).exists()):
         return data
-    with as_parcel(data.path, data.reading, partial(echo_text, err=True)) as parcel:
+    with as_parcel(data.path, data.reading, partial(echo_text, err=True), data.columns, data.template) as parcel:
         file = parcel.file
         reading = parcel.reading.model_dump(exclude_none=True)
         available = list_columns(str(file), file.name, data.columns, parcel.reading)
@@ -114,12 +115,17 @@ def _download_dataset(data: DataSpec, folder: Path) -> None:
     folder.mkdir()
     for split in ("train", "held_out"):
         api.download(f"datasets/{newest['id']}/download/?split={split}", folder / f"{split}.jsonl")
+    api.download(f"datasets/{newest['id']}/media/", folder / "media.zip")
+    with ZipFile(folder / "media.zip") as archive:
+        archive.extractall(folder / "media")
 
 
 def upload(api: Api, file: Path, fields: dict[str, Any]) -> dict[str, Any]:
     """Uploads a file as a dataset, waits until it is imported, and returns the dataset."""
     with file.open("rb") as content:
         given = {key: value for key, value in fields.items() if value is not None}
+        if given.get("media") == []:
+            given["media"] = [""]  # A form cannot hold an empty list.
         dataset = api.post("datasets/", data=given, files={"file": (file.name, content)})
     while dataset["status"] == "importing":
         time.sleep(0.3)

@@ -12,6 +12,7 @@ from typing import Any
 from rollhouse._worker.importing import load
 from rollhouse._worker.results import as_content
 from rollhouse._worker.rewards import BadResult, is_for_trl, is_skip, numbers_in, prepare_call, read_result
+from rollhouse._worker.rows import as_rows
 from rollhouse.rollout import Rollout
 
 TURN_HOOKS = ("first_user_turn", "next_user_turn")
@@ -88,8 +89,7 @@ def loss(
 
 def rows(reference: str, options: dict[str, Any]) -> Call:
     """Calls a function that makes a dataset's rows."""
-    # Through JSON, so that they are what a file could have held.
-    return partial(load(reference), **options), lambda made: json.loads(json.dumps(list(made), default=str))
+    return partial(load(reference), **options), as_rows
 
 
 def describe_environment(reference: str) -> Call:

@@ -10,6 +10,8 @@ from runtime.errors import InputError
 from runtime.jobs.context import JobContext
 from runtime.jobs.kinds import JobKind
 from runtime.jobs.request import JobOptions
+from runtime.media.marks import names_in
+from runtime.media.store import MediaStore
 from runtime.rules.rubrics import COLUMN
 from runtime.spec.sources import Columns, Reading
 from runtime.storage import artifacts
@@ -59,7 +61,7 @@ class ImportResult(TypedDict):
 
 
 async def run(job: JobContext, options: ImportOptions) -> ImportResult:
-    """Writes the version's two splits."""
+    """Writes the version's two splits, and its images and audio."""
     job.report("Writing the tasks", 0, 0)
     if isinstance(options.origin, Edit):
         return _write_edited(options.origin, options.url)
@@ -70,7 +72,8 @@ def _import_file(file: UploadedFile, url: str) -> ImportResult:
     available = list_columns(file.url, file.name, file.columns, file.reading)
     columns = complete_columns(file.columns, available, file.name)
     remarks: list[str] = []
-    read = partial(read_tasks, file.url, file.name, file.columns, file.reading, remarks.append)
+    keep = MediaStore.under(url).put
+    read = partial(read_tasks, file.url, file.name, file.columns, file.reading, remarks.append, keep=keep)
     train_tasks, held_out_tasks = write_dataset(url, read, file.held_out)
     return {
         "train_tasks": train_tasks,
@@ -84,6 +87,7 @@ def _import_file(file: UploadedFile, url: str) -> ImportResult:
 def _write_edited(edit: Edit, url: str) -> ImportResult:
     excluded = set(edit.excluded)
     counts = dict.fromkeys(SPLITS, 0)
+    media: set[str] = set()
     with artifacts.writing_folder(url) as folder:
         for split in SPLITS:
             with (folder / f"{split}.jsonl").open("w") as file:
@@ -91,10 +95,14 @@ def _write_edited(edit: Edit, url: str) -> ImportResult:
                     if task.id in excluded:
                         continue
                     changed = {COLUMN: edit.rubrics[task.id]} if task.id in edit.rubrics else {}
-                    print(replace(task, extra=task.columns | changed).to_json(), file=file)
+                    line = replace(task, extra=task.columns | changed).to_json()
+                    print(line, file=file)
+                    # Not only those in its messages, since a template may show others of its row.
+                    media.update(names_in(line))
                     counts[split] += 1
     if not counts["train"]:
         raise InputError("That would leave no task to train on.")
+    MediaStore.under(url).clone_from(MediaStore.under(edit.parent_url), media)
     return {"train_tasks": counts["train"], "held_out_tasks": counts["held_out"]}
 
 

@@ -56,7 +56,7 @@ def _needs(spec: RunSpec, kinds: Mapping[str, Collection[Kind]]) -> dict[Kind, s
 
 def _require_sense(spec: RunSpec, config: Config, kind: Kind, reason: str) -> None:
     senses = senses_of(config)
-    without = "To train without them, remove the tool, or set data.columns.media to []."
+    without = "To train without them, remove the tool, or set data.columns.media to [] or import with no media."
     if senses is None or senses.kind != kind:
         raise InputError(
             f"{reason}, which Rollhouse cannot give to '{spec.model.name}' ({config['model_type']}). "

@@ -35,6 +35,16 @@ class MediaStore:
         """Returns an item, or raises FileNotFoundError."""
         return Media(name, artifacts.read(self.url_of(name)))
 
+    def names(self) -> list[str]:
+        """Returns the names of all its items."""
+        return sorted(filter(NAME.fullmatch, artifacts.list_folder(self.url)))
+
+    def clone_from(self, other: "MediaStore", names: Iterable[str]) -> None:
+        """Takes over those of the items that another store has. On a local disk, the two then share the files."""
+        if wanted := set(names):
+            for name in wanted.intersection(other.names()).difference(self.names()):
+                artifacts.clone_file(other.url_of(name), self.url_of(name))
+
     def remove(self, names: Iterable[str]) -> None:
         """Removes those of the items that are stored."""
         for name in names:

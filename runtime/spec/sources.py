@@ -42,8 +42,10 @@ class Columns(Section):
     """The column with the right answer. A dot reaches into nested values: `reward_model.ground_truth`."""
     id: str | None = None
     """The column that names a task. With none, the row number does."""
+    media: list[str] | None = None
+    """The columns of images or audio to show the model. With none, they are found by name. `[]` shows only text."""
 
-    @field_validator("prompt", mode="before")
+    @field_validator("prompt", "media", mode="before")
     @classmethod
     def _accept_one_name(cls, value: Any) -> Any:
         return as_list(value)

@@ -20,6 +20,12 @@ DIALOGUE_START = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from)["']\s*:""")
 TEXT_PARTS = ("text", "input_text", "output_text")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 MEDIA_KEYS = ("image", "images", "audio", "audios", "video", "videos")
+# In OpenAI's two APIs, Anthropic's, and the chat templates of transformers.
+MEDIA_PARTS = (
+    *("image", "image_url", "input_image", "audio", "audio_url", "input_audio"),
+    *("video", "video_url", "input_video"),
+)
+ONLY_TEXT = "but data.columns.media is [], which allows only text. Remove one or the other."
 # An opening tag, bracket, code fence or thought, or a colon.
 OPEN_END = re.compile(r"(?:<\w+>|[:=({\[]|^```\w*)\s*$|^\s*<think>(?!.*</think>)", re.DOTALL)
 LONGEST_UNFINISHED = 200
@@ -62,11 +68,21 @@ def as_texts(value: Any) -> list[str]:
     return [str(item) for item in items if not is_blank(item)]
 
 
-def as_dialogue(value: Any, place: str) -> list[dict[str, Any]] | None:
-    """Returns a value as a list of messages, or None if it is no dialogue. Raises RowError if it is a broken one."""
+def parsed(cell: Any) -> Any:
+    """Returns the list or the object that a table holds as text, and any other cell as it is."""
+    value = nested(nested(cell), "{")
+    is_printed_list = isinstance(value, str) and value.startswith(("['", '["'))
+    return texts if is_printed_list and (texts := as_texts(value)) != [value] else value
+
+
+def as_dialogue(value: Any, place: str, shows_media: bool = False) -> list[dict[str, Any]] | None:
+    """Returns a value as a list of messages, or None if it is no dialogue. Raises RowError if it is a broken one.
+
+    With `shows_media`, an image or audio part becomes its mark, which `with_marks` has put there, or else a marker.
+    """
     match nested(value):
         case [{"role": _} | {"from": _, "value": _}, *_] as messages:
-            return [_message(message, place) for message in messages]
+            return [_message(message, place, shows_media) for message in messages]
         case str(text) if DIALOGUE_START.match(text) and re.search("""["'](role|from)["']""", text):
             raise RowError(place, f"this looks like a list of messages, but is not valid JSON: {text!r:.80}.")
     return None
@@ -82,14 +98,14 @@ def looks_unfinished(content: str) -> bool:
     return len(content) <= LONGEST_UNFINISHED and bool(OPEN_END.search(content))
 
 
-def _message(given: Any, place: str) -> dict[str, Any]:
+def _message(given: Any, place: str, shows_media: bool) -> dict[str, Any]:
     """Converts a message in OpenAI's or ShareGPT's form to the common one, or raises RowError."""
     # A file that was exported from Parquet has null for each field that only other messages have.
     message = {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else {}
     if "role" not in message and "from" in message:  # ShareGPT.
         message |= {"role": message.pop("from"), "content": message.pop("value", None)}
     if media := next((key for key in MEDIA_KEYS if message.get(key)), None):
-        raise RowError(place, f"the model can be given only text, and a message has '{media}'.")
+        raise RowError(place, f"a message has '{media}', {ONLY_TEXT}")
     role, content = str(message.get("role")).strip().lower(), message.get("content")
     if role == "function_call" and isinstance(call := nested(content, "{"), dict):
         message, content = {"tool_calls": [{"type": "function", "function": call}]}, ""
@@ -97,7 +113,7 @@ def _message(given: Any, place: str) -> dict[str, Any]:
         message["tool_calls"] = [{"type": "function", "function": message.pop("function_call")}]
     role = OTHER_NAMES.get(role, role)
     if isinstance(content, list):
-        content = "".join(_text_of(part, place) for part in content)
+        content = "".join(_text_of(part, place, shows_media) for part in content)
     elif content is None and role == "assistant" and has_more_than_text(message):
         content = ""
     if role not in ROLES or not isinstance(content, str):
@@ -107,11 +123,17 @@ def _message(given: Any, place: str) -> dict[str, Any]:
     return message | {"role": role, "content": content}
 
 
-def _text_of(part: Any, place: str) -> str:
-    """Returns the text of one part of a message's content. Raises RowError if the part is not text."""
+def _text_of(part: Any, place: str, shows_media: bool) -> str:
+    """Returns the text of one part of a message's content. Raises RowError if the model cannot be given the part."""
     match part:
         case str(text):
             return text
         case {"type": kind, "text": str(text)} if kind in TEXT_PARTS:
             return text
-    raise RowError(place, f"the model can be given only text, and a message has the part {part!r:.80}.")
+        case {"type": kind} if kind in MEDIA_PARTS:
+            if not shows_media:
+                raise RowError(place, f"a message has the part {part!r:.80}, {ONLY_TEXT}")
+            word = "audio" if "audio" in kind else "image"
+            mark = part.get(word)
+            return mark if isinstance(mark, str) and mark.strip() else f"<{word}>"
+    raise RowError(place, f"a message may have text, images and audio, and this has the part {part!r:.80}.")

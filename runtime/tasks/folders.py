@@ -105,7 +105,7 @@ def _declared(names: list[str], readme: bytes) -> tuple[Layout, str]:
 
 def _by_name(names: list[str]) -> Layout:
     """Guesses the layout from the data files' paths. A top folder whose files name a split is a subset."""
-    subsets, files = defaultdict[str, list[str]](list), list(filter(_is_data, names))
+    subsets, files = defaultdict[str, list[str]](list), list(filter(is_data, names))
     for name in files:
         top, _, rest = name.partition("/")
         subsets[top if _split_of(rest) and not _split_of(top) and top != "data" else "default"].append(name)
@@ -142,14 +142,15 @@ def _check_shards(files: list[str]) -> None:
 def _matching(names: list[str], pattern: PurePosixPath) -> list[str]:
     """Returns the data files whose paths match a glob pattern."""
     matches = re.compile(glob_translate(str(pattern))).match
-    return [name for name in names if _is_data(name) and matches(name)]
+    return [name for name in names if is_data(name) and matches(name)]
 
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _is_data(name: str) -> bool:
+def is_data(name: str) -> bool:
+    """Says whether a file in a folder is read for rows, going by its name."""
     return _ending(name) in DATA_ENDINGS and PurePosixPath(name).name not in NOT_DATA
 
 

@@ -45,7 +45,7 @@ class Layout:
         answer = self._answer(row)
         values = row.values
         prefill = ""
-        if completion := None if answer is None else as_dialogue(answer, row.place):
+        if completion := None if answer is None else self._dialogue(answer, row):
             # A preference dataset's `chosen` often repeats the prompt.
             asked = [message for message in messages if message["role"] != "system"]
             repeats = [message for message in completion if message["role"] != "system"][: len(asked)] == asked
@@ -70,6 +70,9 @@ class Layout:
             raise RowError(row.place, "the dialogue has no user message for the model to answer.")
         return Task(task_id, messages, answer, self._tools(row), values, prefill)
 
+    def _dialogue(self, value: Any, row: Row) -> list[dict[str, Any]] | None:
+        return as_dialogue(value, row.place, shows_media=self.columns.media != [])
+
     def _is_prefill(self, last: dict[str, Any]) -> bool:
         """Tells the start of a turn from a whole one, which would give the answer away if the model were shown it."""
         if has_more_than_text(last):
@@ -93,7 +96,7 @@ class Layout:
         """Returns the row's dialogue, or else its prompt columns joined into one user message."""
         names = self.columns.prompt
         parts = [part for name in names if not is_blank(part := value_at(row.values, name))]
-        if len(parts) == 1 and (dialogue := as_dialogue(parts[0], row.place)):
+        if len(parts) == 1 and (dialogue := self._dialogue(parts[0], row)):
             return dialogue
         if not self.has_template:
             if not parts:

@@ -4,20 +4,22 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
 from runtime.errors import InputError
+from runtime.media.item import Keep, keep_nothing
 from runtime.spec.base import UNSTORABLE
 from runtime.spec.seeds import derive_seed
 from runtime.spec.sources import Columns, Reading
 from runtime.tasks.chats import is_blank, nested
 from runtime.tasks.layout import Layout, check_characters, value_at
+from runtime.tasks.media.showing import MarkedRow, RowMedia, with_media
 from runtime.tasks.names import complete_columns, guess_columns
 from runtime.tasks.omissions import Omissions
 from runtime.tasks.published.layouts import complete_row, lack_in, layout_of
-from runtime.tasks.readers import read_rows
+from runtime.tasks.readers import open_rows, read_rows
 from runtime.tasks.released import flatten
 from runtime.tasks.rows import MOST_COLUMNS, Note, Request, Row, RowError, logger, look_ahead
 from runtime.tasks.task import Task
@@ -35,7 +37,7 @@ class MappedRow:
     task: Task
     # Of the prompt before any template.
     prompt_hash: int
-    # Of the values that the template uses. With no template it is `prompt_hash`.
+    # Of the row's media and the values that the template uses. With no template it is `prompt_hash`.
     values_hash: int
 
 
@@ -46,20 +48,27 @@ def read_tasks(
     reading: Reading | None = None,
     note: Note = logger.info,
     template: str | None = None,
+    keep: Keep = keep_nothing,
 ) -> Iterator[Task]:
-    """Yields the tasks in a file or a folder. `note` is told of each guess, and of all that is passed over."""
-    return (mapped.task for mapped in map_file(url, name, columns, reading or Reading(), note, template))
+    """Yields the tasks in a file or a folder.
+
+    `note` is told of each guess, and of all that is passed over. `keep` is given the tasks' images and audio.
+    """
+    return (mapped.task for mapped in map_file(url, name, columns, reading or Reading(), note, template, keep))
 
 
 def map_file(
-    url: str, name: str, columns: Columns, reading: Reading, note: Note, template: str | None
+    url: str, name: str, columns: Columns, reading: Reading, note: Note, template: str | None, keep: Keep
 ) -> Iterator[MappedRow]:
     """Yields what `map_rows` makes of the rows in a file or a folder."""
     request = Request(columns, reading, lambda text: note(f"{name}: {text}"))
-    return map_rows(read_rows(url, name, request), name, columns, request.note, template)
+    with open_rows(url, name, request) as rows:
+        yield from map_rows(rows, name, columns, request.note, template, keep)
 
 
-def map_rows(rows: Iterator[Row], name: str, columns: Columns, note: Note, template: str | None) -> Iterator[MappedRow]:
+def map_rows(
+    rows: Iterator[Row], name: str, columns: Columns, note: Note, template: str | None, keep: Keep
+) -> Iterator[MappedRow]:
     """Yields each row's task. The first rows show which column holds what."""
     rows = _flattened(rows, name)
     head = look_ahead(rows, ROWS_SEARCHED_FOR_COLUMNS)
@@ -75,11 +84,13 @@ def map_rows(rows: Iterator[Row], name: str, columns: Columns, note: Note, templ
     omissions = Omissions(
         [*(in_template if compiled else columns.prompt), columns.answer or "", columns.id or ""], note
     )
+    media = RowMedia(columns, head, note, keep)
     if published := layout_of(head[0].values):
         note(published.description)
     for task_id, row in _usable(_with_ids(chain(head, rows), columns.id), name, note):
         try:
-            plain_task = layout.task(row, task_id, omissions)
+            marked = media.read(row)
+            plain_task = with_media(layout.task(marked.row, task_id, omissions), marked, omissions, bool(compiled))
             task = compiled.apply(plain_task, row.place, known_columns, has_prompt) if compiled else plain_task
             check_characters(task, row.place)
             omissions.check(task, row.place)
@@ -89,7 +100,7 @@ def map_rows(rows: Iterator[Row], name: str, columns: Columns, note: Note, templ
             remark = f"The answer '{task.answer}' on {row.place} looks as if a spreadsheet has spoilt it. It was kept."
             omissions.say("spoilt answer", remark)
         prompt_hash = plain_task.fingerprint
-        yield MappedRow(task, prompt_hash, _hash_of(row, in_template) if in_template else prompt_hash)
+        yield MappedRow(task, prompt_hash, _hash_of(marked, in_template) if in_template else prompt_hash)
 
 
 def columns_to_import(columns: Columns, available: list[str], name: str, template: str | None) -> Columns:
@@ -102,6 +113,18 @@ def list_columns(url: str, name: str, columns: Columns | None = None, reading: R
     """Returns the names of a dataset's columns, from its first rows. Any known `columns` help to find the header."""
     rows = _flattened(read_rows(url, name, Request(columns or Columns(), reading or Reading(), lambda _: None)), name)
     return _column_names(look_ahead(rows, ROWS_SEARCHED_FOR_COLUMNS), name)
+
+
+def files_named(
+    url: str, name: str, columns: Columns, reading: Reading, template: str | None
+) -> Iterator[tuple[Row, list[str]]]:
+    """Yields each row with the paths of the images and audio that it names, as it writes them. It reads none."""
+    with open_rows(url, name, Request(columns, reading, lambda _: None)) as unflattened:
+        rows = _flattened(unflattened, name)
+        head = look_ahead(rows, ROWS_SEARCHED_FOR_COLUMNS)
+        columns = columns_to_import(columns, _column_names(head, name), name, template)
+        media = RowMedia(columns, head, lambda _: None, keep_nothing)
+        yield from ((row, media.files_named(row)) for row in chain(head, rows))
 
 
 def _with_ids(rows: Iterator[Row], column: str | None) -> Iterator[tuple[str, Row]]:
@@ -133,8 +156,8 @@ def _usable(rows: Iterator[tuple[str, Row]], file_name: str, note: Note) -> Iter
         note(f"Rows with {lack} were left out: {len(places):,}, the first on {places[0]}.")
 
 
-def _hash_of(row: Row, columns: list[str]) -> int:
-    return derive_seed(json.dumps([row.values.get(column) for column in columns], default=str))
+def _hash_of(marked: MarkedRow, columns: list[str]) -> int:
+    return derive_seed(json.dumps([*map(marked.row.values.get, columns), *marked.names], default=str))
 
 
 def _flattened(rows: Iterator[Row], file_name: str) -> Iterator[Row]:
@@ -144,7 +167,7 @@ def _flattened(rows: Iterator[Row], file_name: str) -> Iterator[Row]:
             # Reward functions that were written for verl expect these to be objects, in a CSV file too.
             texts = [name for name in ("reward_model", "extra_info") if isinstance(row.values.get(name), str)]
             objects = {name: nested(row.values[name], "{") for name in texts}
-            yield complete_row(flatten(Row(row.place, row.values | objects) if objects else row))
+            yield complete_row(flatten(replace(row, values=row.values | objects) if objects else row))
     except RowError as error:
         raise error.in_file(file_name) from None
 

@@ -64,6 +64,7 @@ def complete_columns(given: Columns, available: list[str], file_name: str, in_te
         prompt=prompt or sorted(in_template),
         answer=find(given.answer) if given.answer else None if guess.answer in prompt else guess.answer,
         id=find(given.id) if given.id else guess.id,
+        media=None if given.media is None else [find(column) for column in given.media],
     )
 
 

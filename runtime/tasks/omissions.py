@@ -6,18 +6,17 @@ from functools import lru_cache
 from typing import Any
 
 from runtime.tasks.chats import is_blank, nested
+from runtime.tasks.media.cells import BASE64_STARTS, DATA_URLS, MEDIA_FILE, holds_a_file, sources_in
+from runtime.tasks.media.choosing import meant_for
+from runtime.tasks.media.loading import REFUSALS
 from runtime.tasks.names import plain
 from runtime.tasks.rows import Note, RowError
 from runtime.tasks.task import Task
 
 MEDIA_MARKER = re.compile(r"<\|?(?:image|audio|video)(?:[ _]?\d+|_pad)?\|?>")
 MEDIA_COLUMN = re.compile(r"(?:^|_)(?:image|img|picture|photo|audio|speech|video)s?(?:_?\d+|_(?:url|path|file)s?)?$")
-MEDIA_FILE = re.compile(
-    r"\.(?:png|jpe?g|gif|webp|bmp|tiff?|wav|mp3|flac|ogg|m4a|mp4|mov|avi|webm|mkv)(?:\?\S*)?$", re.I
-)
-# A data URL, or the first bytes of PNG or JPEG in base64.
-ENCODED_MEDIA = ("data:image/", "data:audio/", "data:video/", "iVBORw0KGgo", "/9j/")
 
+SHOW_MEDIA = "To show images or audio, name their column in data.columns.media, or choose it at the import."
 SHOW_IT = "To show it to the model, use it in data.template."
 # Columns that other trainers give to the model, each with what to do here.
 CURES = {
@@ -40,21 +39,22 @@ class Omissions:
         self._noted: set[str] = set()
 
     def check(self, task: Task, place: str) -> None:
-        """Notes what the task leaves out. Raises RowError if its prompt points to media that the row holds."""
+        """Notes what the task leaves out. Raises RowError if its prompt points to media that are not shown."""
         filled = {name: value for name, value in task.extra.items() if name not in self._used and _is_filled(value)}
         media = [name for name, value in filled.items() if _is_media(value, _has_media_name(name))]
         marker = _marker_in(task)
         if marker and media:
-            raise RowError(
-                place,
-                f"the prompt has {marker}, which stands for the column '{media[0]}', but the model can be given only "
-                "text. Use a dataset that needs no image, audio or video, or remove the marker.",
-            )
+            why = _why_not_shown(filled[media[0]])
+            raise RowError(place, f"the prompt has {marker}, which stands for the column '{media[0]}'. That {why}")
         if marker:
-            self.say("marker", f"The prompt on {place} has {marker}. The model is given only text, so it gets that.")
+            self.say(
+                "marker", f"The prompt on {place} has {marker}. Nothing stands for it, so the model reads it as text."
+            )
         for name in media:
-            what = f"The column '{name}' holds an image, audio or video, first on {place}."
-            self.say(name, f"{what} The model is given only text, so it will not see that.")
+            # Beside a picture that is shown, such a column only has its file's name.
+            if name not in self._noted and not (task.media and meant_for(name) and not holds_a_file(filled[name])):
+                what = f"The column '{name}' holds an image, audio or video, first on {place}."
+                self.say(name, f"{what} The model is not shown it. {SHOW_MEDIA}")
         for name, value in filled.items():
             if name not in self._noted and (cure := _cure_for(name)) and not _is_shown(value, task):
                 self.say(name, f"The column '{name}' is not given to the model, first on {place}. {cure}")
@@ -66,6 +66,14 @@ class Omissions:
         if topic not in self._noted:
             self._noted.add(topic)
             self._note(text)
+
+
+def _why_not_shown(cell: Any) -> str:
+    """Returns the rest of a sentence about a column of media that the model is not shown."""
+    first = next(sources_in(cell), None)
+    if first and first.form in ("url", "video"):
+        return REFUSALS[first.form]
+    return f"is not shown to the model. {SHOW_MEDIA} Or else remove the marker."
 
 
 def _is_filled(value: Any) -> bool:
@@ -94,7 +102,7 @@ def _is_media(value: Any, has_media_name: bool) -> bool:
         case str(text):
             is_url = has_media_name and text.startswith(("http://", "https://"))
             is_file = len(text) < 2000 and (has_media_name or " " not in text) and MEDIA_FILE.search(text)
-            return bool(is_url or is_file or text.startswith(ENCODED_MEDIA))
+            return bool(is_url or is_file or text.startswith((*DATA_URLS, *BASE64_STARTS)))
         case [first, *_]:
             return _is_media(first, has_media_name)
         case {"bytes": _} | {"sampling_rate": _} | bytes():

@@ -2,14 +2,15 @@
 
 import re
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import IO
 from zipfile import BadZipFile, ZipFile
 
 from runtime.errors import InputError
+from runtime.tasks.beside import Beside
 from runtime.tasks.folders import DATA_ENDINGS
 from runtime.tasks.formats.arrow import read_arrow, read_parquet
 from runtime.tasks.formats.decimals import with_decimal_points
@@ -24,7 +25,7 @@ from runtime.tasks.hub import PREFIX
 from runtime.tasks.locations import Part, find_parts, parts_among
 from runtime.tasks.rows import FileError, Records, Request, Row, RowError
 
-__all__ = ["ENDINGS", "Row", "RowError", "check_ending", "label_of", "read_rows", "reporting", "stem_of"]
+__all__ = ["ENDINGS", "Row", "RowError", "check_ending", "label_of", "open_rows", "read_rows", "reporting", "stem_of"]
 
 ENDINGS = (*DATA_ENDINGS, ".txt", ".xls", ".gz", ".zip")
 # By their first bytes.
@@ -45,12 +46,15 @@ MOST_LAYERS = 2
 
 def read_rows(url: str, name: str, request: Request | None = None) -> Iterator[Row]:
     """Yields a dataset's rows, or raises InputError. `name` is the file's name as its owner knows it."""
-    request = request or Request()
-    with reporting(name):
-        for place, values in _read_parts(find_parts(url, request), name, request, layers=0):
-            if not isinstance(values, dict):
-                raise RowError(place, f"expected an object with named fields, got {values!r:.60}.")
-            yield Row(place, values)
+    with open_rows(url, name, request or Request()) as rows:
+        yield from rows
+
+
+@contextmanager
+def open_rows(url: str, name: str, request: Request) -> Iterator[Iterator[Row]]:
+    """Gives what `read_rows` yields. The files that the rows name can be read until the block ends."""
+    with reporting(name), ExitStack() as held, closing(_read_all(url, name, request, held)) as rows:
+        yield rows
 
 
 @contextmanager
@@ -85,28 +89,43 @@ def stem_of(name: str) -> str:
     return path.name
 
 
-def _read_parts(parts: list[Part], name: str, request: Request, layers: int) -> Records:
-    """Yields the records of each file in turn. Within a folder, places and notes are given the file's name."""
+def _read_all(url: str, name: str, request: Request, held: ExitStack) -> Generator[Row, None, None]:
+    with reporting(name):
+        yield from _read_parts(find_parts(url, request), name, request, 0, held)
+
+
+def _read_parts(parts: list[Part], name: str, request: Request, layers: int, held: ExitStack) -> Iterator[Row]:
+    """Yields the rows of each file in turn. Within a folder, places and notes are given the file's name.
+
+    A file that may be a zip file is left open in `held`, since its rows may name other files in it.
+    """
     if any(PurePosixPath(part.name).name == CONFIG for part in parts):
-        yield from read_task_folders(parts, stem_of(name), request)
+        yield from _as_rows(read_task_folders(parts, stem_of(name), request), None)
         return
     for part in parts:
         if not part.name:
             check_ending(name)
-            with part.open() as file:
-                yield from _read(file, name, request, layers)
+            yield from _read(held.enter_context(part.open()), name, part.beside, request, layers, held)
             continue
         with reporting(f"{name}, {part.name}"), part.open() as file:
             own = replace(request, note=_prefixed(request.note, part.name))
-            yield from ((f"{part.name}, {place}", values) for place, values in _read(file, part.name, own, layers))
+            for row in _read(file, part.name, part.beside, own, layers, held):
+                yield Row(f"{part.name}, {row.place}", row.values, row.beside)
+
+
+def _as_rows(records: Records, beside: Beside | None) -> Iterator[Row]:
+    for place, values in records:
+        if not isinstance(values, dict):
+            raise RowError(place, f"expected an object with named fields, got {values!r:.60}.")
+        yield Row(place, values, beside)
 
 
 def _prefixed(note: Callable[[str], object], name: str) -> Callable[[str], object]:
     return lambda text: note(f"{name}: {text}")
 
 
-def _read(file: IO[bytes], name: str, request: Request, layers: int) -> Records:
-    """Yields a file's records, in the format that its first bytes show. `layers` counts the packings round it."""
+def _read(file: IO[bytes], name: str, beside: Beside, request: Request, layers: int, held: ExitStack) -> Iterator[Row]:
+    """Yields a file's rows, in the format that its first bytes show. `layers` counts the packings round it."""
     start = file.read(32)
     file.seek(0)
     if problem := next((problem for mark, problem in REFUSED.items() if start.startswith(mark)), None):
@@ -114,27 +133,28 @@ def _read(file: IO[bytes], name: str, request: Request, layers: int) -> Records:
     if layers > MOST_LAYERS:
         raise FileError("is packed several times over. Unpack it first.")
     if start.startswith(b"\x1f\x8b"):
-        yield from _read(gunzipped(file), name.lower().removesuffix(".gz"), request, layers + 1)
-    elif start.startswith((b"PK\x03\x04", b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
+        yield from _read(gunzipped(file), name.lower().removesuffix(".gz"), beside, request, layers + 1, held)
+    elif start.startswith(b"PK\x03\x04"):
+        yield from _read_zip(held.enter_context(on_disk(file)) if layers else file, name, beside, request, layers, held)
+    elif start.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
         with on_disk(file) if layers else nullcontext(file) as file:
-            if start.startswith(b"PK"):
-                yield from _read_zip(file, name, request, layers)
-            else:
-                read_table = read_parquet if start.startswith(b"PAR1") else read_arrow
-                yield from with_decimal_points(read_table(file), request, "typed")
+            read_table = read_parquet if start.startswith(b"PAR1") else read_arrow
+            yield from _as_rows(with_decimal_points(read_table(file), request, "typed"), beside)
     else:
-        yield from _read_text(file, PurePosixPath(name).suffix.lower(), request)
+        yield from _as_rows(_read_text(file, PurePosixPath(name).suffix.lower(), request), beside)
 
 
-def _read_zip(file: IO[bytes], name: str, request: Request, layers: int) -> Records:
-    """Returns the records of a zip file, which is an Excel workbook or a folder of data files or tasks."""
+def _read_zip(
+    file: IO[bytes], name: str, beside: Beside, request: Request, layers: int, held: ExitStack
+) -> Iterator[Row]:
+    """Returns the rows of a zip file, which is an Excel workbook or a folder of data files or tasks."""
     try:
         archive = ZipFile(file)
     except ValueError as error:
         raise BadZipFile(error) from None
     names = [member for member in archive.namelist() if not member.endswith("/") and not member.startswith("__MACOSX")]
     if "[Content_Types].xml" in names:
-        return read_workbook(file, request)
+        return _as_rows(read_workbook(file, request), beside)
     check_archive(archive)
     # Zipping a folder puts its name before each file's.
     top = min(names, default="").partition("/")[0] + "/"
@@ -146,7 +166,7 @@ def _read_zip(file: IO[bytes], name: str, request: Request, layers: int) -> Reco
         request,
         lambda inner: mode_of_member(archive, top + inner),
     )
-    return _read_parts(parts, name, request, layers + 1)
+    return _read_parts(parts, name, request, layers + 1, held)
 
 
 def _read_text(file: IO[bytes], ending: str, request: Request) -> Records:

@@ -1,6 +1,7 @@
 """Reads the layout of the MiMo-V2.6-RL-oss files, which keep a task's own fields inside `extra_info`."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from runtime.tasks.names import ID_BY_MARK
@@ -29,4 +30,4 @@ def flatten(row: Row) -> Row:
             raise RowError(row.place, "'extra_info.instance_json' is nested too deep, or has a huge number.") from None
     if not isinstance(instance, dict):
         raise RowError(row.place, f"'extra_info.instance_json' must hold a JSON object, got {instance!r:.60}.")
-    return Row(row.place, row.values | instance | info | row.values)
+    return replace(row, values=row.values | instance | info | row.values)

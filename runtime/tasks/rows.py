@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from runtime.errors import InputError
 from runtime.spec.sources import Columns, Reading
 from runtime.spec.yaml_text import DEEPEST
+from runtime.tasks.beside import Beside
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,8 @@ class Row:
 
     place: str  # "line 7" or "row 7", for messages.
     values: dict[str, Any]
+    # The files that it may name. A row that a function has made has none.
+    beside: Beside | None = field(default=None, repr=False, compare=False)
 
 
 class Undecided(InputError):

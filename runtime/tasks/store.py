@@ -1,4 +1,4 @@
-"""Loads a source's tasks, and stores a dataset version as a folder with `train.jsonl` and `held_out.jsonl`."""
+"""Loads a source's tasks, and stores a dataset version: a folder with `train.jsonl`, `held_out.jsonl` and `media/`."""
 
 import json
 from array import array
@@ -75,11 +75,13 @@ def load_tasks(
             )
         return _load_uploaded(data.dataset, dataset_url, data.template, note)
     if data.path is not None:
-        rows = map_file(data.path, label_of(data.path), data.columns, data.reading, note, data.template)
+        rows = map_file(data.path, label_of(data.path), data.columns, data.reading, note, data.template, keep)
         train, held_out = _split(rows, data.held_out)
         return TaskSet(_held(train), _held(held_out))
     if data.function is not None:
-        rows = map_rows(_rows_made(made, data.function), data.function, data.columns, note, data.template)
+        rows = map_rows(_rows_made(made, data.function), data.function, data.columns, note, data.template, keep)
+        # Bytes that are not shown become text, as those of a file do in a spool.
+        rows = (replace(row, task=Task(**json.loads(row.task.to_json()))) for row in rows)
     elif data.from_environment:
         # Their prompts may all be the same, so their ids tell them apart.
         rows = (replace(row, values_hash=derive_seed(row.task.id)) for row in _mapped(made, "tasks", data.template))

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from math import isnan
 from typing import Any
 
@@ -11,7 +10,10 @@ from jinja2 import StrictUndefined, UndefinedError, meta, nodes
 
 from runtime.errors import suggest
 from runtime.spec.template_syntax import check_template_syntax, explaining_syntax_errors
-from runtime.tasks.chats import nested
+from runtime.tasks.chats import parsed
+from runtime.tasks.media.cells import names_in_cell
+from runtime.tasks.media.markers import MARKER
+from runtime.tasks.media.templating import with_text, without_marks
 from runtime.tasks.names import plain
 from runtime.tasks.rows import RowError
 from runtime.tasks.task import Task
@@ -25,6 +27,7 @@ class PromptTemplate:
 
     def __init__(self, text: str) -> None:
         self._sandbox = _Sandbox()
+        self._has_markers = bool(MARKER.search(text))
         check_template_syntax(text)
         with explaining_syntax_errors():
             tree = self._sandbox.parse(text)
@@ -39,17 +42,22 @@ class PromptTemplate:
         return [name for name in available if name in self._variables or plain(name) in self._variables]
 
     def apply(self, task: Task, place: str, known_columns: Iterable[str] = (), has_prompt: bool = True) -> Task:
-        """Returns the task with the rendered text as its last user message.
+        """Returns the task with the rendered text as its last user message, which keeps its images and audio.
 
         `known_columns` are those that other rows have. Where this row lacks one, it counts as empty.
         `has_prompt` is false if the task's own message is only a placeholder, which the template must not print.
         """
-        messages = list(task.messages)
-        last = max(position for position, message in enumerate(messages) if message["role"] == "user")
+        last = max(position for position, message in enumerate(task.messages) if message["role"] == "user")
         row = dict.fromkeys(known_columns) | task.columns
-        defaults = {"prompt": messages[last]["content"]} if has_prompt else {}
-        messages[last] = messages[last] | {"content": self._render(row, defaults, place)}
-        return replace(task, messages=messages, extra=task.columns)
+        prompt = task.messages[last]["content"]
+        if task.media and self._places_media(task):
+            prompt = without_marks(prompt, task)
+            row |= {} if task.extra else {"prompt": prompt}
+        return with_text(task, last, self._render(row, {"prompt": prompt} if has_prompt else {}, place), place)
+
+    def _places_media(self, task: Task) -> bool:
+        """Says whether the template decides where a task's items go, by a marker or by printing their column."""
+        return self._has_markers or any(names_in_cell(task.columns[name]) for name in self.columns_used(task.columns))
 
     def _render(self, row: dict[str, Any], defaults: dict[str, str], place: str) -> str:
         """Renders the template for one row. Raises RowError if that fails or gives an empty prompt."""
@@ -80,7 +88,7 @@ class _Sandbox(BoundedSandbox):
 
     def __init__(self) -> None:
         super().__init__(undefined=StrictUndefined, finalize=_printable)
-        self.filters |= {"tojson": _to_json, "fromjson": _from_json, "join": _join}
+        self.filters |= {"tojson": _to_json, "fromjson": parsed, "join": _join}
         self.tests["none"] = lambda value: value is None or isinstance(value, _EmptyCell)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -104,6 +112,8 @@ def _printable(value: Any) -> Any:
             raise UndefinedError("a value that it prints is empty")
         case [{"role": _, "content": _}, *_]:
             raise TypeError("it prints a list of messages, where it should take one, as in {{ prompt[-1].content }}")
+        case [str(), *_] if names_in_cell(value):
+            return "".join(value)
     return value
 
 
@@ -117,14 +127,9 @@ def _json_fallback(value: Any) -> str | None:
     return None if isinstance(value, _EmptyCell) else str(value)
 
 
-def _from_json(value: Any) -> Any:
-    """Reads the list or object that a table holds as text. One that is no text is left as it is."""
-    return nested(nested(value), "{")
-
-
 def _join(items: Any, separator: str = "", attribute: str | None = None) -> str:
     """Joins a list's items, even if a table holds the list as text. Jinja's own filter would join its characters."""
-    texts = [str(item if attribute is None else item[attribute]) for item in nested(items)]
+    texts = [str(item if attribute is None else item[attribute]) for item in parsed(items)]
     check_growth("join", [separator, texts])
     return separator.join(texts)
 

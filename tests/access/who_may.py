@@ -23,6 +23,8 @@ ROUTES = {
     "api/v1/datasets/": {"GET": VIEWER, "POST": OPERATOR},
     "api/v1/datasets/<int:pk>/": {"GET": VIEWER, "DELETE": OPERATOR},
     "api/v1/datasets/<int:pk>/download/": {"GET": OPERATOR},
+    "api/v1/datasets/<int:pk>/media/": {"GET": OPERATOR},
+    "api/v1/datasets/<int:pk>/media/<str:name>/": {"GET": VIEWER},
     "api/v1/datasets/<int:pk>/rubrics/": {"GET": VIEWER, "PATCH": OPERATOR},
     "api/v1/datasets/<int:pk>/tasks/": {"GET": VIEWER},
     "api/v1/harnesses/": {"GET": VIEWER, "POST": OPERATOR},

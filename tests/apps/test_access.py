@@ -52,7 +52,9 @@ def test_a_viewer_changes_nothing_but_their_own_tokens(routes, api_as, make_user
     viewer = api_as(make_user("viewer"))
     for method, url, options in routes:
         if "/tokens/" not in url:
-            is_private = re.search(r"/users/|/shares/|/webhook/|/changes/$|/datasets/\d+/download/", url) is not None
+            is_private = (
+                re.search(r"/users/|/shares/|/webhook/|/changes/$|/datasets/\d+/(download|media)/$", url) is not None
+            )
             forbidden = method != "get" or is_private
             assert (getattr(viewer, method)(url, **options).status_code == 403) == forbidden, (method, url)
 

@@ -54,6 +54,7 @@ def test_a_name_and_a_file_are_enough_when_the_columns_are_usual(api):
         "prompt": ["Question"],
         "answer": "Answer",
         "id": None,
+        "media": None,
     }
 
 

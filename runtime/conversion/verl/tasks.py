@@ -47,6 +47,7 @@ MATH = Grader(
     "as in verl, the answer is the last \\boxed{}. We compare by Math-Verify, which accepts more forms than verl does.",
 )
 GRADERS = [GSM8K, DAPO, MATH]
+MEDIA_KEYS = {"data.image_key": "images", "data.audio_key": "audios"}
 
 
 def convert_tasks(old: OldSettings, new: Draft) -> None:
@@ -57,8 +58,11 @@ def convert_tasks(old: OldSettings, new: Draft) -> None:
         new.sources.append({"data.path": None})
     new.put(f"{SOURCE}.data.held_out", 0)
     new.carry("data.prompt_key", old.text("data.prompt_key", "prompt"))
-    for key in filter(old.has, ["data.image_key", "data.video_key", "data.audio_key"]):
-        old.leave(key, "Rollhouse shows the model only text. This matters if the rows have that column.")
+    # verl's own names are found by themselves, and need not be in the file.
+    media = [name for key, usual in MEDIA_KEYS.items() if (name := old.text(key, usual)) != usual]
+    new.put(f"{SOURCE}.data.columns.media", media)
+    if old.has("data.video_key"):
+        old.leave("data.video_key", "Rollhouse takes no video. This matters if the rows have that column.")
     has_own_reward = _own_reward(old, new)
     names: list[str] = []
     for path in paths:
@@ -73,7 +77,7 @@ def convert_tasks(old: OldSettings, new: Draft) -> None:
 
 def _evaluation(old: OldSettings, new: Draft, has_own_reward: bool) -> None:
     names = [source.get("name", "main") for source in new.sources]
-    prompt = new.source_values()["data.columns.prompt"]
+    columns = {path: value for path, value in new.source_values().items() if path.startswith("data.columns.")}
     every = old.count("trainer.test_freq", None)
     new.values["evaluation.every"] = every
     if every is None:
@@ -84,7 +88,7 @@ def _evaluation(old: OldSettings, new: Draft, has_own_reward: bool) -> None:
     for path in _paths(old, "data.val_files"):
         grader = {} if has_own_reward else _built_in_reward(old, path, is_trained_on=False)
         name = _name(path, names, ending="-test")
-        sets.append(nested({"name": name, "data.path": path, "data.columns.prompt": prompt, **grader, **limits}))
+        sets.append(nested({"name": name, "data.path": path, **columns, **grader, **limits}))
     new.carry("data.val_files", sets)
 
 

@@ -29,7 +29,9 @@ def prefixes_of(task: Task) -> Iterator[Task]:
         ends.append(len(dialogue))
     for number, end in enumerate(ends, 1):
         prefill = task.prefill if end == len(task.messages) else ""
-        yield replace(task, id=f"{task.id}@{number}", messages=dialogue[:end], answer=None, prefill=prefill)
+        messages = dialogue[:end]
+        media = [name for name in task.media if any(name in turn["content"] for turn in messages)]
+        yield replace(task, id=f"{task.id}@{number}", messages=messages, answer=None, prefill=prefill, media=media)
 
 
 def tools_of(task: Task) -> list[ToolSchema]:

@@ -1,7 +1,7 @@
 """Recognises a well-known dataset by the names of its columns, and adds the columns that its tasks lack."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -91,7 +91,7 @@ def complete_row(row: Row) -> Row:
     if layout is None:
         return row
     more = layout.more_columns(by_plain_name(row.values))
-    return Row(row.place, row.values | {name: row.values.get(name) or value for name, value in more.items()})
+    return replace(row, values=row.values | {name: row.values.get(name) or value for name, value in more.items()})
 
 
 def lack_in(row: Row) -> str | None:

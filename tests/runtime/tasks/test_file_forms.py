@@ -254,7 +254,11 @@ def test_a_dot_reaches_into_json_in_a_cell_and_text_that_is_json_stays_text(read
         ("t.jsonl", '{"prompt": "\\ud83d"}', "half of a character"),
         ("t.jsonl", '{"prompt": "a", "answer": Infinity}', "infinite"),
         ("t.jsonl", '{"prompt": "a", "\\u0000": 1}', "has a column named"),
-        ("t.jsonl", '{"prompt": [{"role": "user", "content": [{"type": "image_url"}]}]}', "only text.*image_url"),
+        (
+            "t.jsonl",
+            '{"prompt": [{"role": "user", "content": [{"type": "image_url"}]}]}',
+            "1 <image> marker for 0 images",
+        ),
         ("t.jsonl", '{"prompt": "a",}', "line 1: not valid JSON: remove the comma"),
         ("t.json", "// mine\n[]", "line 1: JSON has no comments"),
         ("t.csv", f"```csv\n{CSV}```", "line 1: this is a code fence"),

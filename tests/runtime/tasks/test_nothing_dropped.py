@@ -28,7 +28,7 @@ def notes():
 
 @pytest.fixture
 def read(tmp_path, notes):
-    def read(rows, name="t.jsonl", **reading):
+    def read(rows, name="t.jsonl", media=None, **reading):
         path = tmp_path / name
         if name.endswith(".parquet"):
             table = pyarrow.Table.from_pylist(rows) if isinstance(rows, list) else rows
@@ -40,7 +40,7 @@ def read(tmp_path, notes):
             book.save(path)
         else:
             path.write_text(rows if isinstance(rows, str) else "".join(f"{json.dumps(row)}\n" for row in rows))
-        return list(read_tasks(str(path), name, Columns(), Reading(**reading), notes.append))
+        return list(read_tasks(str(path), name, Columns(media=media), Reading(**reading), notes.append))
 
     return read
 
@@ -88,16 +88,16 @@ def test_reasoning_stays_with_its_message(read, key):
         ("scan", "data:image/png;base64,AAAA"),
     ],
 )
-def test_media_is_named_and_a_prompt_that_points_to_it_is_refused(read, notes, column, value):
-    read([{"prompt": "a", column: None}] * 150 + [{"prompt": "How many?", column: value}] * 2, "t.parquet")
+def test_media_that_is_not_shown_is_named_and_a_prompt_that_points_to_it_is_refused(read, notes, column, value):
+    read([{"prompt": "a", column: None}] * 150 + [{"prompt": "How many?", column: value}] * 2, "t.parquet", media=[])
     (note,) = notes
     assert f"'{column}' holds an image, audio or video, first on row 151" in note
     with pytest.raises(InputError, match=f"row 1: the prompt has <image>, which stands for the column '{column}'"):
-        read([{"prompt": "<image>How many?", column: value}], "t.parquet")
+        read([{"prompt": "<image>How many?", column: value}], "t.parquet", media=[])
 
 
 def test_a_run_on_an_uploaded_dataset_is_told_again(read, tmp_path):
-    tasks, told = read([{"prompt": "How many?", "image": "a.png"}]), []
+    tasks, told = read([{"prompt": "How many?", "image": "a.png"}], media=[]), []
     write_dataset(str(tmp_path / "stored"), lambda: tasks, 0)
     load_tasks(DataSpec(dataset="shapes"), str(tmp_path / "stored"), note=told.append)
     assert "shapes: The column 'image' holds an image" in told[0]

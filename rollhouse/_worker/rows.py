@@ -1,0 +1,43 @@
+"""Turns the rows that the user's function makes into what a file could have held."""
+
+import json
+import sys
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from io import BytesIO
+from typing import Any
+
+# The one key of the object that stands for bytes on their way through JSON.
+BYTES = "\0bytes"
+PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
+
+
+def as_rows(made: Iterable[Any]) -> list[Any]:
+    """Returns the rows as JSON's types and bytes. A PIL image becomes its file, and any other object its text."""
+    return [json.loads(json.dumps(_with_samples(row), default=_plain), object_hook=_restored) for row in made]
+
+
+def _with_samples(value: Any) -> Any:
+    """Makes a list of each recording's NumPy array, whose text would have only its first and last samples."""
+    if isinstance(value, list):
+        return list(map(_with_samples, value))
+    if not isinstance(value, dict):
+        return value
+    if "sampling_rate" in value and hasattr(value.get("array"), "tolist"):
+        return value | {"array": value["array"].tolist()}
+    return {key: _with_samples(inner) for key, inner in value.items()}
+
+
+def _plain(value: Any) -> Any:
+    # Code that has made an image has imported Pillow, and other code need not wait for it.
+    pillow = sys.modules.get("PIL.Image")
+    if pillow and isinstance(value, pillow.Image):
+        file = BytesIO()
+        image = value if value.mode in PNG_MODES else value.convert("RGB")
+        image.save(file, "PNG", compress_level=1, exif=value.getexif())
+        value = file.getvalue()
+    return {BYTES: b64encode(value).decode()} if isinstance(value, bytes | bytearray) else str(value)
+
+
+def _restored(fields: dict[str, Any]) -> Any:
+    return b64decode(fields[BYTES]) if fields.keys() == {BYTES} else fields

@@ -1,0 +1,17 @@
+"""Datasets of pictures, as a user would upload them."""
+
+import json
+from io import BytesIO
+from zipfile import ZipFile
+
+
+def picture_zip(pictures, answers=None):
+    """A zipped folder with a row for each picture."""
+    file = BytesIO()
+    with ZipFile(file, "w") as archive:
+        rows = []
+        for media, answer in zip(pictures, answers or range(len(pictures)), strict=True):
+            rows.append({"question": "How many shapes?", "image": f"pictures/{media.name}", "answer": answer})
+            archive.writestr(f"shapes/pictures/{media.name}", media.content)
+        archive.writestr("shapes/train.jsonl", "\n".join(map(json.dumps, rows)))
+    return file.getvalue()
