@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import click
@@ -11,6 +12,12 @@ from tests.e2e.stack import Stack
 
 TAG = "eval/word-problems/avg@n"
 SAMPLE_SECONDS = 2
+# Gives a run's further settings, once the server is up.
+Overrides = Callable[[Stack], dict[str, object]]
+
+
+def no_overrides(stack: Stack) -> dict[str, object]:
+    return {}
 
 
 def memory(stack: Stack) -> int:
@@ -22,16 +29,16 @@ def memory(stack: Stack) -> int:
     return total
 
 
-def measure(seed: int) -> dict[str, object]:
+def measure(seed: int, preset: str = "quickstart", tag: str = TAG, overrides: Overrides = no_overrides) -> dict[str, object]:
     started, peak = time.monotonic(), 0
     with Stack() as stack:
-        run = stack.post("runs/", name="quickstart", preset="quickstart", overrides={"seed": seed})
+        run = stack.post("runs/", name=preset, preset=preset, overrides={"seed": seed, **overrides(stack)})
         while run["status"] in ("queued", "starting", "running"):
             time.sleep(SAMPLE_SECONDS)
             peak = max(peak, memory(stack))
             run = stack.get(f"runs/{run['id']}/")
         minutes = (time.monotonic() - started) / 60
-        scores = stack.get(f"runs/{run['id']}/series/", tag=TAG)["series"][TAG]
+        scores = stack.get(f"runs/{run['id']}/series/", tag=tag)["series"][tag]
     return {
         "seed": seed,
         "status": run["status"],

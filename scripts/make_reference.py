@@ -60,8 +60,9 @@ FAMILIES_NOTES = """\
   or of a turn, and the trainer computes each dialogue by itself.
 - `inference.kind: auto` gives SGLang only the families that are tested on it. You can name it for another, and the
   [first update](../how-to/sglang.md#how-an-update-is-checked) then stops the run if SGLang skips a weight.
-- Only the language model of a multimodal model is used. [An export](../how-to/checkpoints.md#talking-and-exporting)
-  keeps the other tensors.
+- [Images and audio](../how-to/images-and-audio.md) work in the built-in engine and trainer, and those of Qwen3.5 on
+  SGLang too. Of Gemma 3, only the language model is used, and
+  [an export](../how-to/checkpoints.md#talking-and-exporting) keeps the other tensors.
 - gpt-oss and MiMo-V2-Flash are published quantised, so
   [convert](../how-to/checkpoints.md#converting-fp8-and-mxfp4) them first.
 - Encoders and encoder-decoder models are refused."""
@@ -97,8 +98,9 @@ def rules_page() -> str:
 def families_page() -> str:
     """Returns the page that says what each family of models does in each engine."""
     header = ["Family", "`model_type`", "Built-in engine", "Built-in trainer", "Megatron", "SGLang"]
-    header += ["Routing replay", "`model.rope_scaling`"]
+    header += ["Routing replay", "`model.rope_scaling`", "Beside text"]
     other = ["Any other", "", "One stream at a time", "Padded rows", "Refused", "Not tested", "Refused", "Refused"]
+    other.append("Nothing")
     table = _table(header, [*map(_family_row, FAMILIES), other])
     parts = [NOTE.format(source="runtime/models/families.py"), "# Model families", FAMILIES_INTRODUCTION]
     return "\n\n".join([*parts, table, FAMILIES_NOTES]) + "\n"
@@ -124,6 +126,7 @@ def _family_row(family: Family) -> list[str]:
         f"Yes, with LoRA {lora}" if family.is_tested_on_sglang else "Not tested",
         "Yes" if family.replays_routes else "It has no experts",
         "Yes" if model_type in rope.FAMILIES else "Refused",
+        {"image": "Images", "audio": "Audio"}[family.senses.kind] if family.senses else "Nothing",
     ]
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from runtime.errors import InputError
@@ -14,7 +15,7 @@ from runtime.models.configs import load_config
 from runtime.models.families import senses_of
 from runtime.models.media.choosing import processor_settings, was_trained_with_encoder
 from runtime.models.media.settings import write_settings
-from runtime.models.saving import GENERATION_CONFIG, save_companions, write_stop_tokens
+from runtime.models.saving import GENERATION_CONFIG, PROCESSOR_FILES, save_companions, write_stop_tokens
 from runtime.models.tokenizer import load_tokenizer, stop_tokens
 from runtime.models.weight_files import stored_tensors
 from runtime.spec import RunSpec
@@ -29,15 +30,15 @@ def write_export(job: JobContext, options: ExportOptions, url: str) -> None:
     spec = job.request.spec
     assert isinstance(spec, RunSpec)
     with artifacts.reading_folder(job.request.weights_url) as checkpoint, artifacts.writing_folder(url) as out:
+        with_encoder = was_trained_with_encoder(checkpoint)
         if spec.lora.rank and not options.merge:
             shutil.copytree(checkpoint, out, dirs_exist_ok=True)
         else:
             base = job.base_model() if spec.lora.rank else _base_or_checkpoint(job, checkpoint)
-            with_encoder = was_trained_with_encoder(checkpoint)
             write_like_base(base, trained_weights(spec, base, checkpoint), out, options.float32, with_encoder)
             save_companions(base, out)
-        _record_processing(job, checkpoint, out)
-        prompting = _record_prompting(job, out)
+        _record_processing(job, out)
+        prompting = replace(_record_prompting(job, out), has_encoder=with_encoder)
         (out / "README.md").write_text(model_card(spec, job.request.step, options, prompting), "utf-8")
 
 
@@ -52,11 +53,14 @@ def _base_or_checkpoint(job: JobContext, checkpoint: Path) -> Path:
     return base
 
 
-def _record_processing(job: JobContext, checkpoint: Path, out: Path) -> None:
-    """Puts the settings with which training cut images into the export's processor."""
+def _record_processing(job: JobContext, out: Path) -> None:
+    """Puts the settings with which training cut images into the export's processor, if it has one."""
     model = job.spec.model
-    senses = senses_of(load_config(job.base_model() if job.spec.lora.rank else checkpoint))
-    if senses and model.encoder != "off" and (settings := processor_settings(model, senses)):
+    if model.encoder == "off" or not any(out.glob(PROCESSOR_FILES)):
+        return
+    # An adapter's folder has no config.
+    senses = senses_of(load_config(out if (out / "config.json").exists() else job.base_model()))
+    if senses and (settings := processor_settings(model, senses)):
         write_settings(out, settings)
 
 

@@ -20,12 +20,17 @@ class Prompting:
     # Whether prompts were raw text, with no chat template.
     is_raw: bool
     stop_tokens: list[int]
+    # Whether the model was loaded with its image or audio encoder.
+    has_encoder: bool = False
 
 
 def model_card(spec: RunSpec, step: int, options: ExportOptions, prompting: Prompting | None = None) -> str:
     """Returns the card: how the model was trained, how it scored, and how to sample it as it was trained."""
     is_adapter, is_on_hub = spec.lora.rank is not None and not options.merge, not hub.is_folder(spec.model)
     base = spec.model.name if is_on_hub else PurePosixPath(spec.model.name).name
+    prompting = prompting or Prompting(not spec.model.use_chat_template, [])
+    # An adapter fits only the class that it was trained in.
+    loader = "AutoModelForMultimodalLM" if prompting.has_encoder else "AutoModelForCausalLM"
     metadata: dict[str, Any] = {"library_name": "peft" if is_adapter else "transformers"}
     metadata |= {"pipeline_tag": "text-generation", "tags": ["rollhouse", "reinforcement-learning"]}
     metadata |= {"base_model": base} if is_on_hub and base not in hub.BUILT_IN else {}
@@ -47,8 +52,8 @@ def model_card(spec: RunSpec, step: int, options: ExportOptions, prompting: Prom
         ),
         *(_harness_settings(source) for source in spec.sources),
         "## Use",
-        "It loads with `AutoModelForCausalLM.from_pretrained`" + (", if `peft` is installed." if is_adapter else "."),
-        _usage(spec, prompting or Prompting(not spec.model.use_chat_template, [])),
+        f"It loads with `{loader}.from_pretrained`" + (", if `peft` is installed." if is_adapter else "."),
+        _usage(spec, prompting),
     ]
     return "\n\n".join(part for part in parts if part) + "\n"
 
@@ -92,6 +97,14 @@ def _usage(spec: RunSpec, prompting: Prompting) -> str:
 def _encoding_lines(spec: RunSpec, prompting: Prompting) -> list[str]:
     if prompting.is_raw:
         return ['inputs = tokenizer(prompt, return_tensors="pt")  # It was trained with no chat template.']
+    if prompting.has_encoder:
+        return [
+            f"chat_template_kwargs = {dict(spec.model.chat_template_kwargs)!r}",
+            "inputs = processor.apply_chat_template(  # From AutoProcessor. A message's content is a list of parts.",
+            "    messages, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors='pt',",
+            "    **chat_template_kwargs,",
+            ")",
+        ]
     return [
         f"chat_template_kwargs = {dict(spec.model.chat_template_kwargs)!r}",
         "inputs = tokenizer.apply_chat_template(",

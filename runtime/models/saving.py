@@ -12,7 +12,8 @@ from runtime.models.tokenizer import load_tokenizer
 
 GENERATION_CONFIG = "generation_config.json"
 # Servers need the processors' settings to load a multimodal model, even for text.
-COPIED_FILES = (GENERATION_CONFIG, "*processor_config.json")
+PROCESSOR_FILES = "*processor_config.json"
+COPIED_FILES = (GENERATION_CONFIG, PROCESSOR_FILES)
 
 
 def save_weights(model: Any, folder: Path) -> None:

@@ -123,7 +123,7 @@ class PlainModel:
         tokens = torch.tensor([context.tokens])
         inputs |= {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
         if "mm_token_type_ids" in inputs:
-            inputs["mm_token_type_ids"] = torch.tensor(processor.create_mm_token_type_ids(tokens.tolist()))
+            inputs["mm_token_type_ids"] = (tokens == processor.image_token_id).int()
         self.model.model.rope_deltas = None
         logprobs = self.model(**inputs, use_cache=False).logits[0, :-1].log_softmax(dim=-1)
         sampled = torch.tensor([turn.sampled for turn in context.segments for _ in turn.tokens])

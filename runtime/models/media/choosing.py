@@ -13,6 +13,8 @@ from runtime.models.media.protocol import MediaProcessor
 from runtime.spec.schema import ModelSpec
 
 ADAPTER_FILE = "adapter_model.safetensors"
+# Where a model with an encoder has its layers. A language model alone has them right under `model`.
+PARTS_OF_A_WHOLE = ("language_model", "text_model", "visual")
 
 
 def senses_in_use(model: ModelSpec, config: Config) -> Senses | None:
@@ -48,4 +50,5 @@ def was_trained_with_encoder(checkpoint: Path) -> bool:
     if not (checkpoint / ADAPTER_FILE).exists():
         return senses_of(load_config(checkpoint)) is not None
     with safe_open(checkpoint / ADAPTER_FILE, "numpy") as adapter:
-        return any(".language_model." in name or ".visual." in name for name in adapter.keys())  # noqa: SIM118
+        names = adapter.keys()
+    return any(f".model.{part}." in name for name in names for part in PARTS_OF_A_WHOLE)

@@ -13,8 +13,9 @@ from runtime.training.porter.planning import plan_batch
 from runtime.training.torch.packing import pack_trees
 from runtime.training.torch.trainer import TorchTrainer
 from tests.support.engines import DEVICES, WIDE, fetch_rows, scorer_for
-from tests.support.media import MEDIA_FAMILIES, item_for, picture
+from tests.support.media import MEDIA_FAMILIES, VISION_FAMILIES, item_for, picture
 from tests.support.media_dialogues import PlainModel, Recording, Talker, credits_of, media_spec
+from tests.support.paged import use_paged_passes
 
 MISMATCH = "train_infer_diff/new_infer/diff_abs_max"
 ONE_TILE = {"idefics3": {"do_image_splitting": False}}
@@ -33,6 +34,7 @@ def encoded(monkeypatch):
     return files
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("family", "options"),
@@ -53,6 +55,29 @@ async def test_the_engine_samples_what_transformers_and_the_trainer_score(media_
     # The encoder has changed too, so features that the engine kept would be wrong.
     await Workers(None, engine, trainer).publish_weights(1)
     assert (await trainer.train(credits_of(await talker.mixed_group(family, seed=4)), 0.0, WIDE))[MISMATCH] < 1e-4
+
+
+@pytest.mark.parametrize("family", VISION_FAMILIES)
+async def test_the_passes_of_a_gpu_read_media_too(media_model, family, monkeypatch):
+    use_paged_passes(monkeypatch)
+    folder = media_model(family)
+    spec = media_spec(folder, {"inference.prefill_tokens": 5})
+    sequences = await Talker(spec, folder, TorchEngine(spec, folder)).mixed_group(family)
+    assert (await TorchTrainer(spec, folder, LocalStore()).train(credits_of(sequences), 0.0, WIDE))[MISMATCH] < 1e-4
+
+
+@pytest.mark.parametrize("family", VISION_FAMILIES)
+async def test_a_placeholder_with_no_image_is_an_ordinary_token_to_both_engines(media_model, family, monkeypatch):
+    # As on a GPU, and for a long dialogue.
+    monkeypatch.setattr("runtime.training.torch.gradients.LONGEST_MASKED_ROW", 0)
+    folder = media_model(family)
+    spec = media_spec(folder)
+    talker = Talker(spec, folder, TorchEngine(spec, folder))
+    turns = [["<image><|image_pad|>", picture(0), "<image><|image_pad|>"], [picture(1)]]
+    sequences = [await talker.talk(turns, seed, seed) for seed in (0, 1)]
+    (context,) = sequences[0].contexts
+    assert context.tokens.count(context.media[0].placeholder) >= sum(span.features for span in context.media) + 2
+    assert (await TorchTrainer(spec, folder, LocalStore()).train(credits_of(sequences), 0.0, WIDE))[MISMATCH] < 1e-4
 
 
 @pytest.mark.parametrize("encoder", ["frozen", "trained"])
@@ -85,7 +110,7 @@ async def test_gradients_equal_those_of_plain_transformers(media_model, family, 
     )
 
 
-@pytest.mark.parametrize("family", ["idefics3", "qwen3_5"])
+@pytest.mark.parametrize("family", VISION_FAMILIES)
 async def test_equal_text_with_different_images_shares_nothing_after_the_image(media_model, family):
     folder = media_model(family)
     spec = media_spec(folder)
