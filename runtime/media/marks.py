@@ -50,6 +50,11 @@ def names_in(text: str) -> list[str]:
     return MARK.findall(text)
 
 
+def with_short_marks(text: str) -> str:
+    """Returns a text with `[image]` or `[audio]` in place of each mark, for a line that is too short for a hash."""
+    return MARK.sub(lambda found: f"[{kind_of(found[1])}] ", text)
+
+
 def split_at_marks(text: str, known: Container[str]) -> list[str | Mark]:
     """Cuts a text into the marks of the `known` items, and the pieces of text between them that are not empty."""
     pieces: list[str | Mark] = []

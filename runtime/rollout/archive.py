@@ -24,6 +24,7 @@ from runtime.credit.batch import Assignment, TokenRun, token_runs
 from runtime.credit.shaping import sequences_hit
 from runtime.errors import InputError
 from runtime.media.item import Media
+from runtime.media.marks import with_short_marks
 from runtime.media.store import MediaStore, StoredMedia
 from runtime.rollout.payloads import has_payload, keep_rank
 from runtime.rollout.skimming import TokenLists, skim, skim_turns
@@ -206,7 +207,7 @@ def prompt_of(sequence: Sequence) -> str:
 
 def short_prompt_of(sequence: Sequence) -> str:
     """Returns the prompt on one line. A long one keeps both ends, since a template's own words may fill either."""
-    text = " ".join(prompt_of(sequence).split())
+    text = " ".join(with_short_marks(prompt_of(sequence)).split())
     half = PROMPT_CHARACTERS // 2
     return text if len(text) <= PROMPT_CHARACTERS else f"{text[:half]} … {text[-half:]}"
 

@@ -12,6 +12,7 @@ from rollhouse.events import CheckFinding, Waiting
 from runtime.distributed.payloads import PayloadStore
 from runtime.inference.protocol import InferenceEngine
 from runtime.judges.usage import charging
+from runtime.media.marks import with_short_marks
 from runtime.media.store import TaskMedia
 from runtime.models.checks import context_limit
 from runtime.models.media.choosing import load_processor
@@ -182,7 +183,8 @@ def _excerpt(sequence: Sequence) -> str:
     """Returns a Sequence in one line, from the task's last message on."""
     segments = sequence.segments
     first_turn = next((index for index, segment in enumerate(segments) if segment.sampled), len(segments))
-    turns = [shorten(segment.text[:1000], 160, placeholder=" …") for segment in segments[max(first_turn - 1, 0) :]]
+    texts = (with_short_marks(segment.text[:1000]) for segment in segments[max(first_turn - 1, 0) :])
+    turns = [shorten(text, 160, placeholder=" …") for text in texts]
     reward = sequence.reward.cause if sequence.reward.value is None else f"reward {sequence.reward.value:g}"
     if len(turns) > 6:
         turns = [*turns[:3], "…", *turns[-2:]]
