@@ -29,7 +29,9 @@ def memory(stack: Stack) -> int:
     return total
 
 
-def measure(seed: int, preset: str = "quickstart", tag: str = TAG, overrides: Overrides = no_overrides) -> dict[str, object]:
+def measure(
+    seed: int, preset: str = "quickstart", tag: str = TAG, overrides: Overrides = no_overrides
+) -> dict[str, object]:
     started, peak = time.monotonic(), 0
     with Stack() as stack:
         run = stack.post("runs/", name=preset, preset=preset, overrides={"seed": seed, **overrides(stack)})

@@ -11,12 +11,11 @@ from apps.board.api import BoardViewSet
 from apps.board.pins import PinsView
 from apps.board.variants.api import VariantsViewSet
 from apps.common.health import HealthView, healthz
-from apps.datasets.api import DatasetViewSet, UploadViewSet
+from apps.datasets.api import UploadViewSet
 from apps.harnesses.api import HarnessViewSet
 from apps.infrastructure.api import JudgeViewSet
 from apps.infrastructure.cluster_api import ClusterViewSet
 from apps.ingest.api import EventsView, JobEventsView
-from apps.jobs.api import JobViewSet
 from apps.metrics.api import WebhookView
 from apps.outcomes import api as outcomes
 from apps.outcomes.row_api import KeptTranscriptsView, OutcomesView
@@ -27,7 +26,8 @@ from apps.runs.sweep_api import SweepViewSet
 from apps.sharing import api as sharing
 from apps.trajectories.api import TrajectoriesView, TrajectoryView
 from apps.workbench import api as workbench
-from apps.workspace.run_list import ListedRunViewSet
+from apps.workspace import tidying_api as tidying
+from apps.workspace.run_api import ListedRunViewSet
 from frontend.export import ExportView
 
 
@@ -42,14 +42,14 @@ router.register("users", UserViewSet)
 router.register("tokens", TokenViewSet)
 router.register("changes", ChangeViewSet)
 router.register("uploads", UploadViewSet)
-router.register("datasets", DatasetViewSet)
+router.register("datasets", tidying.RemovableDatasetViewSet)
 router.register("harnesses", HarnessViewSet, "harness")
 router.register("runs", ListedRunViewSet)
 router.register("runs", BoardViewSet, "board")
 router.register("sweeps", SweepViewSet)
 router.register("variants", VariantsViewSet, "variants")
 router.register("shares", sharing.ShareViewSet)
-router.register("jobs", JobViewSet)
+router.register("jobs", tidying.RemovableJobViewSet)
 router.register("runs", workbench.RunJobsViewSet, "run-job")
 router.register("jobs", workbench.JobResultsViewSet, "job-result")
 router.register("judges", JudgeViewSet)
@@ -92,6 +92,12 @@ api = [
     path("runs/<int:pk>/hack-audits/schedule/", hacks.ScheduleView.as_view()),
     path("runs/<int:pk>/trajectories/", TrajectoriesView.as_view()),
     path("runs/<int:pk>/trajectories/<int:sequence_id>/", TrajectoryView.as_view()),
+    path("archive/", tidying.TidyingView.as_view(verb="archive")),
+    path("unarchive/", tidying.TidyingView.as_view(verb="unarchive")),
+    path("bin/", tidying.BinView.as_view()),
+    path("bin/restore/", tidying.TidyingView.as_view(verb="restore")),
+    path("bin/purge/", tidying.TidyingView.as_view(verb="purge")),
+    path("storage/", tidying.StorageView.as_view()),
     path("schema/", SpectacularJSONAPIView.as_view()),
 ]
 

@@ -14,8 +14,9 @@ from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
 from django.http import Http404
 
 from apps.accounts.models import Role
+from apps.common.removable import InBin
 from frontend import components as ui
-from frontend.callbacks import CLICK_STORES, current_user
+from frontend.callbacks import CLICK_STORES, can_operate, current_user
 from frontend.pages import Routes
 from frontend.pages.admin.routes import ROUTES as ADMIN_ROUTES
 from frontend.pages.datasets.routes import ROUTES as DATASET_ROUTES
@@ -24,6 +25,7 @@ from frontend.pages.jobs.routes import ROUTES as JOB_ROUTES
 from frontend.pages.outcomes.routes import ROUTES as OUTCOME_ROUTES
 from frontend.pages.penalties.routes import ROUTES as PENALTY_ROUTES
 from frontend.pages.runs.routes import ROUTES as RUN_ROUTES
+from frontend.pages.storage.routes import ROUTES as STORAGE_ROUTES
 from runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -31,7 +33,7 @@ SERVER_ERROR = "Something went wrong on the server. Its log has the details."
 
 ROUTES: Routes = (
     RUN_ROUTES | OUTCOME_ROUTES | JOB_ROUTES | HARNESS_ROUTES | PENALTY_ROUTES | DATASET_ROUTES | ADMIN_ROUTES
-)
+) | STORAGE_ROUTES
 INDEX = """<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -52,7 +54,7 @@ def _show_failure(error: Exception) -> None:
     """Reports a callback's exception to the user as a toast, or as a 403 if they lack the role."""
     if isinstance(error, PermissionDenied):
         flask.abort(flask.make_response({"detail": str(error)}, 403))
-    if isinstance(error, InputError):
+    if isinstance(error, InputError | InBin):
         message = str(error)
     elif isinstance(error, ObjectDoesNotExist | Http404):
         message = "That no longer exists."
@@ -120,6 +122,12 @@ def _page(path: str, query: dict[str, str]) -> Component:
             try:
                 named = {key: unquote(part) for key, part in match.groupdict().items()}
                 return layout(query, **named) if named else layout(query, *map(int, match.groups()))
+            except InBin as error:
+                return ui.empty(
+                    "This has been deleted",
+                    str(error),
+                    ui.link_button("Open the bin", "/bin") if can_operate() else back,
+                )
             except (ObjectDoesNotExist, Http404):
                 break
             except (PermissionDenied, InputError) as error:
@@ -130,14 +138,18 @@ def _page(path: str, query: dict[str, str]) -> Component:
 def _header(path: str) -> Component:
     user = current_user()
     sections = {
+        "Jobs": "/jobs",
         "Datasets": "/datasets",
         "Harnesses": "/harnesses",
         "Rules": "/rules",
         "Judges": "/judges",
         "Clusters": "/clusters",
     }
+    if can_operate():
+        sections["Storage"] = "/storage"
     if user.has_role(Role.ADMIN):
         sections["Users"] = "/users"
+    path = "/storage" if path == "/bin" else path
     is_in_runs = path != "/account" and not path.startswith(tuple(sections.values()))
     tabs = [("Runs", "/", is_in_runs)]
     tabs += [(name, href, path.startswith(href)) for name, href in sections.items()]

@@ -11,6 +11,7 @@ from dash.development.base_component import Component
 from django.utils import timezone
 from django.utils.timesince import timesince
 
+from apps.common.sizes import size_as_text
 from runtime.tasks.task import Task
 
 PREVIEW_CHARACTERS = 600
@@ -213,11 +214,7 @@ def ago(moment: datetime) -> Component:
 
 def size(count: float) -> str:
     """Writes a count of bytes in a fitting unit."""
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:.3g} TB"
+    return size_as_text(count)
 
 
 def _cut(text: str) -> str:

@@ -6,6 +6,7 @@ from apps.datasets.services import discard_unused_uploads
 from apps.jobs.scheduling import delete_expired_jobs
 from apps.metrics.services import alerts, webhooks
 from apps.penalties.services import audits
+from apps.workspace.leftovers import remove_leftovers
 from workers import reconcile as scheduler
 
 
@@ -17,10 +18,11 @@ def reconcile() -> None:
 
 @shared_task(name="tidy_up")
 def tidy_up() -> None:
-    """Deletes what has expired, and tries again the alerts that could not be sent."""
+    """Deletes what has expired, and tries again the alerts that could not be sent and the files still to go."""
     discard_unused_uploads()
     delete_expired_jobs()
     webhooks.send_alerts()
+    remove_leftovers()
 
 
 @shared_task(name="watch_runs")

@@ -1,12 +1,11 @@
 """The columns of whatever can be archived or put in the bin, and the ways to leave such rows out."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.conf import settings
 from django.db import models
 from django.http import Http404
 from django.shortcuts import get_object_or_404
-from rest_framework import serializers
 
 # Each choice of a list's `archived` parameter, with the rows that it keeps.
 ARCHIVED = {"false": models.Q(archived=None), "true": ~models.Q(archived=None), "any": models.Q()}
@@ -43,11 +42,3 @@ def get_or_explain(visible: models.QuerySet[R], pk: int) -> R:
         if binned := visible.model._default_manager.filter(pk=pk).exclude(binned=None).first():
             raise InBin(binned) from None
         raise
-
-
-class ArchivedQuerySerializer(serializers.Serializer[Any]):
-    """The choice of whether a list has what is archived."""
-
-    archived = serializers.ChoiceField(
-        list(ARCHIVED), default="false", help_text="`true` lists only what is archived, and `any` lists both."
-    )

@@ -25,6 +25,14 @@ class NewestFirst(pagination.CursorPagination):
     max_page_size = 1000
 
 
+class ByOffset(pagination.LimitOffsetPagination):
+    """Pages a list that is in another order than by id."""
+
+    default_limit = NewestFirst.page_size
+    limit_query_param = NewestFirst.page_size_query_param
+    max_limit = NewestFirst.max_page_size
+
+
 class JSONRenderer(renderers.JSONRenderer):
     """Writes NaN and the infinities as strings, as events do. A grader's parts or a tool's arguments may hold them."""
 

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpResponse, StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
-from rest_framework import mixins, serializers, status, viewsets
+from rest_framework import serializers, status, viewsets
 from rest_framework.decorators import action
 from rest_framework.parsers import JSONParser, MultiPartParser
 from rest_framework.request import Request
@@ -19,6 +19,7 @@ from apps.accounts.fields import VisibleRelatedField
 from apps.common.downloads import attachment, read_and_close
 from apps.common.media import MEDIA_REPLY, media_archive, media_response
 from apps.common.removable import BIN_FIELDS
+from apps.common.removable_api import ListsUnarchived
 from apps.common.rest import checked
 from apps.datasets import editing, services
 from apps.datasets.models import Dataset, Upload
@@ -141,7 +142,7 @@ def _task_list(tasks: list[Task]) -> Response:
     return Response({"results": [json.loads(task.to_json(with_extra=False)) for task in tasks], "next": None})
 
 
-class DatasetViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet[Dataset]):
+class DatasetViewSet(ListsUnarchived[Dataset]):
     """The datasets. Each item is one immutable version of a named dataset."""
 
     queryset = Dataset.objects.none()
@@ -161,9 +162,6 @@ class DatasetViewSet(mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet[Dat
         held_out = values["held_out"]
         dataset = services.create_dataset(caller(request), values["name"], origin, columns, held_out, reading)
         return Response(DatasetSerializer(dataset).data, status.HTTP_201_CREATED)
-
-    def perform_destroy(self, instance: Dataset) -> None:
-        services.dismiss_failed(caller(self.request), instance)
 
     @extend_schema(parameters=[TaskQuerySerializer], responses=TaskListSerializer)
     @action(detail=True)

@@ -66,10 +66,15 @@ def derive(owner: User, parent: Dataset, note: str, **edits: Any) -> Dataset:
 
 
 def newest_edit_of(dataset: Dataset) -> Dataset:
-    """Returns the last ready version in the chain of edits made from this one, or this one if there is none."""
-    while child := dataset.children.filter(status=Dataset.Status.READY).first():
+    """Returns the last ready version in the chain of edits made from this one, or this one if there is none.
+
+    Versions in the bin are passed over, so an edit that was made after one went there comes first.
+    """
+    newest = dataset
+    while child := dataset.children.filter(status=Dataset.Status.READY).order_by("id").last():
         dataset = child
-    return dataset
+        newest = newest if child.binned else child
+    return newest
 
 
 def base_for_edit(dataset: Dataset) -> Dataset:

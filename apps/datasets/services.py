@@ -9,6 +9,7 @@ from typing import IO, Any
 from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
 from django.db.models import Max
+from django.db.models.functions import Greatest
 from django.utils import timezone
 
 from apps.accounts.models import Role, User
@@ -98,7 +99,8 @@ def create_dataset(
 def publish(dataset: Dataset) -> None:
     """Makes a dataset whose files are written the next version of its name."""
     take_turn(f"versions of {dataset.name}")
-    newest = Dataset.objects.filter(name=dataset.name).aggregate(newest=Max("version", default=0))["newest"]
+    highest = Max(Greatest("version", "last_deleted_version"))
+    newest = Dataset.objects.filter(name=dataset.name).aggregate(newest=highest)["newest"]
     dataset.version = newest + 1
     dataset.status = Dataset.Status.READY
     dataset.save()
@@ -137,7 +139,7 @@ def _check_may_download(actor: User, dataset: Dataset) -> None:
 
 def find_version(name: str, version: int | None) -> Dataset:
     """Returns a ready version of the named dataset, or with no `version` the newest. Raises InputError if none fits."""
-    ready = Dataset.objects.filter(status=Dataset.Status.READY)
+    ready = Dataset.objects.filter(status=Dataset.Status.READY, binned=None)
     versions = {
         dataset.version: dataset for dataset in ready.filter(name=clean_name(name, "dataset")).order_by("version")
     }
@@ -147,16 +149,6 @@ def find_version(name: str, version: int | None) -> Dataset:
     if version is not None and version not in versions:
         raise InputError(f"'{name}' has no version {version}. Choose from: {', '.join(map(str, versions))}.")
     return versions[version] if version else list(versions.values())[-1]
-
-
-@transaction.atomic
-def dismiss_failed(actor: User, dataset: Dataset) -> None:
-    """Deletes a version whose import failed. Raises Conflict for any other."""
-    require(actor, Role.OPERATOR)
-    if dataset.status != Dataset.Status.FAILED:
-        raise Conflict("Only a failed import can be removed: runs rely on versions staying as they are.")
-    record_change(actor, "removed the failed import", dataset)
-    dataset.delete()
 
 
 def discard_unused_uploads() -> None:

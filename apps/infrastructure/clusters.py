@@ -69,8 +69,9 @@ def remove_cluster(actor: User, cluster: Cluster) -> None:
     try:
         cluster.delete()
     except ProtectedError as error:
-        run = next(iter(error.protected_objects))
-        raise Conflict(f"'{cluster}' is used by {run}. Stop that run first, or move it.") from None
+        run: Any = next(iter(error.protected_objects))
+        cure = "Delete it from the bin for good first." if run.binned else "Stop that run first, or move it."
+        raise Conflict(f"'{cluster}' is used by {run}. {cure}") from None
     record_change(actor, "removed the cluster", cluster)
 
 

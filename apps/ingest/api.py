@@ -17,6 +17,7 @@ from apps.accounts.authentication import BearerAuthentication, BearerScheme, cal
 from apps.accounts.services import digest_of
 from apps.common.errors import TooLarge
 from apps.common.rates import count_request
+from apps.common.removable import InBin
 from apps.common.rest import checked
 from apps.ingest.jobs import ingest_job_events
 from apps.ingest.services import MOST_EVENTS, ingest_events
@@ -121,6 +122,9 @@ class EventsView(APIView):
             raise exceptions.PermissionDenied(
                 "Only a run's own driver, or the creator of an external run, may log to it."
             )
+        elif run.binned:
+            # The trainer keeps its events on disk, and delivers them if the run is restored.
+            raise InBin(run)
         count_request(f"the trainer of run {run.pk}")
         if len(batch["events"]) > MOST_EVENTS:
             raise TooLarge(f"A batch holds at most {MOST_EVENTS:,} events. Send it in parts.")

@@ -2,12 +2,13 @@
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
-from rest_framework import serializers, viewsets
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.authentication import caller
+from apps.common.removable_api import ListsUnarchived
 from apps.jobs.selectors import visible_jobs
 from apps.jobs.services import cancel_job
 from apps.runs.lineage import has_discarded_weights
@@ -37,13 +38,14 @@ class JobSerializer(serializers.ModelSerializer[Job]):
             "run",
             "cluster",
             "discarded",
+            "archived",
         ]
 
     def get_discarded(self, job: Job) -> bool:
         return has_discarded_weights(job)
 
 
-class JobViewSet(viewsets.ReadOnlyModelViewSet[Job]):
+class JobViewSet(ListsUnarchived[Job]):
     """The jobs of every kind."""
 
     queryset = Job.objects.none()

@@ -118,12 +118,15 @@ def report_outages_to_jobs(outages: Mapping[int, str]) -> None:
 
 
 def delete_expired_jobs() -> None:
-    """Deletes the short-lived jobs that are over a day old, with their files."""
+    """Deletes the short-lived jobs of over a day ago, with their files, unless they are archived or in the bin."""
     old = Job.objects.filter(holds_machine=False, created__lt=timezone.now() - SHORT_LIFE)
+    old = old.filter(archived=None, binned=None, run__binned=None)
     ended = old.exclude(status__in=Job.UNDER_WAY).filter(kind__in=list(JOBS.paths))
     kinds = [name for name in ended.values_list("kind", flat=True).distinct() if load_kind(name).is_short_lived]
     for job in ended.filter(kind__in=kinds).defer("result"):
         artifacts.remove(job.folder.url)
+        # Its log and its events may hold a run's text, and without its row they could never be traced to that run.
+        artifacts.remove(str(settings.HOME / "jobs" / str(job.pk)))
         job.delete()
 
 

@@ -35,7 +35,8 @@ class Chunk(models.Model):
 
     # These keys have no constraints, since checking them took longer than writing the rows.
     tag = models.ForeignKey(Tag, models.CASCADE, related_name="chunks", db_constraint=False)
-    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="chunks", db_index=False, db_constraint=False)
+    # A deleted run's chunks go with its tags. With no index, looking for them by attempt would read every run's.
+    attempt = models.ForeignKey(Attempt, models.DO_NOTHING, related_name="chunks", db_index=False, db_constraint=False)
     points = models.BinaryField(help_text="An array of POINT.")
     sealed = models.BooleanField(db_default=False, help_text="Large enough to be left alone.")
 

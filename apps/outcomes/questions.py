@@ -40,4 +40,4 @@ def ask_question(actor: User, run: Run, judge: str, question: str, rollouts: int
 
 def questions_of(run: Run) -> QuerySet[Job]:
     """Returns the questions that were asked about a run, the newest first."""
-    return run.jobs.filter(kind=KIND).order_by("-id")
+    return run.jobs.filter(kind=KIND, archived=None, binned=None).order_by("-id")

@@ -23,6 +23,7 @@ from apps.runs.models import Run
 from apps.runs.selectors import visible_runs
 from apps.runs.serializers import ReasonSerializer, RunSerializer
 from apps.runs.services import checkpoints, creation, placement, presentation, steering
+from apps.runs.services.queue import move_in_queue
 
 
 class RunViewSet(mixins.RetrieveModelMixin, viewsets.GenericViewSet[Run]):
@@ -85,6 +86,13 @@ class RunViewSet(mixins.RetrieveModelMixin, viewsets.GenericViewSet[Run]):
         """Chooses where a queued, paused or failed run goes on."""
         cluster = checked(serializers.MoveSerializer, request.data)["cluster"]
         return Response(RunSerializer(placement.move_run(caller(request), self.get_object(), cluster)).data)
+
+    @extend_schema(request=serializers.PositionSerializer, responses=serializers.QueueSerializer)
+    @action(detail=True, methods=["post"])
+    def queue(self, request: Request, pk: int) -> Response:
+        """Gives a queued run another position in the queue."""
+        position = checked(serializers.PositionSerializer, request.data)["position"]
+        return Response({"queue": [run.pk for run in move_in_queue(caller(request), self.get_object(), position)]})
 
     @extend_schema(responses=serializers.RevisionSerializer(many=True))
     @action(detail=True)

@@ -163,6 +163,18 @@ class MoveSerializer(serializers.Serializer[Any]):
     cluster = serializers.CharField(help_text="A name, or `local`.")
 
 
+class PositionSerializer(serializers.Serializer[Any]):
+    """A position in the queue."""
+
+    position = serializers.IntegerField(min_value=1, help_text="1 starts next. Beyond the queue's end, it is the last.")
+
+
+class QueueSerializer(serializers.Serializer[Any]):
+    """The ids of the queued runs, with the next to start first."""
+
+    queue = serializers.ListField(child=serializers.IntegerField())
+
+
 class RollbackSerializer(ReasonSerializer):
     """The step to take a run back to, and why."""
 

@@ -52,10 +52,14 @@ class ShareSerializer(serializers.ModelSerializer[Share]):
     url = serializers.CharField()
     api = serializers.CharField()
     state = serializers.CharField(help_text="open, expired or revoked.")
+    runs = serializers.SerializerMethodField()
 
     class Meta:
         model = Share
         exclude = ["key"]
+
+    def get_runs(self, share: Share) -> list[int]:
+        return [run.pk for run in share.shown_runs]
 
 
 class ShareViewSet(viewsets.ReadOnlyModelViewSet[Share]):
@@ -66,7 +70,7 @@ class ShareViewSet(viewsets.ReadOnlyModelViewSet[Share]):
     lookup_value_converter = "int"
 
     def get_queryset(self) -> QuerySet[Share]:
-        return visible_shares(caller(self.request)).select_related("owner").prefetch_related("runs")
+        return visible_shares(caller(self.request)).select_related("owner")
 
     def check_permissions(self, request: Request) -> None:
         # Whoever has a link can publish it.

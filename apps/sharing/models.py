@@ -46,7 +46,11 @@ class Share(models.Model):
         return "open"
 
     @property
+    def shown_runs(self) -> list[Run]:
+        """The link's runs that are not in the bin, the oldest first."""
+        return list(self.runs.filter(binned=None).select_related("sweep").order_by("id"))
+
+    @property
     def views(self) -> list[View]:
         """What the link shows of each run. The public knows a run by its place in this list, and not by its id."""
-        runs = self.runs.filter(binned=None).select_related("sweep").order_by("id")
-        return [View(run, frozenset(self.shows), self.aliases) for run in runs]
+        return [View(run, frozenset(self.shows), self.aliases) for run in self.shown_runs]

@@ -6,14 +6,14 @@ from django.shortcuts import get_object_or_404
 from apps.accounts.models import Role, User
 from apps.accounts.services import require
 from apps.board.view import View
-from apps.runs.selectors import get_run
+from apps.runs.selectors import get_run, visible_runs
 from apps.sharing.models import Share
 
 
 def visible_shares(user: User) -> QuerySet[Share]:
     """Returns the public links that the user may see. Viewers may see none, since whoever has a link can publish it."""
     require(user, Role.OPERATOR)
-    return Share.objects.all()
+    return Share.objects.filter(pk__in=visible_runs(user).values("shares"))
 
 
 def get_share(user: User, share_id: int) -> Share:

@@ -11,7 +11,7 @@ from apps.common.errors import Conflict
 from apps.datasets import editing
 from apps.datasets.models import Dataset
 from apps.infrastructure.services import endpoints
-from apps.jobs.selectors import visible_jobs
+from apps.jobs.selectors import listed_jobs
 from apps.runs.models import Job
 from apps.runs.services.resolution import Resolved, resolve_spec, resolve_task_spec
 from apps.workbench.services import start_on_spec
@@ -67,7 +67,7 @@ def start_study(
 def studies_of(user: User, dataset: Dataset) -> QuerySet[Job]:
     """Returns the audits and rubric jobs of all of a dataset's versions, the newest first."""
     versions = list(Dataset.objects.filter(name=dataset.name).values_list("pk", flat=True))
-    return visible_jobs(user).filter(kind__in=OPTIONS, input__dataset__in=versions).order_by("-id")
+    return listed_jobs(user).filter(kind__in=OPTIONS, input__dataset__in=versions).order_by("-id")
 
 
 def tasks_with(job: Job, kinds: Collection[str]) -> list[str]:

@@ -88,4 +88,5 @@ def _mentions(word: str) -> Q:
     # The model comes last, since the spec must be unpacked to read it.
     found = Q(contains(Func(Value(" "), *own, function="concat_ws", output_field=TextField()), word))
     found |= Q(contains(model, word))
-    return found | Q(pk=int(word)) if word.isdecimal() and len(word) < 19 else found
+    number = word.removeprefix("#")
+    return found | Q(pk=int(number)) if number.isdecimal() and len(number) < 19 else found

@@ -25,6 +25,7 @@ from controlplane.cli.project import init, try_spec
 from controlplane.cli.runs import runs
 from controlplane.cli.server import link, token, up
 from controlplane.cli.sweeps import sweeps
+from controlplane.cli.tidying import bin_commands, jobs, storage
 from controlplane.cli.train import train
 from controlplane.cli.users import users
 from runtime.errors import InputError
@@ -46,6 +47,7 @@ class Commands(click.Group):
     commands=[
         *(up, token, link, doctor, selftest, datasets, harnesses, runs, sweeps, users, judges),
         *(init, check, grade, try_spec, plan, train, evaluate, compare, export, demonstrations, restore_router),
+        *(jobs, bin_commands, storage),
         *(clusters, node, migrate, serve),
         *(explain, convert, audit, rubrics, hacks, music_reference, lab, backup, restore),
     ],

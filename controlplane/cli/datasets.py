@@ -14,6 +14,7 @@ import click
 from controlplane.cli.client import Api, echo_list, echo_table, echo_text
 from controlplane.cli.options import json_option, set_option
 from controlplane.cli.remote import upload, uploaded_datasets, with_any_harnesses
+from controlplane.cli.tidying import archived_option, tidying_commands
 from controlplane.home import home
 from runtime.errors import InputError
 from runtime.spec.base import validate
@@ -57,7 +58,7 @@ def file_and_columns(command: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-@click.group()
+@click.group(commands=tidying_commands("datasets"))
 def datasets() -> None:
     """Look at data files, and upload them. FILE may also be a folder, or OWNER/NAME on the Hugging Face Hub."""
 
@@ -138,8 +139,9 @@ def rows(spec_name: str, source: str | None, assignments: tuple[str, ...]) -> No
 
 
 @datasets.command("list")
+@archived_option
 @json_option
-def list_datasets(as_json: bool) -> None:
+def list_datasets(archived: bool, as_json: bool) -> None:
     """List every version."""
     keys = ["id", "name", "version", "status", "train_tasks", "held_out_tasks"]
-    echo_list(Api().each("datasets/"), keys, as_json)
+    echo_list(Api().each("datasets/", archived=archived), keys, as_json)

@@ -101,7 +101,7 @@ def uploaded_datasets(spec: RunSpec) -> Iterator[dict[str, str]]:
 def _download_dataset(data: DataSpec, folder: Path) -> None:
     try:
         api = Api()
-        versions = [dataset for dataset in api.each("datasets/") if dataset["status"] == "ready"]
+        versions = [dataset for dataset in api.each("datasets/", archived="any") if dataset["status"] == "ready"]
     except InputError as error:
         raise InputError(
             f"The dataset '{data.dataset}' lives on a server. {error} Or give the source a 'path' in its place."

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from controlplane.cli import rollouts, sharing
+from controlplane.cli import organizing, rollouts, sharing
 from controlplane.cli.client import Api, echo_list, echo_table, echo_text
 from controlplane.cli.jobs import wait_for_job
 from controlplane.cli.options import json_option, reason_option, run_argument, set_option, timeout_option
@@ -18,7 +18,7 @@ from rollhouse.client import UNDER_WAY, Client, Row
 from runtime.spec.loading import load_spec, parse_assignments
 
 
-@click.group(commands=[*sharing.COMMANDS, *rollouts.COMMANDS])
+@click.group(commands=[*sharing.COMMANDS, *rollouts.COMMANDS, *organizing.COMMANDS])
 def runs() -> None:
     """Start, steer and inspect runs on a server."""
 

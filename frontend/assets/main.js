@@ -1,6 +1,6 @@
 // Brings to life the elements that `components.widget` makes, and handles the buttons that need no callback.
 
-import { oneAtATime, send } from "./api.js";
+import { send } from "./api.js";
 import { mountBoard } from "./board/board.js";
 import { privateSource } from "./board/sources.js";
 import { privateVariants } from "./board/variant_sources.js";
@@ -11,6 +11,7 @@ import { follow, followChanges } from "./feed.js";
 import { mountGroupRollouts } from "./group_rollouts.js";
 import { mountPlayground } from "./playground.js";
 import { mountReview } from "./review.js";
+import { mountRunTable } from "./runs/table.js";
 import { mountSchedulerWarning } from "./scheduler.js";
 import { showDelay } from "./trouble.js";
 import { mountUpload } from "./upload.js";
@@ -29,6 +30,7 @@ const WIDGETS = {
   playground: mountPlayground,
   review: mountReview,
   "group-rollouts": mountGroupRollouts,
+  "run-table": mountRunTable,
   "scheduler-warning": mountSchedulerWarning,
   "scroll-here": (root) => root.scrollIntoView({ block: "center" }),
   board(root, { runs, views, edit, rollouts }, signal) {
@@ -39,16 +41,13 @@ const WIDGETS = {
   // Dash draws the heading, the controls and the tables, and only when they would change.
   "run-news"(root, { run, store, about }, signal) {
     root.parentElement.hidden = true;
-    const state = ({ run: { name, status, health, revision, reason }, pending }) => [name, status, health, revision, reason, pending];
+    const state = ({ run: { name, status, health, revision, reason, project, labels, notes, archived }, pending }) => [name, status, health, revision, reason, project, labels, notes, archived, pending];
     const pick = { checkpoints: (news) => [news.checkpoints, news.jobs], audits: (news) => news.audits }[about] ?? state;
     followChanges(run, signal, pick, (news) => dash_clientside.set_props(store, { data: Date.now() }));
     warnWhileLost(`/ws/runs/${run}/`, signal);
-  },
-  "list-news"(root, { store }, signal) {
-    root.parentElement.hidden = true;
-    const redraw = oneAtATime(async () => dash_clientside.set_props(store, { data: Date.now() }), signal, { rest: 2000 });
-    follow("/ws/runs/", signal, (_, connected) => connected && redraw());
-    warnWhileLost("/ws/runs/", signal);
+    // Loaded again, the page says that the run is in the bin. Whoever deleted it from here has left by then.
+    const reloadSoon = () => setTimeout(() => signal.aborted || location.reload(), 2000);
+    if (!about) follow(`/ws/runs/${run}/`, signal, (_, __, isGone) => isGone && reloadSoon());
   },
 };
 

@@ -91,7 +91,14 @@ class PublicConsumer(_Viewer):
             return view_at(open_share(route["key"]), route["place"])
 
         run_id = (await database_sync_to_async(find)()).run.pk
-        async with watching(("public", route["key"]), run_id, lambda: {"pulse": pulse(find())}) as topic:
+
+        def read() -> dict[str, Any]:
+            view = find()
+            if view.run.pk != run_id:
+                raise Http404("One of the link's runs has been deleted or restored, so another has this place.")
+            return {"pulse": pulse(view)}
+
+        async with watching(("public", route["key"]), run_id, read) as topic:
             async for frame in topic.frames():
                 await self.send(frame)
             return topic.close_code
@@ -116,7 +123,7 @@ def _run_news(run: Run | None) -> dict[str, Any]:
         "pulse": pulse(View(run)),
         "pending": run.revisions.filter(applied_step=None).count(),
         "checkpoints": list(run.checkpoints.order_by("step").values_list("step", "pinned")),
-        "jobs": list(run.jobs.order_by("-id").values_list("id", "status")[:10]),
+        "jobs": list(run.jobs.filter(archived=None, binned=None).order_by("-id").values_list("id", "status")[:10]),
         "audits": list(audits_of(run).values_list("id", "status", "done")[:5]),
     }
 

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -121,6 +122,12 @@ def exists(url: str) -> bool:
     """Says whether there is a file or a folder at `url`."""
     filesystem, path = url_to_fs(url)
     return filesystem.exists(path)
+
+
+def modified(url: str) -> datetime:
+    """Returns when a file was last written."""
+    filesystem, path = url_to_fs(url)
+    return filesystem.modified(path)
 
 
 def list_folder(url: str) -> list[str]:

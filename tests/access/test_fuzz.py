@@ -28,7 +28,7 @@ RULE = {"kind": "regex", "pattern": "a"}
 # The schema says only that these hold an object, so bodies made from it seldom get far.
 GOOD_BODIES = {
     "POST runs/": {"name": "n", "spec": SPEC, "overrides": {"sources.0.harness.system_prompt": "Hi"}},
-    "PATCH runs/{run}/": {"rates": {"training": 1, "currency": "EUR"}, "pins": ["x"]},
+    "PATCH runs/{run}/": {"rates": {"training": 1, "currency": "EUR"}, "pins": ["x"], "labels": ["a"], "notes": "n"},
     "POST runs/{run}/revisions/": {
         "changes": {"lr": 0.2, "source_weights": {"sums": 2}, "quarantined": {"sums": ["1"]}}
     },

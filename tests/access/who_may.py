@@ -13,6 +13,10 @@ VIEWER, OPERATOR, ADMIN = "a viewer", "an operator", "an admin"
 ROUTES = {
     "": {"GET": VIEWER, "POST": NO_ONE},
     "^api/": {"GET": ANYONE, "POST": ANYONE},
+    "api/v1/archive/": {"POST": OPERATOR},
+    "api/v1/bin/": {"GET": OPERATOR, "POST": OPERATOR},
+    "api/v1/bin/purge/": {"POST": OPERATOR},
+    "api/v1/bin/restore/": {"POST": OPERATOR},
     "api/v1/bundles/": {"POST": OPERATOR},
     "api/v1/changes/": {"GET": ADMIN},
     "api/v1/clusters/": {"GET": VIEWER, "POST": ADMIN},
@@ -33,7 +37,7 @@ ROUTES = {
     "api/v1/harnesses/<str:reference>/yaml/": {"GET": VIEWER},
     "api/v1/health/": {"GET": VIEWER},
     "api/v1/jobs/": {"GET": VIEWER},
-    "api/v1/jobs/<int:pk>/": {"GET": VIEWER},
+    "api/v1/jobs/<int:pk>/": {"GET": VIEWER, "DELETE": OPERATOR},
     "api/v1/jobs/<int:pk>/cancel/": {"POST": OPERATOR},
     "api/v1/jobs/<int:pk>/comparison/<int:other>/": {"GET": VIEWER},
     "api/v1/jobs/<int:pk>/download/": {"GET": VIEWER},
@@ -51,7 +55,7 @@ ROUTES = {
     "api/v1/plans/": {"POST": OPERATOR},
     "api/v1/rules/": {"GET": VIEWER, "POST": OPERATOR},
     "api/v1/runs/": {"GET": VIEWER, "POST": OPERATOR},
-    "api/v1/runs/<int:pk>/": {"GET": VIEWER, "PATCH": OPERATOR},
+    "api/v1/runs/<int:pk>/": {"GET": VIEWER, "PATCH": OPERATOR, "DELETE": OPERATOR},
     "api/v1/runs/<int:pk>/attempts/": {"GET": VIEWER},
     "api/v1/runs/<int:pk>/backtests/": {"POST": OPERATOR},
     "api/v1/runs/<int:pk>/bundle/": {"GET": VIEWER},
@@ -89,6 +93,7 @@ ROUTES = {
     "api/v1/runs/<int:pk>/playgrounds/": {"POST": OPERATOR},
     "api/v1/runs/<int:pk>/quarantine/": {"GET": VIEWER, "POST": OPERATOR},
     "api/v1/runs/<int:pk>/questions/": {"POST": OPERATOR},
+    "api/v1/runs/<int:pk>/queue/": {"POST": OPERATOR},
     "api/v1/runs/<int:pk>/regrades/": {"POST": OPERATOR},
     "api/v1/runs/<int:pk>/resume/": {"POST": OPERATOR},
     "api/v1/runs/<int:pk>/revisions/": {"GET": VIEWER, "POST": OPERATOR},
@@ -105,9 +110,14 @@ ROUTES = {
     "api/v1/runs/<int:pk>/trajectories/<int:sequence_id>/": {"GET": VIEWER},
     "api/v1/runs/<int:pk>/transcripts/": {"GET": VIEWER},
     "api/v1/runs/<int:pk>/webhook/": {"GET": OPERATOR, "PUT": OPERATOR, "DELETE": OPERATOR},
+    "api/v1/runs/choices/": {"GET": VIEWER},
+    "api/v1/runs/relabel/": {"POST": OPERATOR},
+    "api/v1/runs/stop/": {"POST": OPERATOR},
+    "api/v1/runs/table/": {"GET": VIEWER},
     "api/v1/schema/": {"GET": ANYONE},
     "api/v1/shares/": {"GET": OPERATOR},
     "api/v1/shares/<int:pk>/": {"GET": OPERATOR, "PATCH": OPERATOR, "DELETE": OPERATOR},
+    "api/v1/storage/": {"GET": OPERATOR},
     "api/v1/strategies/": {"GET": VIEWER, "POST": OPERATOR},
     "api/v1/sweeps/": {"GET": VIEWER, "POST": OPERATOR},
     "api/v1/sweeps/<int:pk>/": {"GET": VIEWER},
@@ -116,6 +126,7 @@ ROUTES = {
     "api/v1/tokens/<int:pk>/": {"DELETE": VIEWER},
     "api/v1/transcripts/": {"POST": OPERATOR},
     "api/v1/trials/": {"POST": OPERATOR},
+    "api/v1/unarchive/": {"POST": OPERATOR},
     "api/v1/uploads/": {"POST": OPERATOR},
     "api/v1/uploads/<int:pk>/preview/": {"GET": VIEWER},
     "api/v1/users/": {"GET": ADMIN, "POST": ADMIN},
@@ -170,6 +181,9 @@ PAGES = {
     r"/runs/(\d{1,18})/checkpoints": VIEWER,
     r"/runs/(\d{1,18})/tasks": VIEWER,
     r"/runs/(\d{1,18})/changes": VIEWER,
+    r"/storage": OPERATOR,
+    r"/bin": OPERATOR,
+    r"/jobs": VIEWER,
     r"/jobs/(\d{1,18})": VIEWER,
     r"/jobs/(\d{1,18})/vs/(\d{1,18})": VIEWER,
     r"/compare": VIEWER,
@@ -218,7 +232,6 @@ CALLBACKS = {
     "admin.users.revoke_token": ADMIN,  # Another's. Anyone may revoke their own.
     "admin.users.save": ADMIN,
     "app.show_page": VIEWER,
-    "datasets.detail.dismiss": OPERATOR,
     "datasets.detail.wait_for_import": VIEWER,
     "datasets.importing.preview": OPERATOR,
     "datasets.importing.read_again": OPERATOR,
@@ -261,7 +274,6 @@ CALLBACKS = {
     "runs.compare.compare": VIEWER,
     "runs.frame.act": OPERATOR,
     "runs.frame.refresh": VIEWER,
-    "runs.listing.refresh": VIEWER,
     "runs.new.edit_sources": VIEWER,
     "runs.new.fill_form": VIEWER,
     "runs.new.open_file": VIEWER,
@@ -280,6 +292,10 @@ CALLBACKS = {
     "runs.steering.steer": OPERATOR,
     "runs.trajectories.apply_filters": VIEWER,
     "runs.webhook.change": OPERATOR,
+    "storage.bin.act": OPERATOR,
+    "storage.bin.empty": OPERATOR,
+    "storage.disk.delete": OPERATOR,
+    "tidying.act": OPERATOR,
 }
 # By id, what a user would have put in the fields that a callback cannot do without.
 TYPED = {
@@ -292,9 +308,11 @@ TYPED = {
 
 def rare_controls(world):
     """Those that a page shows only in a state that the `world` fixture is not in."""
-    buttons = ["exclude-findings", "dismiss-dataset", "save-rubrics", "write-off"]
+    buttons = ["exclude-findings", "empty-bin", "save-rubrics", "write-off"]
     data = {
         "audit-id": world.ids["jobs"],
+        "bin-content": {"run": [world.external.pk]},
+        "bin-start": 0,
         "cluster-id": world.ids["clusters"],
         "dataset-id": world.ids["datasets"],
         "run-id": world.ids["runs"],
@@ -302,5 +320,6 @@ def rare_controls(world):
         "rubrics-seen": {},
     }
     buttons += [{"phrase": "calc"}, {"quarantine": "1", "of": "sums"}, {"leave-out": "1", "of": "sums"}]
+    buttons.append({"from-bin": "restore", "kind": "run", "item": world.external.pk})
     stores = [{"id": id, "data": value} for id, value in data.items()]
     return [*map(clickable, buttons), {"id": "dataset-poll"}, *stores]

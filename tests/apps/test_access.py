@@ -35,7 +35,7 @@ def routes(run, operator):
             options = {"data": body, "format": "json"}
             if resource in ("datasets", "uploads"):
                 options = {"data": {"name": "n", "file": file()}, "format": "multipart"}
-            url = re.sub(r"\{\w+\}", str(ids.get(resource)), path)
+            url = re.sub(r"\{\w+\}", str(ids.get(resource, 1)), path)
             found.append((method, url, options if method in ("post", "patch") else {}))
     assert len(found) > 25
     return found
@@ -53,7 +53,8 @@ def test_a_viewer_changes_nothing_but_their_own_tokens(routes, api_as, make_user
     for method, url, options in routes:
         if "/tokens/" not in url:
             is_private = (
-                re.search(r"/users/|/shares/|/webhook/|/changes/$|/datasets/\d+/(download|media)/$", url) is not None
+                re.search(r"/users/|/shares/|/webhook/|/(changes|bin|storage)/$|/datasets/\d+/(download|media)/$", url)
+                is not None
             )
             forbidden = method != "get" or is_private
             assert (getattr(viewer, method)(url, **options).status_code == 403) == forbidden, (method, url)

@@ -65,7 +65,6 @@ def test_the_same_name_makes_the_next_version_and_leaves_the_first_alone(api):
     assert work() is None
     assert (second["version"], api.get(f"/api/v1/datasets/{first['id']}/").json()) == (2, first)
     assert api.patch(f"/api/v1/datasets/{first['id']}/", {"name": "x"}).status_code == 405
-    assert api.delete(f"/api/v1/datasets/{first['id']}/").status_code == 409
 
 
 def test_a_malformed_row_fails_the_import_and_leaves_no_tasks(api, settings):

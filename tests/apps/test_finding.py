@@ -202,3 +202,20 @@ def test_the_latest_value_is_the_end_of_the_curve_through_restarts_and_late_even
     with connection.schema_editor() as editor:
         import_module("apps.metrics.migrations.0004_latest_points").fill_in(apps, editor)
     check(run)
+
+
+def test_the_table_has_a_page_of_rows_with_small_curves_and_its_menus_have_their_choices(add, api):
+    for number in range(3):
+        run = add(f"run {number}", labels=["a", f"{number % 2}"], spec={"optimizer": {"lr": number}, "steps": 9})
+        ingest_events(run.pk, 1, numbered(*(metrics(step, reward=number * step) for step in range(1, 81))))
+    table = api.get("/api/v1/runs/table/", {"sort": "reward", "column": "reward", "page": 9, "page_size": 2}).json()
+    assert (len(table["ids"]), table["start"], table["results"][0]["values"]) == (3, 2, {"reward": 160})
+    assert table["columns"][0]["curves"] == {str(run.pk): [3 + 4 * n for n in range(40)]}
+    choices = api.get("/api/v1/runs/choices/").json()
+    assert {label["value"]: label["count"] for label in choices["filters"]["label"]} == {"0": 2, "1": 1, "a": 3}
+    groups = {column["key"]: column["group"] for column in choices["columns"] if column["group"] != "Run"}
+    assert list(groups.items()) == [
+        ("setting:optimizer.lr", "Settings that differ"),
+        ("metric:reward", "Metrics"),
+        ("setting:steps", "Other settings"),
+    ]

@@ -74,12 +74,17 @@ def test_the_api_from_a_terminal(tmp_path):
         assert "tiny-step-2/model.safetensors" in zipfile.ZipFile(tmp_path / "model.zip").namelist()
 
         fork = int(stack.command("runs", "fork", run, "--set", "steps=3").stdout)
+        stack.post(f"runs/{fork}/pause/")
+        stack.wait_for_run(fork, lambda run: run["status"] == "paused")
+        stack.command("runs", "delete", run, "--for-good", "--yes")
+        assert not list(stack.home.glob(f"**/runs/{run}"))
+        stack.post(f"runs/{fork}/resume/")
         stack.wait_for_run(fork, lambda run: run["status"] == "finished")
         assert stack.get(f"runs/{fork}/series/", tag="actor/lr")["series"]["actor/lr"] == {
             "steps": [3],
             "values": [1e-4],
         }
-        assert stack.command("runs", "list").stdout.count("finished") == 2
+        assert stack.command("runs", "list").stdout.count("finished") == 1
 
         assert stack.ctrl_c() == 0
         assert stack.command("token").stdout.startswith("rh_")

@@ -182,9 +182,51 @@ def test_the_keyboard_alone_renames_a_run_and_filters_its_rollouts(stack, open_p
     page.wait_for_url("**/trajectories?text=calc")
 
 
+def test_among_sixty_runs_the_best_is_found_and_labelled_and_the_others_are_deleted(stack, page, open_page):
+    def reward(value):
+        return [{"kind": "metrics", "step": step, "values": {"reward": step * value}} for step in (1, 2)]
+
+    runs = [external_run(stack, f"probe <b>{number}", *reward(number * 7 % 60)) for number in range(60)]
+    names = page.locator("tbody .row-link")
+    watching = open_page()
+    watching.goto(stack.link)
+    watching.goto(f"/runs/{runs[1]}")
+    page.get_by_label("Search the runs").press_sequentially("PROBE")
+    expect(page.get_by_text("1 to 50 of 60 runs")).to_be_visible()
+    page.locator("summary", has_text="Created").click()
+    page.get_by_label("In the last week").click()
+    page.get_by_role("button", name="Reward", exact=True).click()
+    expect(names.first).to_have_text("probe <b>17")
+    page.reload()
+    expect(names.first).to_have_text("probe <b>17")
+    expect(page.locator("tbody tr").first.locator("polyline")).to_have_count(1)
+
+    page.get_by_label("Select probe <b>17").check()
+    page.locator(".selection summary", has_text="Label").click()
+    page.get_by_label("A label").press_sequentially("best\n")
+    expect(page.locator("tbody .chip")).to_have_text(["best"])
+    page.locator("summary", has_text="Metric or setting").click()
+    page.get_by_role("combobox", name="Metric or setting").fill("reward")
+    page.get_by_label("Comparison").select_option("<")
+    page.get_by_label("Value").press_sequentially("118\n")
+    # The run that the filter hides is no longer selected.
+    expect(page.locator(".selection")).to_be_hidden()
+    page.get_by_label("Select the runs on this page").check()
+    page.get_by_role("button", name="Select all 59").click()
+    page.get_by_role("button", name="Delete").click()
+    expect(page.get_by_role("heading", name="No run matches")).to_be_visible()
+    expect(watching.get_by_text(f"Run {runs[1]} is in the bin.")).to_be_visible()
+    page.get_by_role("link", name="Open the bin").click()
+    page.get_by_role("button", name="Empty the bin").click()
+    expect(page.get_by_text("59 deleted for good.")).to_be_visible()
+    left = stack.get("runs/", search="probe", archived="any")["results"]
+    assert [(run["id"], run["labels"]) for run in left] == [(runs[17], ["best"])]
+
+
 def test_no_page_is_wider_than_a_phone(stack, page):
     own, other = paused_run(stack), external_run(stack, "a-rather-long-name-" * 4, FLAG, *curve(5))
     addresses = ["/", "/runs/new", "/datasets", "/harnesses", "/rules/new", "/judges/new", "/clusters", "/users"]
+    addresses += ["/jobs", "/storage", "/bin"]
     addresses += [f"/runs/{own}/{tab}" for tab in ("penalties", "trajectories", "checkpoints", "share", "settings")]
     addresses += [f"/runs/{other}", f"/runs/{other}/hacks", f"/compare?runs={own},{other}"]
     page.set_viewport_size({"width": 360, "height": 740})
@@ -192,7 +234,7 @@ def test_no_page_is_wider_than_a_phone(stack, page):
     for address in addresses:
         page.goto(address)
         expect(page.locator("h1")).to_be_visible()
-        expect(page.locator(".board > .loading")).to_have_count(0)
+        expect(page.locator(":is(.board, .run-table > *) > .loading")).to_have_count(0)
         widths[address] = page.evaluate("document.documentElement.scrollWidth")
     assert {address: width for address, width in widths.items() if width > 360} == {}
 

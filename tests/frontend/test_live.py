@@ -11,6 +11,7 @@ from apps.ingest.services import ingest_events
 from apps.runs.news import announce
 from apps.runs.services.creation import create_external_run
 from apps.sharing.services import create_share, revoke_share
+from apps.workspace.shelving import put_in_bin
 from controlplane.asgi import application
 from frontend.live import consumers
 from tests.support.helpers import metrics, numbered
@@ -140,3 +141,16 @@ async def test_viewers_of_a_link_share_each_frame_and_revoking_it_closes_their_s
     async with socket(path, "") as receive:
         await receive()
         assert (await receive())["code"] == 4404
+
+
+async def test_a_run_that_goes_to_the_bin_closes_its_sockets_and_gives_its_place_to_no_other(run, cookie, operator):
+    other = await database_sync_to_async(create_external_run)(operator, "other")
+    share = await database_sync_to_async(create_share)(operator, [run, other])
+    async with socket(run.pk, cookie) as private, socket(f"/public/{share.key}/live/0/", "") as public:
+        for receive in (private, public):
+            assert [(await receive())["type"] for _ in range(2)] == ["websocket.accept", "websocket.send"]
+        await database_sync_to_async(put_in_bin)(operator, run)
+        for receive in (private, public):
+            while (message := await receive())["type"] == "websocket.send":
+                assert "other" not in message["text"]
+            assert message["code"] == 4404

@@ -100,7 +100,7 @@ def test_every_page_is_drawn(run, operator, browser):
     assert "Reading and checking" in open_page(client, f"/datasets/{good.pk}")
     work()
     expected = {
-        "/": "external trainer",
+        "/": "run-table",
         "/runs/new": "d v1 (1 tasks)",
         f"/runs/{run.pk}": "None yet",
         f"/runs/{run.pk}/checkpoints": "Regrade stored rollouts",

@@ -1,10 +1,12 @@
 import numpy as np
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 POINT = np.dtype([("step", "<i4"), ("value", "<f8")])
 
 
-def fill_in(apps, schema_editor):
+def fill_in(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     """Finds the last point of each stored curve, passing over the steps that a later attempt went back before."""
     Tag, Chunk, Attempt = apps.get_model("metrics.Tag"), apps.get_model("metrics.Chunk"), apps.get_model("runs.Attempt")
     for run_id in Tag.objects.values_list("run", flat=True).distinct():
@@ -14,7 +16,7 @@ def fill_in(apps, schema_editor):
         for attempt in Attempt.objects.filter(run=run_id).order_by("-number"):
             attempts[attempt.pk] = attempt.number, limit
             limit = limit if attempt.first_step is None else min(limit, attempt.first_step)
-        latest = {}
+        latest: dict[int, tuple[int, int, int, float]] = {}
         chunks = Chunk.objects.filter(tag__run=run_id).values_list("pk", "tag", "attempt", "points")
         for chunk_id, tag_id, attempt_id, stored in chunks.iterator():
             number, limit = attempts[attempt_id]

@@ -4,15 +4,16 @@ The newest attempt is the curve, and earlier ones supply the steps before it.
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 import numpy as np
 from django.db.models import Q, QuerySet
 
 from apps.common.database import binary_cursor
-from apps.metrics.models import CLOCK, POINT, ExpertLoad, Points
+from apps.metrics.models import CLOCK, POINT, ExpertLoad, Points, Tag
 from apps.runs.models import Attempt, Run
 
 CHUNKS = """
@@ -20,6 +21,7 @@ CHUNKS = """
     FROM metrics_tag tag JOIN metrics_chunk chunk ON chunk.tag_id = tag.id
     WHERE tag.run_id = %s AND tag.name = ANY(%s) ORDER BY chunk.id
 """
+CHUNKS_BY_ID = "SELECT tag_id, attempt_id, points FROM metrics_chunk WHERE tag_id = ANY(%s::int8[]) ORDER BY id"
 
 
 @dataclass(frozen=True)
@@ -51,44 +53,33 @@ def read_series(run: Run, tags: Collection[str]) -> dict[str, Series]:
     """Returns the series of each tag. A tag that was never logged has an empty one."""
     stored = read_by_attempt(run, tags)
     attempts = replaced_from(run)
-    series = {}
+    return {
+        tag: _assemble([(attempt, limit, stored.get((tag, attempt.pk))) for attempt, limit in attempts], run.external)
+        for tag in tags
+    }
+
+
+def read_curves(tags: Collection[Tag]) -> dict[int, Points]:
+    """Returns the curves of tags that may be of many runs, by each tag's id, in two queries."""
+    stored = _read_chunks(CHUNKS_BY_ID, [[tag.pk for tag in tags]])
+    attempts = defaultdict(list)
+    for attempt in Attempt.objects.filter(run__in={tag.run_id for tag in tags}).only("run", "number", "first_step"):
+        attempts[attempt.run_id].append(attempt)
+    curves = {}
     for tag in tags:
-        current = []
-        abandoned = {}
-        for attempt, limit in attempts:
-            points = stored.get((tag, attempt.pk))
-            if points is None:
-                continue
-            last = _last_of_each_step(points)
-            kept = last["step"] < limit
-            tail = last[~kept]
-            if run.external and len(last) < len(points):
-                tail = np.sort(_joined([_logged_over(points, last), tail]), order="step", kind="stable")
-            if len(tail):
-                abandoned[attempt.number] = tail
-            current.append(last if kept.all() else last[kept])
-        series[tag] = Series(_last_of_each_step(_joined(current)), abandoned)
-    return series
+        parts = [(one, limit, stored.get((tag.pk, one.pk))) for one, limit in _with_limits(attempts[tag.run_id])]
+        curves[tag.pk] = _assemble(parts, is_external=False).curve
+    return curves
 
 
 def read_by_attempt(run: Run, tags: Collection[str]) -> dict[tuple[str, int], Points]:
     """Returns the points of these tags in the order that they came, by tag and attempt id."""
-    parts = defaultdict(list)
-    with binary_cursor() as cursor:
-        for tag, attempt_id, points in cursor.execute(CHUNKS, [run.pk, list(tags)]):
-            parts[tag, attempt_id].append(points)
-    return {key: np.frombuffer(b"".join(chunks), POINT) for key, chunks in parts.items()}
+    return _read_chunks(CHUNKS, [run.pk, list(tags)])
 
 
 def replaced_from(run: Run) -> list[tuple[Attempt, float]]:
     """Returns each attempt, from the first, with the step from which later attempts take its place."""
-    pairs = []
-    limit = inf
-    for attempt in run.attempts.order_by("-number"):
-        pairs.append((attempt, limit))
-        if attempt.first_step is not None:
-            limit = min(limit, attempt.first_step)
-    return pairs[::-1]
+    return _with_limits(run.attempts.all())
 
 
 def latest_value(run: Run, tag: str) -> float | None:
@@ -103,6 +94,43 @@ def expert_loads(run: Run) -> QuerySet[ExpertLoad]:
     for attempt, limit in replaced_from(run):
         current |= Q(attempt=attempt) if limit == inf else Q(attempt=attempt, step__lt=limit)
     return ExpertLoad.objects.filter(current).order_by("step")
+
+
+def _read_chunks(query: str, parameters: list[Any]) -> dict[tuple[Any, int], Points]:
+    """Joins the chunks that a query gives, by its first two columns: a tag and an attempt."""
+    parts = defaultdict(list)
+    with binary_cursor() as cursor:
+        for tag, attempt_id, points in cursor.execute(query, parameters):
+            parts[tag, attempt_id].append(points)
+    return {key: np.frombuffer(b"".join(chunks), POINT) for key, chunks in parts.items()}
+
+
+def _with_limits(attempts: Iterable[Attempt]) -> list[tuple[Attempt, float]]:
+    pairs = []
+    limit = inf
+    for attempt in sorted(attempts, key=lambda attempt: -attempt.number):
+        pairs.append((attempt, limit))
+        if attempt.first_step is not None:
+            limit = min(limit, attempt.first_step)
+    return pairs[::-1]
+
+
+def _assemble(parts: list[tuple[Attempt, float, Points | None]], is_external: bool) -> Series:
+    """Makes one tag's series from each attempt, the step at which later ones take over, and the points it logged."""
+    current = []
+    abandoned = {}
+    for attempt, limit, points in parts:
+        if points is None:
+            continue
+        last = _last_of_each_step(points)
+        kept = last["step"] < limit
+        tail = last[~kept]
+        if is_external and len(last) < len(points):
+            tail = np.sort(_joined([_logged_over(points, last), tail]), order="step", kind="stable")
+        if len(tail):
+            abandoned[attempt.number] = tail
+        current.append(last if kept.all() else last[kept])
+    return Series(_last_of_each_step(_joined(current)), abandoned)
 
 
 def _joined(parts: list[Points]) -> Points:

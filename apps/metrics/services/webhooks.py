@@ -77,8 +77,8 @@ def send_alerts() -> None:
 def _deliver(delivery: Delivery, unavailable: dict[str, str]) -> None:
     """Posts one alert. Its delivery stays owed only if a later try may go better."""
     url = delivery.webhook.url if delivery.webhook else settings.ALERT_WEBHOOK
-    if not url:
-        delivery.delete()  # The server has been started again with no webhook.
+    if not url or delivery.alert.run.binned:
+        delivery.delete()  # The server has been started again with no webhook, or the run has been deleted.
     elif isinstance(url, Unreadable):
         _fail(delivery, explain_unreadable("Its address"))
     elif url in unavailable:

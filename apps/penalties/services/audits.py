@@ -68,8 +68,10 @@ def start_due_audits() -> None:
     A run that is not live gets one for its last few steps.
     """
     waiting = Count("run__stored_steps", filter=Q(run__stored_steps__id__gt=F("last_step_id")))
-    due = AuditSchedule.objects.annotate(waiting=waiting).filter(
-        Q(waiting__gte=F("every")) | (Q(waiting__gt=0) & ~Q(run__status__in=LIVE))
+    due = (
+        AuditSchedule.objects.filter(run__binned=None)
+        .annotate(waiting=waiting)
+        .filter(Q(waiting__gte=F("every")) | (Q(waiting__gt=0) & ~Q(run__status__in=LIVE)))
     )
     if due.exists():
         _start_scheduled(due)
@@ -102,7 +104,7 @@ def record_audited_part(job: Job, part: PartResult) -> dict[str, int]:
 
 def audits_of(run: Run) -> QuerySet[Job]:
     """Returns the run's hack audits, the newest first."""
-    return run.jobs.filter(kind=KIND).select_related("owner").order_by("-id")
+    return run.jobs.filter(kind=KIND, archived=None, binned=None).select_related("owner").order_by("-id")
 
 
 def _rule(judge: str | None, judge_reads: str) -> HackAudit:

@@ -87,7 +87,7 @@ def _queue(actor: User, run: Run, rule: Rule, steps: int, penalty: str | None) -
 
 def backtests_of(run: Run, rule: Rule) -> list[Job]:
     """Returns the run's back-tests of a rule, the oldest first."""
-    return list(run.jobs.filter(kind=KIND, input__key=rule.key).order_by("id"))
+    return list(run.jobs.filter(kind=KIND, input__key=rule.key, binned=None).order_by("id"))
 
 
 def spans_by_step(run: Run, rule: Rule) -> dict[int, Spans]:

@@ -12,6 +12,7 @@ from apps.accounts.services import new_secret
 from apps.common.background import take_turn
 from apps.runs.models import Attempt, LogLine, Revision, Run, Status
 from apps.runs.news import announce, run_settled
+from apps.runs.services.queue import queued_runs
 from apps.runs.services.steering import add_revision
 from rollhouse.events import Outcome, storable
 from runtime.storage.resuming import Start
@@ -21,17 +22,18 @@ TOKEN_PREFIX = "rha"
 
 @transaction.atomic
 def claim_next_run(avoiding: Collection[int] = ()) -> tuple[Attempt, str] | None:
-    """Opens an attempt for the run that has waited longest and has somewhere to go. Also returns its token.
+    """Opens an attempt for the first run in the queue that has somewhere to go. Also returns its token.
 
     A cluster takes any number, and they wait there for devices; unless its id is among `avoiding`.
     """
     take_turn("run queue")
-    due = Run.objects.filter(status=Status.QUEUED).exclude(restart_at__gt=timezone.now()).exclude(cluster__in=avoiding)
+    due = queued_runs().exclude(restart_at__gt=timezone.now()).exclude(cluster__in=avoiding)
     if Attempt.objects.filter(holds_machine=True, run__cluster=None).count() >= settings.MAX_LIVE_RUNS:
         due = due.exclude(cluster=None)
-    for run_id in due.order_by("queued").values_list("pk", flat=True):
+    for run_id in due.values_list("pk", flat=True):
         # Conditional, because a user may pause, stop or move it at this very moment.
-        if due.filter(pk=run_id).update(status=Status.STARTING, reason="", phase=None):
+        # One that was archived is listed again, so that none uses a machine unseen.
+        if due.filter(pk=run_id).update(status=Status.STARTING, reason="", phase=None, archived=None):
             token, digest = new_secret(TOKEN_PREFIX)
             number = Attempt.objects.filter(run_id=run_id).count() + 1
             announce(run_id)

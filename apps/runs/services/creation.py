@@ -9,6 +9,7 @@ from apps.accounts.models import Role, User
 from apps.accounts.services import record_change, require
 from apps.common.background import enqueue, take_turn
 from apps.common.names import clean_name
+from apps.common.removable import InBin
 from apps.infrastructure.clusters import choose_cluster
 from apps.infrastructure.models import Cluster
 from apps.runs.models import Checkpoint, DatasetUse, Revision, Run, Status
@@ -41,6 +42,8 @@ def create_external_run(actor: User, name: str, key: str = "") -> Run:
     if key:
         take_turn(f"run with the key {key}")
         if made := Run.objects.filter(owner=actor, key=key).first():
+            if made.binned:
+                raise InBin(made)
             return made
     run = Run.objects.create(name=clean_name(name, "run"), owner=actor, external=True, status=Status.RUNNING, key=key)
     _open_history(run, actor, controls=None)
@@ -66,7 +69,8 @@ def fork_run(
     name = clean_name(name or f"{parent.name[:80]} fork", "run")
     place = place_of(parent) if cluster is None else choose_cluster(cluster)
     with transaction.atomic():
-        run = queue_run(actor, name, resolved, place, parent=parent, parent_step=checkpoint.step, step=checkpoint.step)
+        lineage = {"parent": parent, "parent_step": checkpoint.step, "step": checkpoint.step}
+        run = queue_run(actor, name, resolved, place, project=parent.project, **lineage)
         with copying(checkpoint, run.checkpoints_url):
             parent.checkpoint_store.copy_to(run.checkpoint_store, checkpoint.step)
         Checkpoint.objects.create(run=run, step=checkpoint.step, size=checkpoint.size)

@@ -72,3 +72,10 @@ def edit_run(
     run.save()
     announce(run.pk)
     return run
+
+
+@transaction.atomic
+def relabel_run(actor: User, run: Run, add: list[str], remove: list[str], project: str | None = None) -> Run:
+    """Adds some labels to a run and removes others, and keeps the rest. With a `project`, it also sets that."""
+    labels = Run.objects.select_for_update().get(pk=run.pk).labels
+    return edit_run(actor, run, project=project, labels=[label for label in labels if label not in remove] + add)

@@ -93,7 +93,10 @@ export async function mountBoard(root, source, outerSignal, { views } = {}) {
   const signal = AbortSignal.any([outerSignal, closing.signal]);
   root.addEventListener("gone", () => {
     closing.abort();
-    root.replaceChildren(div("empty", el("h2", {}, "This page is no longer shared"), el("p", { className: "muted" }, "Its link has expired or was revoked.")));
+    const [title, text] = location.pathname.startsWith("/public/")
+      ? ["This page is no longer shared", "Its link has expired or was revoked. If one of its runs was deleted, reload the page to see the others."]
+      : ["A run on this page has been deleted", "Reload the page to go on without it."];
+    root.replaceChildren(div("empty", el("h2", {}, title), el("p", { className: "muted" }, text)));
   });
   const state = new State(signal);
   const waiting = div("loading", span("spinner"), "Loading");

@@ -11,8 +11,9 @@ from apps.datasets.models import Dataset
 from apps.datasets.selectors import get_dataset
 from apps.workbench.studies import studies_of
 from frontend import components as ui
-from frontend.callbacks import can_operate, current_user, navigation, on_click
+from frontend.callbacks import can_operate, current_user
 from frontend.pages.jobs.detail import job_title
+from frontend.tidying import tidying_controls
 
 TASKS_SHOWN = 8
 STUDIES_SHOWN = 10
@@ -44,25 +45,21 @@ def wait_for_import(_: int, dataset_id: int) -> tuple[Any, Any]:
     return (no_update, no_update) if dataset.status == Dataset.Status.IMPORTING else (_body(dataset), [])
 
 
-@on_click("dismiss-dataset", navigation(), State("dataset-id", "data"))
-def dismiss(dataset_id: int) -> str:
-    """Removes a dataset whose import failed, and goes back to the list."""
-    services.dismiss_failed(current_user(), get_dataset(current_user(), dataset_id))
-    return "/datasets"
-
-
 def _body(dataset: Dataset) -> Component:
     origin = ["From ", html.Code(dataset.upload.file_name), f" · imported by {dataset.owner} ", ui.ago(dataset.created)]
     if parent := dataset.parent:
-        link = dcc.Link(str(parent), href=f"/datasets/{parent.pk}")
+        link = "a deleted version" if parent.binned else dcc.Link(str(parent), href=f"/datasets/{parent.pk}")
         origin = ["From ", link, f" · {dataset.note} · by {dataset.owner} ", ui.ago(dataset.created)]
     title = [html.Span(str(dataset)), ui.badge(dataset.status)]
-    header = ui.page_header(title, origin, _actions(dataset))
+    header = ui.page_header(title, origin, [tidying_controls(dataset), *_actions(dataset)])
     if dataset.status == Dataset.Status.IMPORTING:
         return ui.stack(header, ui.card(None, ui.loading("Reading and checking every row")))
     if dataset.status == Dataset.Status.FAILED:
         return ui.stack(header, ui.banner(f"{dataset.error} Nothing was imported.", "error"))
-    runs = {use.run_id: use.run.name for use in dataset.uses.select_related("run").order_by("-run_id")}
+    runs = {
+        use.run_id: use.run.name
+        for use in dataset.uses.filter(run__binned=None).select_related("run").order_by("-run_id")
+    }
     links = [dcc.Link(name, href=f"/runs/{run_id}") for run_id, name in runs.items()]
     facts = {
         "Training tasks": f"{dataset.train_tasks:,}",
@@ -97,7 +94,7 @@ def _actions(dataset: Dataset) -> list[Component]:
     href = f"/datasets/import/{dataset.upload_id}?{urlencode({'name': dataset.name, **dataset.reading})}"
     again = [ui.link_button("Import with other columns", href)] if dataset.upload.columns else []
     if dataset.status == Dataset.Status.FAILED:
-        return [*again, ui.button("Remove", "dismiss-dataset", "danger")]
+        return again
     if dataset.status == Dataset.Status.READY:
         audit = ui.link_button("Audit", f"/datasets/{dataset.pk}/audit")
         return [*again, audit, rubrics, ui.link_button("Train on it", f"/runs/new?dataset={dataset.pk}", "primary")]

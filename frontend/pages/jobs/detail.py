@@ -13,6 +13,7 @@ from frontend import components as ui
 from frontend.callbacks import can_operate, clicked, current_user, on_click
 from frontend.pages.jobs import comparison, playground
 from frontend.pages.jobs.views import draw_result
+from frontend.tidying import tidying_controls
 from runtime.jobs.kinds import JOBS, load_kind
 from runtime.jobs.playground import READY
 
@@ -25,7 +26,7 @@ DISCARDED = (
 def layout(query: dict[str, str], job_id: int) -> Component:
     """Draws the page of one job."""
     job = get_job(current_user(), job_id)
-    return ui.stack(ui.page_header(job_title(job), _origin(job)), watch([job]))
+    return ui.stack(ui.page_header(job_title(job), _origin(job), [tidying_controls(job)]), watch([job]))
 
 
 def comparison_layout(query: dict[str, str], first_id: int, second_id: int) -> Component:

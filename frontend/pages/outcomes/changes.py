@@ -7,7 +7,7 @@ from dash.development.base_component import Component
 
 from apps.outcomes.explaining import ends_of_span, explain_run, ranges_behind_alert
 from apps.runs.models import Run
-from apps.runs.selectors import get_run, get_run_with_spec, visible_runs
+from apps.runs.selectors import get_run, get_run_with_spec, listed_runs
 from frontend import components as ui
 from frontend.callbacks import current_user, navigation, on_click
 from frontend.pages.outcomes import phrases, questions, rewards
@@ -53,7 +53,7 @@ def _number(query: dict[str, str], key: str) -> int | None:
 
 
 def _ranges(run: Run, before: str, after: str, against: Run | None) -> Component:
-    others = visible_runs(current_user()).filter(spec__isnull=False).exclude(pk=run.pk).order_by("-id")[:RUNS_OFFERED]
+    others = listed_runs(current_user()).filter(spec__isnull=False).exclude(pk=run.pk).order_by("-id")[:RUNS_OFFERED]
     options = {str(other.pk): str(other) for other in [*others, *filter(None, [against])]}
     chooser = dcc.Dropdown(options, str(against.pk) if against else None, id="changes-against", placeholder="This run")
     fields = ui.fields(

@@ -6,6 +6,7 @@ from dash import ALL, Input, Output, State, callback, dcc, html, no_update
 from dash.development.base_component import Component
 from django.http import Http404
 
+from apps.jobs.selectors import listed_jobs, visible_jobs
 from apps.metrics.services.series import Series, read_series, tag_names
 from apps.runs.models import Checkpoint, Run
 from apps.runs.selectors import get_run
@@ -142,14 +143,20 @@ def act(run_id: int) -> Any:
 
 
 def _jobs(run: Run) -> Component | None:
+    newest_first = listed_jobs(current_user()).filter(run=run, pool="main").order_by("-id")
+    jobs = newest_first.select_related("owner").defer("result")[:JOBS_SHOWN]
+    firsts = visible_jobs(current_user()).filter(pk__in=[job.input.get("against") for job in jobs])
+    comparable = set(firsts.values_list("pk", flat=True))
     rows = [
         [
             dcc.Link(job_title(job), href=f"/jobs/{job.pk}", className="row-link"),
             job_badges(job),
             job.owner.username,
             ui.ago(job.created),
-            dcc.Link("Comparison", href=f"/jobs/{job.input['against']}/vs/{job.pk}") if "against" in job.input else "",
+            dcc.Link("Comparison", href=f"/jobs/{job.input['against']}/vs/{job.pk}")
+            if job.input.get("against") in comparable
+            else "",
         ]
-        for job in run.jobs.filter(pool="main").select_related("owner").defer("result").order_by("-id")[:JOBS_SHOWN]
+        for job in jobs
     ]
     return ui.card("Jobs", ui.table(["Job", "Status", "By", "Started", ""], rows)) if rows else None

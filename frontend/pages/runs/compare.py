@@ -9,7 +9,7 @@ from dash.development.base_component import Component
 from apps.board.variants.grouping import Variant, sweep_of, variants_of
 from apps.board.view import View
 from apps.runs.models import Run, Sweep
-from apps.runs.selectors import get_sweep, visible_runs, visible_sweeps
+from apps.runs.selectors import get_sweep, listed_runs, visible_runs, visible_sweeps
 from apps.runs.services.creation import spec_at
 from apps.sharing.services import MOST_RUNS
 from frontend import components as ui
@@ -78,7 +78,7 @@ def _ids_in(text: str) -> list[int]:
 
 
 def _chooser(runs: list[Run]) -> list[Component]:
-    offered = {*visible_runs(current_user()).order_by("-id")[:RUNS_OFFERED], *runs}
+    offered = {*listed_runs(current_user()).order_by("-id")[:RUNS_OFFERED], *runs}
     options: Any = [{"value": run.pk, "label": str(run)} for run in sorted(offered, key=lambda run: -run.pk)]
     chooser = dcc.Dropdown(options, [run.pk for run in runs], id="compared", multi=True, placeholder="Choose runs")
     help = f"Up to {MOST_RUNS} are drawn one by one. With more, those that differ only by seed are drawn as one band."

@@ -11,6 +11,7 @@ from apps.runs.selectors import get_run, visible_runs
 from apps.runs.services import steering
 from frontend import components as ui
 from frontend.callbacks import can_operate, clicked, current_user, on_click
+from frontend.pages.runs.labelling import labels_and_notes
 
 ACTIONS: dict[str, Callable[..., Run]] = {
     "pause": steering.pause_run,
@@ -102,14 +103,15 @@ def status_badges(run: Run) -> list[Component]:
 def _heading(run: Run) -> Component:
     origin: list[Any] = [html.Code(run.spec["model"]["name"]) if run.spec else "External trainer"]
     origin += [f" · run {run.pk} · started by {run.owner.username} ", ui.ago(run.created)]
-    if run.parent:
-        origin += [" · forked from ", dcc.Link(run.parent.name, href=f"/runs/{run.parent_id}")]
-        origin += [f" at step {run.parent_step}"]
-    title = [html.Span(run.name), *status_badges(run)]
+    if run.parent_step is not None:
+        parent = visible_runs(current_user()).filter(forks=run).first()
+        link = dcc.Link(parent.name, href=f"/runs/{parent.pk}") if parent else "a deleted run"
+        origin += [" · forked from ", link, f" at step {run.parent_step}"]
+    title = [html.Span(run.name), *status_badges(run), ui.badge("archived") if run.archived else None]
     actions = [ui.link_button("Compare", f"/compare?runs={run.pk}"), *(_controls(run) if can_operate() else [])]
     if run.spec and can_operate():
         actions.insert(1, ui.link_button("Duplicate run", f"/runs/new?duplicate={run.pk}"))
-    return ui.stack(ui.page_header(title, origin, actions), _explanation(run))
+    return ui.stack(ui.page_header(title, origin, actions), labels_and_notes(run), _explanation(run))
 
 
 def _controls(run: Run) -> list[Component]:

@@ -74,7 +74,7 @@ def _links(run: Run) -> Component | None:
 def _summary(share: Share) -> str:
     private = [part for part in PRIVATE_PARTS if part in share.shows]
     parts = [
-        share.title or _named(list(share.runs.all())),
+        share.title or _named(share.shown_runs),
         f"{len(set(share.shows) & PANELS.keys())} of {len(PANELS)} panels",
         f"also {', '.join(private)}" if private else "nothing private",
         f"{len(share.aliases)} aliased" if share.aliases else "real names",
@@ -105,7 +105,7 @@ def _form(run: Run, share: Share | None, others: list[int]) -> Component:
     if share:
         shows = share.shows
         aliases = share.aliases
-        runs = list(share.runs.all())
+        runs = share.shown_runs
         expiries = [UNCHANGED, *EXPIRIES]
     else:
         shows = list(PANELS)
