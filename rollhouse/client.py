@@ -5,13 +5,14 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Mapping
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from rollhouse.errors import InputError, StillUnderWay, suggest
 from rollhouse.events import NON_FINITE
 from rollhouse.logger import Logger as Logger  # Released under this module's name.
-from rollhouse.rest import RestClient, Unreachable
+from rollhouse.rest import Refused, RestClient, Unreachable
 
 logger = logging.getLogger(__name__)
 
@@ -236,8 +237,10 @@ class Client(RestClient):
             try:
                 found = self.run(run)
                 answered = time.monotonic()
-            except Unreachable:
-                if time.monotonic() - answered > LONGEST_OUTAGE_SECONDS:
+            except (Unreachable, Refused) as error:
+                # A proxy answers for a server that is down.
+                is_outage = isinstance(error, Unreachable) or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+                if not is_outage or time.monotonic() - answered > LONGEST_OUTAGE_SECONDS:
                     raise
         return found
 
@@ -245,7 +248,7 @@ class Client(RestClient):
 def id_of(given: Id) -> int:
     """Returns the id of a run or a sweep that is given by its id or by its row."""
     try:
-        return int(given["id"] if hasattr(given, "keys") else given)  # type: ignore[index, arg-type]
+        return int(given["id"] if hasattr(given, "keys") else given)  # type: ignore[index]
     except (KeyError, TypeError, ValueError):
         raise InputError(f"Give an id, or a row that has one, and not {given!r:.100}.") from None
 
@@ -274,7 +277,8 @@ def _as_list(values: Any) -> Any:
     """Returns a range, a NumPy array or the like as JSON can carry it. A single value is left as it is."""
     if hasattr(values, "tolist"):
         return values.tolist()
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str | Mapping) else values
+    is_many = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+    return list(map(_as_list, values)) if is_many else values
 
 
 def _in_lots(tags: str | Iterable[str]) -> list[list[str]]:

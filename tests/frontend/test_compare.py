@@ -19,8 +19,8 @@ def test_a_block_that_only_one_run_has_is_one_row_and_not_one_for_each_of_its_se
     more = [sums | {"name": f"extra-{number}"} for number in range(4)]
     assert differing({}, {"sources": [*more, sums | {"weight": 2}], "penalties": [], "optimizer.lr": 0.1}) == {
         "sources.sums.weight": ["1.0", "2.0"],
-        **{f"sources.extra-{number}": ["none", "present"] for number in range(4)},
-        "penalties.tool_call_error": ["present", "none"],
+        **{f"sources.extra-{number}": ["absent", "present"] for number in range(4)},
+        "penalties.tool_call_error": ["present", "absent"],
         "optimizer.lr": ["5e-05", "0.1"],
     }
 
@@ -34,7 +34,7 @@ def test_lone_sources_are_compared_whatever_their_names_and_a_third_run_hides_no
 def test_the_settings_of_unlike_runs_are_grouped_by_section(operator, run):
     changes = {"steps": 5, "optimizer.lr": 0.1, "sampling.group_size": 4, "sampling.prompts_per_step": 2}
     other = start_run(operator, "other", apply_overrides(SMOKE, changes))
-    assert "The run 1, Sampling 2, Optimizer 1" in Page(operator, f"/compare?runs={run.pk},{other.pk}").text
+    assert "1 in General, 2 in Sampling, 1 in Optimizer" in Page(operator, f"/compare?runs={run.pk},{other.pk}").text
 
 
 def test_a_sweep_or_many_runs_are_drawn_as_variants_with_a_column_for_each(operator, run):
@@ -42,7 +42,7 @@ def test_a_sweep_or_many_runs_are_drawn_as_variants_with_a_column_for_each(opera
     ids = [str(one.pk) for one in sweep.runs.order_by("id")]
     text = Page(operator, f"/compare?sweep={sweep.pk}").text
     assert all(
-        words in text for words in ('"variants"', "10 runs of 2 variants", "Optimizer 1 · as launched", "lr=0.2")
+        words in text for words in ('"variants"', "10 runs of 2 variants", "1 in Optimizer · as launched", "lr=0.2")
     )
     assert '"variants"' in Page(operator, f"/compare?runs={run.pk},{','.join(ids)}").text
     assert '"board"' in Page(operator, f"/compare?runs={','.join(ids[:4])}&by=run").text

@@ -47,7 +47,7 @@ def test_each_group_is_one_row_with_its_prompt_and_opens_to_its_rollouts(operato
     assert [len(rollouts) for _, rollouts in rows] == [8] * 4
     (sums, rollouts), (peru, _) = rows[:2]
     assert all(words in sums for words in ("What is 2 + 2?", "0.5 ", "0 to 1"))
-    assert all(words in peru for words in ("Answer with care.", "capital of Peru?", "all equal, 4 invalid"))
+    assert all(words in peru for words in ("Answer with care.", "capital of Peru?", "(all equal, 4 invalid)"))
     assert [(one["text"], one["reward"]) for one in rollouts[:2]] == [("reply 0", 1), ("reply 1", 0)]
 
 

@@ -1,9 +1,10 @@
 """What a board of variants shows apart from its numbers: its runs and its tags."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from apps.board import charts
+from apps.board.overview import HEADLINES
 from apps.board.variants.grouping import Variant
 from apps.board.view import View
 from apps.metrics.models import Tag
@@ -35,17 +36,21 @@ def summarise(views: Sequence[View], variants: Sequence[Variant]) -> dict[str, A
 
 
 def list_tags(views: Sequence[View]) -> dict[str, Any]:
-    """Returns the tags that any of the runs shows, and as `pins` those to draw first: held-out scores, then pins."""
+    """Returns the tags that any of the runs shows, and as `pins` those to draw first: the scores, then the pins."""
     owners = {shown: view for view in views for shown in view.tags}
     scores = {
         view.tag(fill(HELD_OUT_SCORE, name)) for view in views for name in names_in(view.tags.values(), HELD_OUT_SCORE)
     }
-    pins = [*sorted(scores), *(view.tag(tag) for view in views for tag in view.pins)]
+    pins = [*sorted(scores), *_headline(owners), *(view.tag(tag) for view in views for tag in view.pins)]
     return {
         "results": [charts.describe_tag(owners[shown], shown) for shown in sorted(owners)],
         "next": None,
         "pins": [tag for tag in dict.fromkeys(pins) if tag in owners],
     }
+
+
+def _headline(tags: Collection[str]) -> list[str]:
+    return [tag for tag in HEADLINES if tag in tags][:1]
 
 
 def _describe(view: View) -> dict[str, Any]:

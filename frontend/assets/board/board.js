@@ -27,8 +27,9 @@ const MOST_RUNS_ABOVE_CHARTS = 2;
 const PENALTY_TAGS = [/^penalty\/.+\/hit_rate$/, /^penalty\/[^/]+\/hit_tokens$/, /^penalty\/[^/]+\/score$/, /^train\/adv_pos/, /^train\/adv_neg/, /^penalty\/signed\/.*scale$/, /^penalty\/signed\/.*clamped$/, /^penalty\/.+\/error_rate$/];
 
 const forEachRun = (panel) => (board) => board.runs.all.map((run) => panel(board, run));
-const RUN_BLOCKS = [[null, forEachRun(statusBlock)], ["logs", forEachRun(findings)], ["logs", forEachRun(faults)]];
-const runBlocks = (areAbove) => RUN_BLOCKS.map(([part, panel]) => [part, (board) => (areAbove === board.runs.all.length <= MOST_RUNS_ABOVE_CHARTS ? panel(board) : [])]);
+const RUN_BLOCKS = [["alerts", alerts], [null, forEachRun(statusBlock)], ["logs", forEachRun(findings)], ["logs", forEachRun(faults)], ["notices", notices]];
+const areFew = ({ runs }) => runs.all.length <= MOST_RUNS_ABOVE_CHARTS;
+const runBlocks = (areAbove) => RUN_BLOCKS.map(([part, panel]) => [part, (board) => (areAbove === areFew(board) ? panel(board) : [])]);
 
 function benchmarks({ runs, gallery }) {
   const grid = gallery.grid({ isBenchmark: true });
@@ -64,7 +65,7 @@ function penalties({ runs, gallery }) {
 
 // A view's title, then each of its panels with the part that the audience must be shown to get it.
 const RUN_VIEWS = {
-  overview: ["Overview", ["alerts", alerts], ...runBlocks(true), ["notices", notices], ["benchmarks", benchmarks], ["charts", pinned], ...runBlocks(false), ["sampler", forEachRun(sampler)], ["composition", composition], ["splits", split("source")], ["splits", split("harness")], ["stability", stability], ["experts", experts], ["graders", graders], ["hacks", hacks]],
+  overview: ["Overview", ...runBlocks(true), ["benchmarks", benchmarks], ["charts", pinned], ...runBlocks(false), ["sampler", forEachRun(sampler)], ["composition", composition], ["splits", split("source")], ["splits", split("harness")], ["stability", stability], ["experts", experts], ["graders", graders], ["hacks", hacks]],
   metrics: ["Metrics", ["metrics", metricsTree]],
   rollouts: ["Rollouts", ["trajectories", forEachRun(rollouts)]],
   spec: ["Spec", ["spec", forEachRun(spec)]],

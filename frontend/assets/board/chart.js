@@ -6,6 +6,7 @@ import { gapsIn, markLabel, paintLine, paintMarks, xAxis, yAxis } from "./lines.
 import { draw, MARGIN, pointerIn } from "./plot.js";
 
 const MOST_MARKS = 60;
+const MOST_SPREADS_READ_OUT = 4;
 const NEAR_PIXELS = 8;
 const BOUNDS = ["low", "high", "tasks", "n"];
 
@@ -22,8 +23,8 @@ function nearest(places, place) {
 const indexAt = (places, place) => (places[0] <= place && place <= places.at(-1) ? nearest(places, place) : -1);
 
 /** What stands beside a variant's mean: its standard deviation, and how many runs it is of, unless that is all. */
-function spreadAt({ stds, counts, runs }, index, unit) {
-  return [stds[index] != null && `± ${format.gap(stds[index], unit)}`, counts[index] < runs && `${counts[index]} of ${runs} runs`];
+function spreadAt({ stds, counts, runs }, index, unit, hasRoom) {
+  return [hasRoom && stds[index] != null && `± ${format.gap(stds[index], unit)}`, counts[index] < runs && `${counts[index]} of ${runs} runs`];
 }
 
 export class Chart {
@@ -117,7 +118,7 @@ export class Chart {
     const at = (other) => other?.values[other.steps.indexOf(curve.steps[index])];
     const interval = at(low) != null && `95%: ${format.value(at(low), unit)} to ${format.value(at(high), unit)}`;
     const size = at(tasks) != null && `${format.plural(at(tasks), "task")}${at(n) ? ` × ${at(n)}` : ""}`;
-    const notes = this.isBenchmark ? [stepNote, interval, size] : curve.stds ? [...spreadAt(curve, index, unit), stepNote] : [stepNote, isLatest && format.change(curve.statistics.change, unit)];
+    const notes = this.isBenchmark ? [stepNote, interval, size] : curve.stds ? [...spreadAt(curve, index, unit, this.lines.length <= MOST_SPREADS_READ_OUT), stepNote] : [stepNote, isLatest && format.change(curve.statistics.change, unit)];
     const label = this.gallery.runs.all.length > 1 && swatch(run);
     return el("span", { title: run.name }, label, el("b", {}, format.value(curve.values[index], unit)), muted(notes.filter(Boolean).join(" · ")));
   }

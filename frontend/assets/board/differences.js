@@ -5,6 +5,8 @@ import { swatch } from "./chart.js";
 import { BAND_KEY } from "./controls.js";
 import * as format from "./format.js";
 
+// With more variants than this, each gets less room.
+const MOST_SPELT_OUT = 3;
 const AVERAGED = [
   ["", "the last point"],
   ["5", "the last 5 points"],
@@ -31,51 +33,44 @@ function intervalBar({ low, high, difference }, [least, most], ink) {
   const share = (distance) => `${(100 * distance) / (most - least)}%`;
   const at = (className, value, more) => styled(span(className), { "--at": share(value - least), ...more });
   return styled(
-    div("interval", at("zero", 0), at("reach", low, { "--width": share(high - low) }), at("estimate", difference)),
+    div("interval-bar", at("zero", 0), at("reach", low, { "--width": share(high - low) }), at("estimate", difference)),
     { "--ink": `var(--${ink})` },
   );
 }
 
-function verdict(row, variant, { unit, range, isAlone }) {
-  const { mean, std, difference, low, high } = row;
-  const when = row.first_step === row.step ? `step ${row.step}` : `steps ${row.first_step} to ${row.step}`;
+function readingOf({ low, high }) {
+  if (low > 0) return "Higher than the baseline.";
+  return high < 0 ? "Lower than the baseline." : "These runs cannot tell it from the baseline.";
+}
+
+/** What follows a variant's mean: its spread, and the runs and the steps that it is of. */
+function basisOf({ std, runs, step, first_step: firstStep }, unit) {
   const spread = std == null ? "" : ` ± ${format.gap(std, unit)}`;
-  const basis = `${format.plural(row.runs, "run")}, at ${when}`;
-  const role = !isAlone && row.variant === row.baseline && muted("baseline");
-  const parts = [
-    el("header", {}, swatch(variant), el("b", {}, row.variant), role, !row.is_final && span("badge pending", "so far")),
-  ];
-  if (difference != null) {
-    const interval = low != null && `95% interval: ${format.signed(low, unit)} to ${format.signed(high, unit)}`;
-    parts.push(el("p", {}, el("strong", {}, format.signed(difference, unit)), interval));
-    if (interval)
-      parts.push(
-        intervalBar(row, range, variant.colour),
-        el(
-          "p",
-          {},
-          low > 0
-            ? "Higher than the baseline."
-            : high < 0
-              ? "Lower than the baseline."
-              : "These runs cannot tell it from the baseline.",
-        ),
-      );
-    parts.push(
-      el(
-        "p",
-        { className: "muted" },
-        `${format.value(mean, unit)}${spread} over ${basis}, against ${format.value(row.baseline_mean, unit)} over ${row.baseline_runs}`,
-      ),
-    );
-  } else if (mean != null) {
-    parts.push(el("p", {}, el("strong", {}, format.value(mean, unit)), muted(`${spread} over ${basis}`)));
-  }
-  return div(
-    "verdict",
-    parts,
-    row.notes.map((note) => el("p", { className: "note" }, note)),
-  );
+  const when = firstStep === step ? `step ${step}` : `steps ${firstStep} to ${step}`;
+  return `${spread} over ${format.plural(runs, "run")}, at ${when}`;
+}
+
+function figuresOf(row, ink, { unit, range }) {
+  if (row.mean == null) return [];
+  const mean = format.value(row.mean, unit);
+  if (row.difference == null) return [el("p", {}, el("strong", {}, mean), muted(basisOf(row, unit)))];
+
+  const difference = el("strong", {}, format.signed(row.difference, unit));
+  const against = `against ${format.value(row.baseline_mean, unit)} over ${row.baseline_runs}`;
+  const sides = el("p", { className: "muted" }, `${mean}${basisOf(row, unit)}, ${against}`);
+  if (row.low == null) return [el("p", {}, difference), sides];
+
+  const interval = `95% interval: ${format.signed(row.low, unit)} to ${format.signed(row.high, unit)}`;
+  const reading = el("p", { className: "reading" }, readingOf(row));
+  return [el("p", {}, difference, interval), intervalBar(row, range, ink), reading, sides];
+}
+
+function verdict(row, variant, shared) {
+  const role = !shared.isAlone && row.variant === row.baseline && muted("baseline");
+  const pending = !row.is_final && span("badge pending", "so far");
+  const header = el("header", {}, swatch(variant), el("b", {}, row.variant), role, pending);
+  const notes = row.notes.map((note) => el("p", { className: "caveat" }, note));
+  return div("verdict", header, figuresOf(row, variant.colour, shared), notes);
 }
 
 function verdicts(rows, variants, unit) {
@@ -100,7 +95,7 @@ export function endOfTraining({ runs, state, gallery }) {
   ];
   baseline.hidden = source.isFrozen || runs.all.length < 2;
   last.hidden = source.isFrozen;
-  const [holder, list] = [div(""), div("verdicts")];
+  const [holder, list] = [div(""), div(runs.all.length > MOST_SPELT_OUT ? "verdicts many" : "verdicts")];
   const card = div("card ending", holder, list);
   const nothing = div(
     "card empty-card",

@@ -84,8 +84,9 @@ export function paintLine(brush, { run, colour: ink = run.colour, curve, tails, 
     brush.area(curve[x], lows, highs, ink, BAND_ALPHA);
     if (shown.length === 1) brush.line([curve[x][0], curve[x][0]], [lows[0], highs[0]], ink, { width: 7, alpha: BAND_ALPHA });
     // The mean may jump where a run drops out, so it is solid only where every run counts.
-    brush.line(curve[x], shown, ink, { width, dash: [4, 4] });
-    brush.line(curve[x], shown.map((value, index) => (curve.counts[index] === curve.runs ? value : null)), ink, { width });
+    const isShort = (index) => curve.counts[index] < curve.runs;
+    brush.line(curve[x], shown.map((value, index) => ([index - 1, index, index + 1].some(isShort) ? value : null)), ink, { width, dash: [4, 4] });
+    brush.line(curve[x], shown.map((value, index) => (isShort(index) ? null : value)), ink, { width });
   } else {
     if (smoothing) brush.line(curve[x], raw, ink, { alpha: 0.25 });
     brush.line(curve[x], shown, ink, { width });

@@ -3,6 +3,9 @@
 import { div, el, link, muted, redraw, span, table } from "../dom.js";
 import { swatch } from "./chart.js";
 
+// Compare draws no more runs than this one by one.
+const MOST_LINES = 9;
+
 export function variantRuns({ runs }) {
   const { source } = runs;
   const card = div("card");
@@ -17,7 +20,11 @@ export function variantRuns({ runs }) {
       el("p", { className: "code wrap muted verbatim" }, `${path}: ${JSON.stringify(value).slice(0, 300)}`),
     );
     const heading = [swatch(runs.all[index]), el("b", {}, name)];
-    const progress = ({ step, steps }) => [String(step), steps ? muted(` of ${steps}`) : ""];
+    if (source.comparisonOf && own.length > 1 && own.length <= MOST_LINES) {
+      const places = own.map(({ place }) => place);
+      heading.push(" · ", link("each run", source.comparisonOf(places)));
+    }
+    const progress = ({ step, steps }) => span("nowrap", String(step), steps && muted(` of ${steps}`));
     return own.map((run, row) => [
       row ? "" : heading,
       nameOf(run),

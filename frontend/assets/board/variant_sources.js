@@ -95,7 +95,8 @@ class VariantSource extends EventTarget {
 export function privateVariants(ids) {
   const load = (route, parameters) =>
     getJson(`/api/v1/variants/${route}/`, [...ids.map((id) => ["runs", id]), ...parameters]);
-  return new VariantSource({ load, addressOf: (place) => `/runs/${ids[place]}` });
+  const comparisonOf = (places) => `/compare?runs=${places.map((place) => ids[place])}&by=run`;
+  return new VariantSource({ load, addressOf: (place) => `/runs/${ids[place]}`, comparisonOf });
 }
 
 export function publicVariants(base) {

@@ -13,7 +13,10 @@ MOST_STEPS_DRAWN = 200
 def draw(job: Job) -> Component:
     """Draws the findings of a finished back-test."""
     findings = findings_of(job)
-    rule = ", ".join(f"{key}: {value}" for key, value in job.input["rule"].items() if key != "timeout")
+    settings = {key: value for key, value in job.input["rule"].items() if key != "timeout"}
+    rule = ", ".join(
+        f"{key}: {' '.join(map(str, value)) if isinstance(value, list) else value}" for key, value in settings.items()
+    )
     tested = html.P(["Tested ", html.Code(ui.visible(rule), className="verbatim")], className="muted")
     if not findings.rollouts:
         return ui.card(None, tested, ui.banner("None of the rollouts to test is kept any longer.", "warning"))
@@ -38,7 +41,7 @@ def _tiles(findings: Findings) -> Component:
     return ui.tiles(
         ("Rollouts hit", f"{findings.hits / findings.rollouts:.1%}", basis),
         ("Their mean reward", when_hit, "as graded"),
-        ("That of the others", otherwise, "as graded"),
+        ("The others' mean reward", otherwise, "as graded"),
     )
 
 

@@ -33,7 +33,7 @@ class Differing:
     def section(self) -> str:
         """The title of the part of the spec that it belongs to."""
         if len(self.path) == 1:
-            return "The run"
+            return "General"
         return TITLES.get(self.path[0], self.path[0].replace("_", " ").capitalize())
 
 
@@ -50,7 +50,7 @@ def find_differing(values: list[Any], path: Path = ()) -> Iterator[Differing]:
         yield Differing(path, list(map(_as_text, values)))
         return
     if any(block is not ABSENT and not isinstance(block, dict) for block in blocks):
-        yield Differing(path, list(map(_as_text, blocks)))
+        yield Differing(path, ["absent" if block is None else _as_text(block) for block in blocks])
     keys = dict.fromkeys(key for block in blocks if isinstance(block, dict) for key in block)
     for key in keys:
         inner = [block.get(key) if isinstance(block, dict) else ABSENT for block in blocks]
@@ -73,7 +73,7 @@ def draw(specs: dict[str, dict[str, Any]], note: str) -> Component:
 
 
 def _counts(sections: dict[str, list[Differing]]) -> str:
-    return ", ".join(f"{title} {len(rows)}" for title, rows in sections.items())
+    return ", ".join(f"{len(rows)} in {title}" for title, rows in sections.items())
 
 
 def _table(specs: dict[str, dict[str, Any]], rows: list[Differing]) -> Component:

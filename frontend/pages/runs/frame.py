@@ -111,6 +111,8 @@ def _heading(run: Run) -> Component:
     actions = [ui.link_button("Compare", f"/compare?runs={run.pk}"), *(_controls(run) if can_operate() else [])]
     if run.spec and can_operate():
         actions.insert(1, ui.link_button("Duplicate run", f"/runs/new?duplicate={run.pk}"))
+    if run.sweep:
+        origin += [" · in the sweep ", dcc.Link(run.sweep.name, href=f"/sweeps/{run.sweep_id}")]
     return ui.stack(ui.page_header(title, origin, actions), labels_and_notes(run), _explanation(run))
 
 

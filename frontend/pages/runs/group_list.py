@@ -56,7 +56,7 @@ def _rewards(rewards: list[float | None]) -> list[Any]:
     notes = [spread] if len(valid) > 1 else []
     if len(valid) < len(rewards):
         notes.append(f"{len(rewards) - len(valid)} invalid")
-    return [f"{fmean(valid):.3g} ", html.Small(", ".join(notes))]
+    return [f"{fmean(valid):.3g} ", html.Small(f"({', '.join(notes)})") if notes else None]
 
 
 def _rollout(stored: StoredSequence, href: str, is_unread: bool) -> dict[str, Any]:

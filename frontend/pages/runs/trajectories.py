@@ -66,7 +66,9 @@ def _filters(run: Run, query: dict[str, str]) -> Component:
         kept = spec.retention
         note = f"The last {kept.steps} steps each keep {kept.groups_per_step} random groups, and flagged rollouts."
     actions = [ui.button("Filter", "apply-filters", "primary"), ui.link_button("Clear", f"/runs/{run.pk}/trajectories")]
-    return ui.card(None, fields, html.Div([*actions, html.Small(note)], className="actions"))
+    return ui.card(
+        None, html.Div(fields, className="rollout-filters"), html.Div([*actions, html.Small(note)], className="actions")
+    )
 
 
 def _results(run: Run, query: dict[str, str]) -> Component:
