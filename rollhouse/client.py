@@ -106,6 +106,30 @@ class Client(RestClient):
         """Asks a run to checkpoint and end."""
         return self.post(f"runs/{id_of(run)}/stop/", json={"reason": reason})
 
+    def archive(self, run: Id) -> None:
+        """Leaves a run out of the lists. `runs(archived=True)` lists such runs."""
+        self._tidy("archive/", run)
+
+    def unarchive(self, run: Id) -> None:
+        """Puts an archived run back in the lists."""
+        self._tidy("unarchive/", run)
+
+    def delete_run(self, run: Id) -> None:
+        """Puts a run in the bin, from which `restore` brings it back whole."""
+        self._tidy("bin/", run)
+
+    def restore(self, run: Id) -> None:
+        """Takes a run out of the bin."""
+        self._tidy("bin/restore/", run)
+
+    def purge(self, run: Id) -> None:
+        """Deletes a run that is in the bin for good, with its files."""
+        self._tidy("bin/purge/", run)
+
+    def bin(self) -> list[Row]:
+        """Returns a row for each run, job and dataset in the bin."""
+        return list(self.each("bin/"))
+
     def wait(self, run: Id, step: int | None = None, timeout: float | None = None) -> Row:
         """Returns a run once it has ended or paused, or has reached `step`. Its `status` says how it went.
 
@@ -214,6 +238,10 @@ class Client(RestClient):
         """
         query = _compared(sweep) | _given(tag=tag, baseline=baseline, last=last)
         return list(self.each("variants/differences/", **query))
+
+    def _tidy(self, route: str, run: Id) -> None:
+        if refused := self.post(route, json={"runs": [id_of(run)]})["refused"]:
+            raise InputError(refused[0]["detail"])
 
     def _read_rows(self, route: str, query: Row) -> list[Row]:
         with self.stream("GET", route, params=query) as response:

@@ -27,7 +27,7 @@ def label(ids: Sequence[int], add: Sequence[str], remove: Sequence[str], project
 @click.argument("text")
 def notes(run: int, text: str) -> None:
     """Replace a run's notes. Public links do not show them."""
-    Api().patch(f"runs/{run}/", json={"notes": text})
+    Api().edit(run, notes=text)
     click.echo(f"The notes of run {run} were saved.")
 
 

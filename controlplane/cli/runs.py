@@ -14,6 +14,7 @@ from controlplane.cli.client import Api, echo_list, echo_table, echo_text
 from controlplane.cli.jobs import wait_for_job
 from controlplane.cli.options import json_option, reason_option, run_argument, set_option, timeout_option
 from controlplane.cli.remote import for_server, with_saved_harnesses
+from controlplane.cli.tidying import archived_option
 from rollhouse.client import UNDER_WAY, Client, Row
 from runtime.spec.loading import load_spec, parse_assignments
 
@@ -47,7 +48,7 @@ def start(spec_name: str, name: str | None, cluster: str | None, assignments: tu
 @click.option("--where", multiple=True, help="A condition, such as 'metric:reward>0.5'.")
 @click.option("--sort", help="A column. With `-` before it, the highest first.")
 @click.option("--column", multiple=True, help="One more to print, such as setting:optimizer.lr.")
-@click.option("--archived", type=click.Choice(["true", "false", "any"]), help="`true` lists only archived runs.")
+@archived_option
 @json_option
 def list_runs(as_json: bool, **filters: Any) -> None:
     """List runs, the newest first."""

@@ -106,6 +106,27 @@ def test_a_script_starts_steers_and_waits(connected, while_waiting, monkeypatch)
         connected.start("from a file", "run.yaml")
 
 
+def test_a_script_archives_deletes_and_restores_the_runs_of_a_sweep(connected):
+    sweep = connected.start_sweep("seeds", "smoke", seeds=np.arange(2))
+    first, second = (connected.stop(run)["id"] for run in sweep["runs"])
+    connected.archive(first)
+    assert [[run["id"] for run in connected.runs(archived=is_archived)] for is_archived in (True, False)] == [
+        [first],
+        [second],
+    ]
+    connected.unarchive(first)
+    with pytest.raises(InputError, match="bin"):
+        connected.purge(second)
+    connected.delete_run(second)
+    assert ([item["id"] for item in connected.bin()], len(connected.sweep(sweep)["runs"])) == ([second], 1)
+    connected.restore(second)
+    assert len(connected.sweep(sweep)["runs"]) == 2
+    for run in (first, second):
+        connected.delete_run(run)
+        connected.purge(run)
+    assert (connected.sweeps(), connected.bin(), Run.objects.count()) == ([], [], 0)
+
+
 @pytest.fixture
 def with_rollouts(run):
     for step in (1, 2):
