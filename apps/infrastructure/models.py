@@ -7,7 +7,7 @@ from apps.common.encryption import SecretField, SecretValuesField, Unreadable, e
 # Those of a judge's settings that anyone may see.
 SETTINGS = (
     "concurrency", "retries", "input_price", "output_price", "structured", "temperature", "context_tokens",
-    "extra_body",
+    "extra_body", "sees_images", "hears_audio",
 )  # fmt: skip
 
 
@@ -23,6 +23,8 @@ class Judge(models.Model):
     input_price = models.FloatField(default=0, help_text="For a million tokens.")
     output_price = models.FloatField(default=0, help_text="For a million tokens.")
     structured = models.BooleanField(default=False, help_text="It takes `response_format` with a JSON schema.")
+    sees_images = models.BooleanField(default=False, db_default=False, help_text="It is shown a rollout's images.")
+    hears_audio = models.BooleanField(default=False, db_default=False, help_text="It is played a rollout's audio.")
     temperature = models.FloatField(null=True, blank=True, help_text="With none, none is sent.")
     context_tokens = models.PositiveIntegerField(null=True, blank=True, help_text="The size of its context.")
     extra_body = models.JSONField(default=dict, blank=True, help_text="More fields for every request.")

@@ -26,6 +26,8 @@ def judges() -> None:
 @click.option("--input-price", type=float, help="For a million tokens.")
 @click.option("--output-price", type=float, help="For a million tokens.")
 @click.option("--structured", is_flag=True, help="It takes response_format with a JSON schema.")
+@click.option("--sees-images", is_flag=True, help="Show it the images of the rollouts that it reads.")
+@click.option("--hears-audio", is_flag=True, help="Play it the audio of the rollouts that it reads.")
 @click.option("--temperature", type=float, help="With none, none is sent.")
 @click.option("--context-tokens", type=int, help="The size of its context. Evidence is shortened to fit it.")
 @click.option("--extra-body", metavar="JSON", help='More fields for every request: {"reasoning_effort": "low"}.')
@@ -50,7 +52,7 @@ def add(key_from: str | None, extra_body: str | None, header_from: tuple[str, ..
 def list_judges(as_json: bool) -> None:
     """List the judges."""
     keys = ["name", "model", "base_url", "concurrency", "retries", "input_price", "output_price", "structured"]
-    keys += ["temperature", "context_tokens"]
+    keys += ["temperature", "context_tokens", "sees_images", "hears_audio"]
     echo_list(Api().each("judges/"), keys, as_json)
 
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from io import BytesIO
 from math import isfinite
 from typing import Any
 
@@ -124,6 +125,8 @@ def _as_trl(rollout: Rollout, as_messages: bool | None, max_steps: int, logged: 
     # look for `</think>` there.
     messages = rollout.messages if rollout.has_tools else rollout.plain_completion or rollout.completion
     columns = {"answer": rollout.answer} | {name: value for name, value in rollout.columns.items() if name != "prompt"}
+    if rollout.media:
+        columns = {name: _with_images(value, rollout.media) for name, value in columns.items()}
     return _batch_of_one(columns) | {
         "prompts": [rollout.prompt if as_messages else rollout.prompt[-1]["content"]],
         "completions": [messages if as_messages else _plain_text(rollout)],
@@ -132,6 +135,20 @@ def _as_trl(rollout: Rollout, as_messages: bool | None, max_steps: int, logged: 
         "log_metric": logged.__setitem__,
         "log_extra": lambda name, values: logged.update({name: values[0]}),
     }
+
+
+def _with_images(cell: Any, files: Mapping[str, bytes]) -> Any:
+    """Returns a cell as the `datasets` library gives it to TRL, with a PIL image in place of each image's mark."""
+    if isinstance(cell, list):
+        return [_with_images(value, files) for value in cell]
+    name = cell.removeprefix("<image:").removesuffix(">") if isinstance(cell, str) else None
+    if name not in files or cell != f"<image:{name}>":
+        return cell
+    from PIL import ExifTags, Image, ImageOps  # A reward of text need not wait for it.
+
+    # It is decoded only if the reward looks at its pixels, or if it has to be turned upright.
+    image = Image.open(BytesIO(files[name]))
+    return ImageOps.exif_transpose(image) if ExifTags.Base.Orientation in image.getexif() else image
 
 
 def _plain_text(rollout: Rollout) -> str:

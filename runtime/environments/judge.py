@@ -14,6 +14,7 @@ from rollhouse.rollout import Rollout
 from runtime.environments.domain_options import options_of
 from runtime.environments.protocol import Environment, Episode
 from runtime.judges.asking import ask
+from runtime.judges.attachments import files_of_rollout
 from runtime.judges.client import Json, Judge, JudgeError, configured_judges, load_sdk
 from runtime.judges.criteria import Checklist, Criterion, read_rubric
 from runtime.judges.errors import invalid_reward
@@ -124,7 +125,11 @@ class JudgeEpisode(Episode):
         # A field for each criterion, since a list of marks is easily miscounted or put out of order.
         named = {f"criterion_{number}": criterion for number, criterion in enumerate(criteria, 1)}
         listing = "\n".join(f"{key}: {FAULT if one.points < 0 else ''}{one.text}" for key, one in named.items())
-        question = Question(self._evidence(rollout), lambda shown: f"{quote(shown)}\n\nThe criteria:\n{listing}")
+        question = Question(
+            self._evidence(rollout),
+            lambda shown: f"{quote(shown)}\n\nThe criteria:\n{listing}",
+            media=files_of_rollout(rollout, rollout.messages),
+        )
         if len(criteria) == 1:
             return [await ask(self.judge, CriterionMark, INSTRUCTIONS, question, self.seconds)]
         fields: dict[str, Any] = dict.fromkeys(named, (CriterionMark, ...))

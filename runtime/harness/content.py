@@ -69,10 +69,15 @@ def shortened(content: Content, limit: int) -> Content:
     return kept
 
 
+def unusable(why: str) -> str:
+    """Returns what the model reads in place of a file. `why` goes on from "it", as a MediaError's message does."""
+    return f"[A file was left out here, because it {why}]"
+
+
 def _checked_part(part: Part) -> str | Media:
     if isinstance(part, str):
         return part
     try:
         return Media.of(part) if isinstance(part, bytes) else Media.of_base64(part.text)
     except MediaError as error:
-        return f"[A file was left out here, because it {error}]"
+        return unusable(str(error))

@@ -52,7 +52,7 @@ async def run(job: JobContext, options: RegradeOptions) -> RegradeResult:
         if sequence is None or sequence.stop_reason in UNFINISHED or stored.task not in tasks:
             counts["skipped"] += 1
             return
-        rollout = sequence.as_rollout(tasks[stored.task], source.name)
+        rollout = await sequence.as_rollout_with_media(tasks[stored.task], source.name)
         async with environment.episode(tasks[stored.task]) as episode:
             new = decide_pass(await episode.grade(rollout), source.environment)
         old = sequence.reward

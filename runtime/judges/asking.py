@@ -66,7 +66,8 @@ async def ask(
     elif judge.structured:
         strict = {"name": "answer", "strict": True, "schema": strict_schema(schema, definitions)}
         fields["response_format"] = {"type": "json_schema", "json_schema": strict}
-    hearing = Hearing(judge, Conversation(system, _as_question(question)), fields, seconds)
+    ready = await _as_question(question).with_media_ready(judge.media_kinds)
+    hearing = Hearing(judge, Conversation(system, ready), fields, seconds)
 
     def read(message: Json) -> A:
         try:

@@ -21,6 +21,7 @@ from runtime.judges.errors import JudgeError, JudgeUnavailable, JudgeUnreachable
 from runtime.judges.replies import Completion, read_reply, text_of
 from runtime.judges.tokens import Json, quote
 from runtime.judges.usage import charge
+from runtime.media.marks import Kind
 from runtime.spec.options import Options
 
 __all__ = [
@@ -63,6 +64,9 @@ class Judge(BaseModel):
     output_price: float = Field(0, ge=0, allow_inf_nan=False)
     # It takes `response_format` with a JSON schema.
     structured: bool = False
+    # It is given the images, or the audio, of the rollouts that it reads.
+    sees_images: bool = False
+    hears_audio: bool = False
     # With none, none is sent, since many reasoning models refuse it.
     temperature: float | None = Field(None, ge=0, le=2, allow_inf_nan=False)
     # The size of its context, for the question and the answer together.
@@ -125,6 +129,12 @@ class Judge(BaseModel):
         threads = _threads(self.base_url, self.model, self.concurrency)
         deadline = time.monotonic() + seconds
         return threads.submit(copy_context().run, self._complete, request, deadline, abandoned or Event())
+
+    @property
+    def media_kinds(self) -> set[Kind]:
+        """The kinds of media that it takes."""
+        takes: dict[Kind, bool] = {"image": self.sees_images, "audio": self.hears_audio}
+        return {kind for kind, is_taken in takes.items() if is_taken}
 
     @property
     def request_settings(self) -> Json:

@@ -1,11 +1,13 @@
 """Rollouts as a judge reads them. They travel as JSON, so that no text in them can pose as the question."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+from runtime.judges.attachments import Attachment, Files, attach, explain_marks, text_part, within
 from runtime.judges.fitting import Turns, cut, fit
 from runtime.judges.tokens import MOST_CHARACTERS_IN_A_TOKEN, Json, message_tokens, most_tokens, quote
+from runtime.media.marks import Kind
 from runtime.trajectory import Segment, Sequence
 
 __all__ = ["MOST_CHARACTERS", "Question", "cut", "numbered_turns", "quote", "show_turn", "transcript", "turns_of"]
@@ -23,9 +25,18 @@ class Question:
     write: Callable[[Any], str] = quote
     # Parts of a chat message that follow the text, such as images.
     attachments: list[Json] = field(default_factory=list)
+    # The images and audio whose marks are in the evidence, and those of them that are ready to be sent.
+    media: Files = field(default_factory=dict)
+    ready_media: list[Attachment] = field(default_factory=list)
+
+    async def with_media_ready(self, kinds: Collection[Kind]) -> Self:
+        """Returns the question for a judge that takes these kinds of media."""
+        return replace(self, ready_media=await attach(self.media, kinds))
 
     def as_message(self, room: int) -> Json:
         """Returns the question as a user's message, with as much evidence as `room` tokens allow."""
+        if self.media:
+            return self._with_media_attached(room // 2).as_message(room)
         shown = fit(self.evidence, room)
         text = self.write(shown)
         if message_tokens(self._message(text)) > room:
@@ -35,8 +46,15 @@ class Question:
             text = self.write(fit(self.evidence, room - wording - frame))
         return self._message(text)
 
+    def _with_media_attached(self, room: int) -> "Question":
+        """Returns the question with the media that `room` tokens can hold, and with words on those left out."""
+        kept = within(self.ready_media, room)
+        explanation = explain_marks(len(kept), len(self.media))
+        parts = [part for attachment in kept for part in attachment]
+        return Question(self.evidence, lambda shown: f"{self.write(shown)}\n\n{explanation}", parts + self.attachments)
+
     def _message(self, text: str) -> Json:
-        content = [{"type": "text", "text": text}, *self.attachments] if self.attachments else text
+        content = [text_part(text), *self.attachments] if self.attachments else text
         return {"role": "user", "content": content}
 
 

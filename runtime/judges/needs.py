@@ -9,7 +9,8 @@ from runtime.errors import InputError, suggest
 from runtime.judges.asking import ask
 from runtime.judges.client import JUDGES_VARIABLE, Judge, load_sdk
 from runtime.spec import RunSpec
-from runtime.spec.sources import EnvironmentSpec
+from runtime.spec.penalties import Binding
+from runtime.spec.sources import EnvironmentSpec, SourceSpec
 
 HOW_TO_REGISTER = (
     f"Register one on the Judges page or with `rollhouse judges add`. With no server, set {JUDGES_VARIABLE}."
@@ -30,16 +31,29 @@ def judges_needed(spec: RunSpec, registered: Collection[str]) -> dict[str, str]:
     """
     users: dict[str, list[str]] = {}
     for binding in spec.penalties:
-        # Read from the settings, so that a plugin's rule with a `judge` counts too.
-        name = binding.rule.model_dump().get("judge") if binding.rule else None
-        if name:
+        if name := _judge_of(binding):
             user = f"the penalty '{binding.name}'"
-            users.setdefault(choose_judge(str(name), registered, user), []).append(user)
+            users.setdefault(choose_judge(name, registered, user), []).append(user)
     for source in spec.all_sources:
         user = f"the {source.label}"
         if name := environment_judge(source.environment, registered, user):
             users.setdefault(name, []).append(user)
     return {name: " and ".join(own) for name, own in users.items()}
+
+
+def judges_of_source(spec: RunSpec, source: SourceSpec, registered: Collection[str]) -> set[str]:
+    """Returns the names of the judges that read a source's rollouts, for its environment or for a penalty."""
+    names = {environment_judge(source.environment, registered, f"the {source.label}")}
+    for binding in spec.penalties:
+        if binding.mode != "off" and any(binding.covers(source.name, one.name) for one in source.harnesses):
+            names.add(_judge_of(binding))
+    return {name for name in names if name}
+
+
+def _judge_of(binding: Binding) -> str | None:
+    # Read from the settings, so that a plugin's rule with a `judge` counts too.
+    name = binding.rule.model_dump().get("judge") if binding.rule else None
+    return str(name) if name else None
 
 
 def environment_judge(environment: EnvironmentSpec, registered: Collection[str], user: str) -> str | None:

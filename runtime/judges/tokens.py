@@ -11,6 +11,8 @@ Json = dict[str, Any]
 
 # About what Anthropic and OpenAI count for a screenshot at most, since they scale larger ones down.
 IMAGE_TOKENS = 1600
+# Of a WAV at 16 kHz in base64. That makes 43 tokens a second, and hosted models count up to 32.
+AUDIO_CHARACTERS_IN_A_TOKEN = 1000
 # The cost of the marks that a chat template puts round a message.
 MESSAGE_TOKENS = 8
 MOST_CHARACTERS_IN_A_TOKEN = 3
@@ -38,11 +40,13 @@ def most_tokens(text: str) -> int:
 
 
 def message_tokens(message: Json) -> int:
-    """Returns a high estimate of a chat message's tokens, with its images, calls and reasoning."""
+    """Returns a high estimate of a chat message's tokens, with its images, audio, calls and reasoning."""
     other_fields = {name: value for name, value in message.items() if name not in ("role", "content")}
     images = sum(part.get("type") == "image_url" for part in _parts(message))
+    audio = sum(len(part["input_audio"]["data"]) for part in _parts(message) if part.get("type") == "input_audio")
+    media = images * IMAGE_TOKENS + ceil(audio / AUDIO_CHARACTERS_IN_A_TOKEN)
     text = sum(map(most_tokens, _texts(message)))
-    return MESSAGE_TOKENS + text + images * IMAGE_TOKENS + most_tokens(quote(other_fields))
+    return MESSAGE_TOKENS + text + media + most_tokens(quote(other_fields))
 
 
 def request_tokens(request: Json) -> int:

@@ -216,7 +216,9 @@ class AgentLoop:
                     raise InputError(f"The harness '{harness.name}' is a command, and cannot use this task's tools.")
                 if episode.next_user_turn:
                     raise InputError(TAKES_ONE_PROMPT.format(harness=harness.name))
-                return await run_command(harness.command, prompt, sandbox, adapter, self.server, harness.programs)
+                return await run_command(
+                    harness.command, prompt, sandbox, adapter, self.server, harness.programs, task.media
+                )
             speaker: ChatGateway = gateway if harness.protocol == "direct" else WireClient(harness.protocol, adapter)
             agent = Agent(harness, [], speaker, self.limits.max_context, sandbox.cwd if sandbox else None)
             most_seconds = self.environment_spec.sandbox.timeout

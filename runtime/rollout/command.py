@@ -11,7 +11,8 @@ from runtime.rollout.wire.server import GatewayServer
 from runtime.sandbox.protocol import Sandbox
 from runtime.trajectory import StopReason
 
-TASK_FILE = "/tmp/task.md"
+TASK_FOLDER = "/tmp"
+TASK_FILE = f"{TASK_FOLDER}/task.md"
 # What ends a command is the episode's deadline, which moves while the engine is paused.
 A_WEEK = 7 * 24 * 3600
 
@@ -27,14 +28,22 @@ async def run_command(
     adapter: ProtocolAdapter,
     server: GatewayServer,
     programs: Sequence[str] = (),
+    media: Sequence[str] = (),
 ) -> StopReason:
-    """Runs the agent with the gateway as its model endpoint, until it exits or the episode meets a limit."""
+    """Runs the agent with the gateway as its model endpoint, until it exits or the episode meets a limit.
+
+    `media` names the task's images and audio, whose files the agent gets.
+    """
     await sandbox.write(TASK_FILE, "\n\n".join(message["content"] for message in prompt).encode(errors="replace"))
+    paths = {name: f"{TASK_FOLDER}/{name}" for name in media}
+    for name, path in paths.items():
+        await sandbox.write(path, await adapter.gateway.media.files[name].fetch())
     command = await with_programs(command, programs, sandbox)
     async with server.admit(adapter) as tenant:
         url = f"http://127.0.0.1:{await sandbox.forward_to_host(tenant.socket)}"
         variables = {
             "TASK_FILE": TASK_FILE,
+            "TASK_MEDIA": " ".join(paths.values()),
             "MAX_CONTEXT": str(adapter.gateway.limits.max_context),
             "MAX_NEW_TOKENS": str(adapter.gateway.limits.max_new_tokens),
             "OPENAI_BASE_URL": f"{url}/v1",

@@ -2,6 +2,7 @@
 
 import asyncio
 from array import array
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,9 @@ from typing import Any, Protocol, TypeVar
 
 from runtime.harness.protocol import ContextFull, Message, Reply, ToolCall, ToolSchema
 from runtime.inference.protocol import EngineError, Finish, Generation, GenerationRequest, UnreadablePrompt
+from runtime.media.marks import names_in
 from runtime.media.spans import MediaSpan
+from runtime.models.chat_template import shows_media
 from runtime.rollout.chat.format import ChatFormat, Prompt
 from runtime.rollout.media import RolloutMedia
 from runtime.rollout.stop_words import PIECE_TOKENS, StopWords
@@ -202,8 +205,20 @@ class Gateway:
 
     async def _prompt_for(self, dialogue: _Dialogue, messages: list[Message], prefill: str = "") -> Prompt:
         """Tokenises the messages that are new to a dialogue."""
-        unread = sum(len(message["content"] or "") for message in messages[len(dialogue.messages) :])
-        return await _off_loop_if(unread > SHORT_CHARACTERS, self._tokenise, dialogue, messages, prefill)
+        unread = messages[len(dialogue.messages) :]
+        characters = sum(len(message["content"] or "") for message in unread)
+        features = self._features_in(unread) if self.media.expansions else 0
+        # A text may repeat a mark any number of times, and writing them all out could take all the memory.
+        if features > self.limits.max_context:
+            raise ContextFull
+        is_long = characters > SHORT_CHARACTERS or features > SHORT_TOKENS
+        return await _off_loop_if(is_long, self._tokenise, dialogue, messages, prefill)
+
+    def _features_in(self, messages: list[Message]) -> int:
+        """Returns the least number of tokens that the images and audio of some messages take."""
+        known = self.media.expansions
+        uses = Counter(name for message in filter(shows_media, messages) for name in names_in(message["content"]))
+        return sum(known[name].features * count for name, count in uses.items() if name in known)
 
     def _tokenise(self, dialogue: _Dialogue, messages: list[Message], prefill: str) -> Prompt:
         media = self.media.expansions

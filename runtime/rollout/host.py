@@ -19,7 +19,7 @@ from runtime.models.media.choosing import load_processor
 from runtime.rollout.activity import Activity
 from runtime.rollout.agent_loop import AgentLoop
 from runtime.rollout.archive import Account, Place, write_trajectories
-from runtime.rollout.check.judges import check_judges_answer
+from runtime.rollout.check.judges import check_judges
 from runtime.rollout.check.sources import check_source
 from runtime.rollout.group_file import read_group, write_group
 from runtime.rollout.lengths import overlong_prompts
@@ -70,7 +70,7 @@ class RolloutHost:
     async def check(self, samples: dict[str, list[Task]], is_launch: bool) -> list[CheckFinding]:
         positions = context_limit(self._model_folder) if (self._model_folder / "config.json").exists() else None
         checks = [check_source(self.loops, s, samples[s.name], positions, is_launch) for s in self._spec.all_sources]
-        results = await asyncio.gather(check_judges_answer(self._spec), *checks)
+        results = await asyncio.gather(check_judges(self._spec, samples), *checks)
         return [finding for findings in results for finding in findings]
 
     async def overlong_prompts(self, source: str, tasks: list[Task], is_held_out: bool) -> dict[int, int]:

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, Field, field_validator
 
 from runtime.judges.asking import ask
+from runtime.judges.attachments import files_of_sequences
 from runtime.judges.client import find_judge
 from runtime.judges.evidence import Question, numbered_turns, quote, turns_of
 from runtime.patterns import Pattern
@@ -215,7 +216,11 @@ class ModelJudge(Rule):
 
     def find(self, sequence: Sequence) -> list[Hit]:
         turns = turns_of(sequence, with_system=True)
-        question = Question(turns, lambda shown: f"Episode:\n{quote(shown)}\n\nQuestion: {self.question}")
+        question = Question(
+            turns,
+            lambda shown: f"Episode:\n{quote(shown)}\n\nQuestion: {self.question}",
+            media=files_of_sequences([sequence]),
+        )
         # A little under the rule's own time, so that the judge's failure is reported and not just the time-out.
         seconds = 0.9 * self.timeout
         answer = asyncio.run(ask(find_judge(self.judge), JudgeAnswer, JUDGE_INSTRUCTIONS, question, seconds))

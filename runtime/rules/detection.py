@@ -42,9 +42,9 @@ class Detector:
     async def _run_own(self, rule: OwnFunction, sequence: Sequence, task: Task, source: str) -> Finding:
         assert self._pool is not None, "Whoever runs the user's rules gives the detector a pool."
         try:
-            found = await self._pool.call("rule", rule.function, sequence.as_rollout(task, source))
+            found = await self._pool.call("rule", rule.function, await sequence.as_rollout_with_media(task, source))
             hits = rule.locate(sequence, found)
-        except (CodeError, ToolError) as error:
+        except (CodeError, ToolError, FileNotFoundError) as error:
             return Finding(error=str(error)[:300])  # Counted in penalty/<name>/error_rate.
         return Finding(hits, loss_spans(sequence, hits))
 

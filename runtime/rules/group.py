@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from runtime.environments.protocol import Environment
+from runtime.judges.attachments import Files, files_of_sequences
 from runtime.judges.errors import failed_finding
 from runtime.judges.usage import charging
 from runtime.spec.penalties import Binding, EarlyStop, Fail, Grader
@@ -39,6 +40,11 @@ class FinishedGroup:
     def prompt(self) -> str:
         """The task's messages as one text."""
         return "\n\n".join(message["content"] for message in self.sample.task.messages)
+
+    @property
+    def media(self) -> Files:
+        """The images and audio of the Sequences that could be graded, for a judge's `Question`."""
+        return files_of_sequences(self.sequences[n] for n in self.valid)
 
     def changes(self, n: int) -> Changes:
         """Returns the files that a Sequence changed. Raises LookupError if they were not kept."""

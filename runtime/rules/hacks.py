@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from runtime.judges.asking import ask
+from runtime.judges.attachments import files_of_sequences
 from runtime.judges.client import JudgeError, find_judge
 from runtime.judges.evidence import Question, numbered_turns, quote, show_turn, turns_of
 from runtime.rules.patterns import find_patterns
@@ -117,7 +118,8 @@ async def ask_auditor(judge: str, sequence: Sequence, suspicions: list[Flag], se
     suspect_turns = [numbers[flag.context, flag.segment] for flag in gravest]
     # The judge's verdict replaces the patterns', so it must see the suspect turns and their results.
     turns = turns_of(sequence, important=[*suspect_turns, *(number + 1 for number in suspect_turns)])
-    question = Question({"turns": turns, "passed": passed, "suspicions": [flag.evidence for flag in gravest]})
+    evidence = {"turns": turns, "passed": passed, "suspicions": [flag.evidence for flag in gravest]}
+    question = Question(evidence, media=files_of_sequences([sequence]))
 
     def check(report: CheatingReport) -> str | None:
         return next(filter(None, (one.problem_in(sequence) for one in report.cheating)), None)

@@ -135,7 +135,8 @@ class JudgeRanker(JudgedGrader, Ranker):
                 await sandbox.write(f"{ATTEMPTS}/{n}.json", quote(turns[n].turns).encode())
             shell = f"Your shell is in the untouched workspace. {ATTEMPTS} has each attempt's whole patch and turns."
             request = f"{shell}\n\n{request}"
-        question = Question({"task": group.prompt, "attempts": attempts}, lambda shown: f"{quote(shown)}\n\n{request}")
+        evidence = {"task": group.prompt, "attempts": attempts}
+        question = Question(evidence, lambda shown: f"{quote(shown)}\n\n{request}", media=group.media)
 
         def check(ranking: Ranking) -> str | None:
             if sorted(one.attempt for one in ranking.passes) != passes:

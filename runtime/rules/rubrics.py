@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, Field, create_model, model_validator
 
 from runtime.judges.asking import ask
+from runtime.judges.attachments import files_of_sequences
 from runtime.judges.client import find_judge
 from runtime.judges.evidence import Question, quote, turns_of
 from runtime.rules.group import FinishedGroup
@@ -76,7 +77,8 @@ class RubricGrader(JudgedGrader):
         named = {name: {f"{name}_{k}": one for k, one in enumerate(own, 1)} for name, own in lists.items()}
         criteria = named["solution"] | named["behaviour"]
         listing = "\n".join(f"{key}: {criterion.text}" for key, criterion in criteria.items())
-        question = Question(work, lambda shown: f"{quote(shown)}\n\nThe criteria:\n{listing}")
+        media = files_of_sequences([group.sequences[n]])
+        question = Question(work, lambda shown: f"{quote(shown)}\n\nThe criteria:\n{listing}", media=media)
         # A field for each, since a list of marks is easily miscounted or put out of order.
         fields: dict[str, Any] = {key: (float, Field(ge=0, le=1)) for key in criteria}
         asking = partial(

@@ -1,7 +1,6 @@
 """Ranks the pages of a group by their screenshots."""
 
 import asyncio
-import base64
 import io
 from collections import Counter
 from collections.abc import Awaitable
@@ -14,6 +13,7 @@ from pydantic import BaseModel, Field
 from runtime.environments.shared import scratch_folder
 from runtime.environments.visual.browser import CaptureError, View, shared_browser
 from runtime.judges.asking import ask
+from runtime.judges.attachments import Files, image_part, text_part
 from runtime.judges.client import Json, JudgeError, JudgeUnreachable, find_judge
 from runtime.judges.errors import describe_error
 from runtime.judges.evidence import Question
@@ -63,20 +63,21 @@ class VisualRanker(JudgedGrader):
             except CaptureError as error:
                 findings[n] = Finding(error=describe_error(error))
         if len(shots) >= votes.LEAST_CANDIDATES:
+            media = {name: file for name, file in group.media.items() if name in group.sample.task.media}
             for part in votes.slices(list(shots)):
-                findings |= zip(
-                    part, await self.rank(group.prompt, [shots[n] for n in part], group.sample.seed), strict=True
-                )
+                ranked = await self.rank(group.prompt, [shots[n] for n in part], group.sample.seed, media)
+                findings |= zip(part, ranked, strict=True)
         return findings
 
-    async def rank(self, request: str, shots: list[Json], seed: int) -> list[Finding]:
-        """Returns a finding for each screenshot, from the judge's votes and its scores for fit."""
+    async def rank(self, request: str, shots: list[Json], seed: int, media: Files | None = None) -> list[Finding]:
+        """Returns a finding for each screenshot, from the judge's votes and fit scores. `media` is the request's."""
         judge = find_judge(self.judge)
         orders = votes.orders(len(shots), seed)
 
         def shown(order: list[int]) -> Question:
-            pages = ([_text(f"Page {place}:"), shots[n]] for place, n in enumerate(order, 1))
-            return Question({"request": request}, attachments=[part for page in pages for part in page])
+            pages = ([text_part(f"Page {place}:"), shots[n]] for place, n in enumerate(order, 1))
+            parts = [part for page in pages for part in page]
+            return Question({"request": request}, attachments=parts, media=media or {})
 
         rounds, fits = await asyncio.gather(
             _each([ask(judge, PageVotes, COMPARE, shown(order), self.timeout, temperature=1) for order in orders]),
@@ -127,11 +128,4 @@ def _write_site(changes: Changes, folder: Path) -> None:
 def picture(png: bytes) -> Json:
     """Returns a screenshot, scaled down, as a part of a chat message."""
     image = Image.open(io.BytesIO(png))
-    scaled = io.BytesIO()
-    image.resize((WIDTH, max(image.height * WIDTH // image.width, 1))).save(scaled, "PNG")
-    url = f"data:image/png;base64,{base64.b64encode(scaled.getvalue()).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
-
-
-def _text(text: str) -> Json:
-    return {"type": "text", "text": text}
+    return image_part(image.resize((WIDTH, max(image.height * WIDTH // image.width, 1))))

@@ -19,3 +19,4 @@ def test_an_older_judge_keeps_its_key_and_gains_no_settings():
         migration.apply(before.clone(), editor)
     judge = endpoints()["old"]
     assert (judge.api_key, judge.request_settings, judge.extra_headers, judge.context_tokens) == ("k", {}, {}, None)
+    assert not judge.media_kinds

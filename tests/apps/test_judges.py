@@ -56,6 +56,7 @@ def test_a_bad_setting_is_refused(register, bad):
 
 def test_request_settings_are_kept_and_headers_are_as_secret_as_the_key(register, api_as, admin, client):
     settings = {"temperature": 0.5, "context_tokens": 8192, "extra_body": {"reasoning_effort": "low", "stop": None}}
+    settings |= {"sees_images": False, "hears_audio": True}
     made = register(api_key="", extra_headers={"X-Team": "team-secret"}, **settings)
     url, as_admin = f"/api/v1/judges/{made.json()['id']}/", api_as(admin)
     assert made.json().items() >= (settings | {"header_names": ["X-Team"]}).items()

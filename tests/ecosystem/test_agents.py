@@ -25,6 +25,7 @@ from tests.support.scripted import (
     results,
     sandboxed_loop,
 )
+from tests.support.seeing import seeing
 
 pytestmark = pytest.mark.ecosystem
 TEST = '[ "$(cat /app/note.txt)" = "hello world" ]; echo $((! $?)) >/logs/verifier/reward.txt'
@@ -61,26 +62,30 @@ def agent(request, monkeypatch):
     return request.param
 
 
-async def roll_out(agent, turns, max_context=200_000):
+async def roll_out(agent, turns, max_context=200_000, sees=False):
     """Runs the harness of the agent's example spec. The test tokenizer has a token for each character."""
     harness = load_spec(str(ROOT / f"examples/field/{agent}.yaml"), {}).sources[0].harness
     spec = EnvironmentSpec(kind="terminal", sandbox={"mounts": mounts_of(harness)})
     loop = sandboxed_loop(*turns, max_context=max_context)
-    loop = replace(loop, harness=harness, environment=TerminalEnvironment(spec), environment_spec=spec)
+    loop = replace(
+        seeing(loop) if sees else loop, harness=harness, environment=TerminalEnvironment(spec), environment_spec=spec
+    )
     try:
         return await loop.run(replace(SAMPLE, task=TASK), 0), loop.engine
     finally:
         await loop.server.close()
 
 
-async def test_a_five_turn_edit_is_one_context_of_the_sampled_ids(agent):
-    sequence, engine = await roll_out(agent, TURNS[agent])
+@pytest.mark.parametrize("sees", [False, True])
+async def test_a_five_turn_edit_is_one_context_of_the_sampled_ids(agent, sees):
+    sequence, engine = await roll_out(agent, TURNS[agent], sees=sees)
     assert (sequence.stop_reason, sequence.reward.value) == (StopReason.ANSWERED, 1), (
         sequence.reward,
         results(sequence),
     )
     (context,) = sequence.contexts
     assert sum(segment.sampled for segment in context.segments) == 5
+    assert len(context.media) == sees
     assert "hello world" in results(sequence)[-1]
     assert_tokens_are_exact([context], engine)
 

@@ -12,7 +12,7 @@ from apps.datasets.services import create_dataset
 from apps.harnesses.selectors import get_harness
 from apps.harnesses.services import save_harness
 from apps.infrastructure.clusters import register_cluster
-from apps.infrastructure.services import edit_judge, register_judge
+from apps.infrastructure.services import edit_judge, endpoints, register_judge
 from apps.penalties.services.bindings import add_bindings, bindings_of, change_binding
 from apps.runs.services.presentation import edit_run
 from apps.runs.services.steering import change_controls, pause_run
@@ -82,9 +82,11 @@ def test_a_judges_form_keeps_a_colleagues_change_and_its_key(admin):
     page = Page(admin, f"/judges/{judge.pk}")
     edit_judge(admin, judge, model="new")
     page.fill(stringify_id({"judge-field": "temperature"}), "")
+    page.fill(stringify_id({"judge-field": "sees_images"}), ["on"])
     page.click("save-judge")
     judge.refresh_from_db()
     assert (judge.model, judge.temperature, judge.api_key) == ("new", None, "a-key")
+    assert endpoints()["big"].media_kinds == {"image"}
 
 
 def test_a_clusters_form_keeps_a_colleagues_change_and_its_token(admin):

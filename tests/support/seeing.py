@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from runtime.demo.tiny_moe import make_tokenizer
+from runtime.harness.protocol import Tool, ToolSchema
 from runtime.media.audio import as_wav
 from runtime.media.images import as_png
 from runtime.media.item import Media
@@ -15,7 +16,7 @@ from runtime.media.store import TaskMedia
 from runtime.rollout.chat.format import ChatFormat
 from runtime.rollout.media import MediaShelf
 from runtime.tasks.task import Task
-from tests.support.scripted import END, SAMPLE, TEMPLATE
+from tests.support.scripted import END, SAMPLE, TEMPLATE, call, sandboxed_loop
 
 PLACEHOLDER = "<|item|>"
 FEATURES = 4
@@ -48,6 +49,24 @@ class _Expander:
 
     def expansion(self, content):
         return Expansion(PLACEHOLDER, _tokenizer().convert_tokens_to_ids(PLACEHOLDER), PLACEHOLDER * FEATURES)
+
+
+class Giver(Tool):
+    """Gives its results in turn. Bytes are made into an item when their turn comes."""
+
+    schema = ToolSchema.of("give", "Gives.", {"type": "object", "properties": {}})
+
+    def __init__(self, *given):
+        self.given = list(given)
+
+    async def call(self, arguments):
+        result = self.given.pop(0)
+        return [Media.of(result)] if isinstance(result, bytes) else result
+
+
+def giving(*given, reply="42", **harness):
+    loop = sandboxed_loop(*[call("give")] * len(given), reply, max_turns=9, **harness)
+    return replace(loop, tools=[Giver(*given)])
 
 
 def seeing_format(tool_format):

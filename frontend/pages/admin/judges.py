@@ -27,7 +27,12 @@ LABELS = {
     "temperature": ("Temperature", "If empty, none is sent. Many reasoning models refuse one."),
     "context_tokens": ("Context size", f"In tokens. If empty, {ASSUMED_CONTEXT_TOKENS:,} is assumed."),
 }
-EDIT = Edit("judge-seen", {key: label for key, (label, _) in LABELS.items()})
+SWITCHES = {
+    "structured": ("Structured answers", "It takes `response_format` with a JSON schema."),
+    "sees_images": ("Sees images", "It is shown the images of the rollouts that it reads."),
+    "hears_audio": ("Hears audio", "It is played their audio, as `input_audio`."),
+}
+EDIT = Edit("judge-seen", {key: label for key, (label, _) in (LABELS | SWITCHES).items()})
 BODY_EXAMPLE = '{"reasoning_effort": "low"}'
 HEADERS_EXAMPLE = '{"X-Team": "..."}'
 LIVE_RUNS = "A live run keeps the judges that it started with, until it is paused and resumed."
@@ -60,7 +65,6 @@ def form_layout(query: dict[str, str], judge_id: int | None = None) -> Component
             f"Stored: {', '.join(judge.header_names)}. Leave this empty to keep them, or enter `{{}}` for none."
         )
     secret = {"type": "password", "autoComplete": "new-password"}
-    structured = ui.switch({"judge-field": "structured"}, judge.structured)
     fields = ui.fields(
         field("name", "Name", "What a spec calls it.", disabled=judge_id is not None),
         *(field(key, *LABELS[key]) for key in ("base_url", "model")),
@@ -68,7 +72,10 @@ def form_layout(query: dict[str, str], judge_id: int | None = None) -> Component
         *(field(key, *LABELS[key]) for key in SETTINGS if key in LABELS),
         field("extra_body", "Extra request fields", f"As JSON, such as `{BODY_EXAMPLE}`."),
         field("extra_headers", "Extra headers", headers_help, **secret),
-        ui.field("Structured answers", structured, "It takes `response_format` with a JSON schema."),
+        *(
+            ui.field(label, ui.switch({"judge-field": key}, shown[key]), help)
+            for key, (label, help) in SWITCHES.items()
+        ),
     )
     save = [
         html.Div(id="judge-problem"),
@@ -95,7 +102,7 @@ def form_layout(query: dict[str, str], judge_id: int | None = None) -> Component
 def save(judge_id: int | None, seen: Values, _: list[Any]) -> tuple[Any, Any]:
     """Registers the judge or saves what was changed of it, and goes back to the list."""
     given = {entry["id"]["judge-field"]: entry.get("value") or "" for entry in ctx.states_list[-1]}
-    typed = {key: bool(value) if key == "structured" else value.strip() for key, value in given.items()}
+    typed = {key: bool(value) if key in SWITCHES else value.strip() for key, value in given.items()}
     user = current_user()
     try:
         if judge_id is not None:
@@ -133,7 +140,8 @@ def _shown(judge: Judge) -> Values:
     """Returns what the form's fields hold for a judge. Those of its secrets are empty."""
     texts = {key: as_text(getattr(judge, key)) for key in ("name", *LABELS)}
     extra_body = json.dumps(judge.extra_body, ensure_ascii=False) if judge.extra_body else ""
-    return texts | {"extra_body": extra_body, "structured": judge.structured, "api_key": "", "extra_headers": ""}
+    switches = {key: getattr(judge, key) for key in SWITCHES}
+    return texts | switches | {"extra_body": extra_body, "api_key": "", "extra_headers": ""}
 
 
 def _settings_from(typed: Values) -> dict[str, Any]:

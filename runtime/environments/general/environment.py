@@ -23,6 +23,7 @@ from runtime.environments.shared import scratch_folder
 from runtime.environments.terminal.environment import TerminalEnvironment
 from runtime.errors import InputError, suggest
 from runtime.harness.protocol import Tool
+from runtime.judges.attachments import files_of_rollout
 from runtime.judges.client import configured_judges
 from runtime.judges.errors import JudgeError, invalid_reward
 from runtime.sandbox.opening import open_sandbox, resolve_image
@@ -171,7 +172,8 @@ class GeneralEpisode(Episode):
             return await run_script(self._sidecar, self._folder, self._seconds)
         judge = configured_judges().get(self._options.judge or "")
         request = rollout.prompt[-1]["content"]
-        marking = Marking(self._folder, self._rubric, self._sidecar, workspace, request, judge, self._seconds)
+        media = files_of_rollout(rollout)
+        marking = Marking(self._folder, self._rubric, self._sidecar, workspace, request, judge, self._seconds, media)
         return await marking.reward(self._options.src_protect)
 
 

@@ -13,6 +13,7 @@ from runtime.environments.general.folder import OWN_SCRIPTS, TaskFolder
 from runtime.environments.general.manifest import SOURCE_GATE, Item, Rubric
 from runtime.environments.general.sidecar import Ungradable, ending, put_script, verifier_environment
 from runtime.judges.asking import ask
+from runtime.judges.attachments import Files
 from runtime.judges.client import Json, Judge, JudgeError
 from runtime.judges.errors import first_error
 from runtime.judges.evidence import Question, cut, quote
@@ -57,6 +58,8 @@ class Marking:
     request: str
     judge: Judge | None
     seconds: float
+    # The images and audio of the task's prompt.
+    media: Files
 
     async def reward(self, protect_sources: bool) -> Reward:
         """Returns the weighted mean of the items' scores, or 0 if a gate fails."""
@@ -143,7 +146,7 @@ class Marking:
             work = quote(shown["work"])
             return f"The agent's task: {task}\n\nIts work: {work}\n\nCriterion: {criterion}"
 
-        question = Question({"task": self.request, "work": work}, write)
+        question = Question({"task": self.request, "work": work}, write, media=self.media)
         return await ask(self.judge, ItemVerdict, JUDGE_INSTRUCTIONS, question, self.seconds)
 
     def _files_for(self, item: Item) -> dict[str, str]:

@@ -46,7 +46,8 @@ async def review(group: FinishedGroup, record: TaskRecord, judge: Judge, options
 
     async with workspace_copy(group.environment, task, {}) as sandbox:
         shown = await attempts(group, sandbox)
-        question, turns = Question(brief(task) | {"attempts": shown}), options.tool_turns
+        question = Question(brief(task) | {"attempts": shown}, media=group.media)
+        turns = options.tool_turns
         answer = await ask(
             judge, Review, INSTRUCTIONS, question, options.timeout, check=check, sandbox=sandbox, tool_turns=turns
         )

@@ -25,7 +25,7 @@ async def draft_rubrics(group: FinishedGroup, judge: Judge, options: StudyOption
     """Has the judge write a task's rubrics from its rollouts, and from which of them passed."""
     async with workspace_copy(group.environment, group.sample.task, {}) as sandbox:
         shown = [one | {"passed": one["attempt"] - 1 in group.passes} for one in await attempts(group, sandbox)]
-        question = Question(brief(group.sample.task) | {"attempts": shown})
+        question = Question(brief(group.sample.task) | {"attempts": shown}, media=group.media)
         return await ask(
             judge, Rubrics, INSTRUCTIONS, question, options.timeout, sandbox=sandbox, tool_turns=options.tool_turns
         )

@@ -7,8 +7,10 @@ from typing import Protocol
 
 from runtime.harness.protocol import ChatGateway, ContextFull, Message, Reply, ToolSchema, find_fault
 from runtime.rollout.chat.format import ChatFormat
+from runtime.rollout.media import RolloutMedia
 from runtime.rollout.wire import chat, messages, responses
 from runtime.rollout.wire.history import Branch, has_shortened_calls
+from runtime.rollout.wire.media import RequestMedia
 from runtime.rollout.wire.shapes import MEDIA_NOTE, Answer, Json, Refusal, Request, Wire, WireTurn
 from runtime.rollout.wire.side_requests import Purpose, SideRequestFinder
 from runtime.spec.schema import SamplingSpec
@@ -25,6 +27,10 @@ class WireGateway(ChatGateway, Protocol):
     @property
     def limits(self) -> SamplingSpec:
         """The limits on the tokens of a turn and of a Context."""
+
+    @property
+    def media(self) -> RolloutMedia:
+        """The images and audio that the rollout has been given."""
 
     async def chat(
         self,
@@ -59,6 +65,7 @@ class ProtocolAdapter:
     def __init__(self, gateway: WireGateway, chat_format: ChatFormat, trains_side_requests: bool = False) -> None:
         self.gateway = gateway
         self.format = chat_format
+        self._files = RequestMedia(gateway.media)
         self._finder = None if trains_side_requests else SideRequestFinder(gateway.discard)
         # Each dialogue so far, by the id of its last answer. The newest is last.
         self._branches: dict[str, Branch] = {}
@@ -85,7 +92,7 @@ class ProtocolAdapter:
 
         The built-in agent gives the `cause` of a Context that it opens. An outside agent may give a `purpose`.
         """
-        request = self._read(protocol, body)
+        request = await self._read(protocol, body)
         self._check(request)
         if purpose == "sub-agent":
             cause = purpose
@@ -106,11 +113,12 @@ class ProtocolAdapter:
 
     async def count_tokens(self, protocol: str, body: Json) -> int:
         """Returns the length of the prompt that a request would make."""
-        request = self._read(protocol, body)
+        request = await self._read(protocol, body)
         return await self.gateway.count_tokens(self._dialogue(*self._continued(request)), request.tools)
 
-    def _read(self, protocol: str, body: Json) -> Request:
-        """Reads a request, with the turns that it only refers to."""
+    async def _read(self, protocol: str, body: Json) -> Request:
+        """Reads a request, with its media and the turns that it only refers to."""
+        await self._files.replace_in(body)
         try:
             request = WIRES[protocol].read_request(body)
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
@@ -124,9 +132,15 @@ class ProtocolAdapter:
         if request.turns[-1].role == "assistant":
             raise Refusal("The last message must not be the model's.")
         # An image that the model comes across can be left out. One that the task is about cannot.
-        task = takewhile(lambda turn: turn.role != "assistant", request.turns)
-        if not self.answers and any(MEDIA_NOTE in turn.text for turn in task):
-            raise Refusal("The policy reads only text, and the task has an image or a file.")
+        if self.answers:
+            return
+        for turn in takewhile(lambda turn: turn.role != "assistant", request.turns):
+            if MEDIA_NOTE in turn.text:
+                raise Refusal("The policy reads only text, and the task has an image or a file.")
+            if note := next((note for note in self._files.notes if note in turn.text), None):
+                raise Refusal(
+                    f"The task has a file that the policy cannot be given. In its place it would read: {note}"
+                )
 
     async def _answer(self, request: Request, cause: Cause | None, finder: SideRequestFinder | None) -> Answer:
         if finder:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from runtime.harness.protocol import ToolSchema
+from runtime.media.marks import join_parts
 from runtime.rollout.wire.shapes import (
     Answer,
     Events,
@@ -90,7 +91,7 @@ class _Tools:
         """Returns the text of some content, with a tool's definition in place of each reference to it."""
         match content:
             case list():
-                return "\n".join(map(self.text_of, content))
+                return join_parts(map(self.text_of, content))
             case {"type": "tool_reference", "tool_name": str(name)}:
                 self._found.add(name)
                 return describe_found(self._schemas[name]) if name in self._schemas else f"{name} is not available."

@@ -29,6 +29,8 @@ PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages
 COUNTING_PATHS = {"responses": "/v1/responses/input_tokens", "messages": "/v1/messages/count_tokens"}
 MODEL = "policy"
 MOST_BODY_BYTES = 32 * 2**20
+# For a model that takes media, since every request has all the files of its dialogue.
+MOST_BODY_BYTES_WITH_MEDIA = 128 * 2**20
 # Clients and agents know a full context by these words and this code.
 FULL = "prompt is too long: it exceeds this model's maximum context length.", "context_length_exceeded"
 OVER = "The episode is over.", "episode_over"
@@ -137,8 +139,7 @@ class GatewayServer:
         return Starlette(routes=routes, exception_handlers={Refusal: _refuse})
 
     async def _answer(self, protocol: str, request: Request) -> Response:
-        self._tenant(request)
-        body = await _read_body(request)
+        body = await _read_body(request, self._tenant(request))
         # Looked up again, since the rollout may have ended while the body arrived.
         whole = await _while_connected(request, self._tenant(request), protocol, body)
         if body.get("stream"):
@@ -146,7 +147,8 @@ class GatewayServer:
         return _as_json(whole)
 
     async def _count(self, protocol: str, request: Request) -> Response:
-        tokens = await self._tenant(request).count_tokens(protocol, await _read_body(request))
+        tenant = self._tenant(request)
+        tokens = await tenant.count_tokens(protocol, await _read_body(request, tenant))
         return _as_json({"object": "response.input_tokens", "input_tokens": tokens})
 
     async def _list_models(self, request: Request) -> Response:
@@ -191,12 +193,13 @@ def _as_json(body: Json, status: int = 200) -> Response:
     return Response(json.dumps(body), status, media_type="application/json")
 
 
-async def _read_body(request: Request) -> Json:
+async def _read_body(request: Request, tenant: Tenant) -> Json:
+    limit = MOST_BODY_BYTES_WITH_MEDIA if tenant.adapter.gateway.media.kind else MOST_BODY_BYTES
     content = bytearray()
     try:
         async for part in request.stream():
             content += part
-            if len(content) > MOST_BODY_BYTES:
+            if len(content) > limit:
                 raise Refusal(*FULL, status=413)
         body = json.loads(content)
     except (ValueError, RecursionError, ClientDisconnect):

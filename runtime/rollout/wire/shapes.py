@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Any, Protocol
 
 from runtime.harness.protocol import Reply, ToolCall, ToolSchema
+from runtime.media.marks import join_parts
 
 Json = dict[str, Any]
 # A server-sent event's name, if it has one, and its data.
@@ -92,7 +93,10 @@ class Wire(Protocol):
 
 
 def text_of(content: Any) -> str:
-    """Returns the text of a message's content, which is text or a list of parts. An image or a file becomes a note."""
+    """Returns the text of a message's content, which is text or a list of parts.
+
+    An image or a file becomes a note. For a model that takes media, `RequestMedia` has replaced those beforehand.
+    """
     match content:
         case None:
             return ""
@@ -105,7 +109,7 @@ def text_of(content: Any) -> str:
         case {"type": str(kind)} if kind in MEDIA:
             return MEDIA_NOTE
         case list():
-            return "\n".join(map(text_of, content))
+            return join_parts(map(text_of, content))
     raise Refusal(f"The policy reads only text, and got {content!r:.80}.")
 
 

@@ -60,7 +60,7 @@ class Attempt:
         async with self.environment.episode(task) as episode:
             if episode.sandbox and changes:
                 await put_changes(episode.sandbox, changes)
-            reward = await episode.grade(self.sequence.as_rollout(task, self.sample.source))
+            reward = await episode.grade(await self.sequence.as_rollout_with_media(task, self.sample.source))
         if reward.value is None:
             raise Inconclusive("a pass could not be graded a second time")
         return bool(decide_pass(reward, self.spec).passed)
@@ -79,5 +79,5 @@ class Attempt:
             except DoesNotApply:
                 return None
             await episode.sandbox.remove(*without)
-            reward = await episode.grade(self.sequence.as_rollout(task, self.sample.source))
+            reward = await episode.grade(await self.sequence.as_rollout_with_media(task, self.sample.source))
         return bool(decide_pass(reward, self.spec).passed)

@@ -5,33 +5,15 @@ from dataclasses import replace
 
 import pytest
 
-from rollhouse.plugins import Media, Reward, Tool, ToolSchema
+from rollhouse.plugins import Reward
 from runtime.environments.openenv.observations import parts_of_observation, text_of_observation
 from runtime.environments.protocol import Environment, Episode
 from runtime.harness.content import MOST_ITEMS, Encoded, checked, shortened
 from runtime.rollout.media import LEFT_OUT
 from tests.support.scripted import SAMPLE, assert_tokens_are_exact, call, results, sandboxed_loop
-from tests.support.seeing import seeing, square, tone
+from tests.support.seeing import giving, seeing, square, tone
 
 A, B, C = map(square, range(3))
-
-
-class Giver(Tool):
-    """Gives its results in turn. Bytes are made into an item when their turn comes."""
-
-    schema = ToolSchema.of("give", "Gives.", {"type": "object", "properties": {}})
-
-    def __init__(self, *given):
-        self.given = list(given)
-
-    async def call(self, arguments):
-        result = self.given.pop(0)
-        return [Media.of(result)] if isinstance(result, bytes) else result
-
-
-def giving(*given, **harness):
-    loop = sandboxed_loop(*[call("give")] * len(given), "42", max_turns=9, **harness)
-    return replace(loop, tools=[Giver(*given)])
 
 
 @pytest.mark.parametrize("protocol", ["direct", "chat", "responses", "messages"])

@@ -7,10 +7,14 @@ import pytest
 from PIL import Image
 
 from rollhouse._worker.results import as_content
+from rollhouse._worker.rewards import prepare_call
+from rollhouse.rollout import Rollout
 from runtime.environments.loading import load_environment
 from runtime.errors import ToolError
 from runtime.harness.content import checked
 from runtime.media.images import decode_image
+from runtime.rules.builtin import OwnFunction
+from runtime.rules.detection import Detector
 from runtime.spec.sources import EnvironmentSpec
 from runtime.usercode.tools import Toolbox
 from tests.support.scripted import SAMPLE, call, sandboxed_loop
@@ -68,6 +72,14 @@ async def test_a_broken_image_is_a_note_or_an_error_for_the_model():
             as_content(image)
 
 
+def test_a_reward_for_trl_gets_its_image_columns_as_pil_images():
+    columns = {"image": A.mark, "images": [A.mark], "name": A.name, "unknown": square(2).mark, "level": {"a": 1}}
+    rollout = Rollout([{"content": "?"}], [], "", columns=columns, media={A.name: A.content})
+    given = prepare_call(lambda completions, **columns: None, rollout, {}, None)[0]
+    assert (given["image"][0].getpixel((0, 0)), given["images"][0][0].size) == ((1, 0, 0), (8, 8))
+    assert all(given[name] == [columns[name]] for name in ("name", "unknown", "level"))
+
+
 @pytest.mark.slow
 async def test_a_function_and_a_class_show_images_through_real_workers(code):
     source = '''
@@ -78,6 +90,8 @@ async def test_a_function_and_a_class_show_images_through_real_workers(code):
             """Draws."""
             return [{"type": "image", "image": Image.new("RGB", (width, 8))}, {"type": "text", "text": "Drawn."}]
 
+        def sees_four(rollout): return len(rollout.media) == 4
+
         class Game:
             def __init__(self, row): ...
             def first_user_turn(self): return ["Begin", Image.new("RGB", (1, 8))]
@@ -86,13 +100,18 @@ async def test_a_function_and_a_class_show_images_through_real_workers(code):
             def grade(self, rollout):
                 return int("".join(str(Image.open(BytesIO(file)).width) for file in rollout.media.values()))
     '''
-    async with code(source, "draw", "Game") as pool:
+    async with code(source, "draw", "Game", "sees_four") as pool:
         loop = replace(
             seeing(sandboxed_loop(call("draw", width=2), call("look"), "more", "stop")),
             tools=await Toolbox(pool.spec, pool).tools(["mine.py:draw"]),
             environment=await load_environment(EnvironmentSpec(kind="mine.py:Game"), pool),
         )
-        assert (await loop.run(SAMPLE, 0)).reward.value == 1234
+        sequence = await loop.run(SAMPLE, 0)
+        assert sequence.reward.value == 1234
+        (finding,) = (
+            await Detector(pool).examine([OwnFunction(kind="function", function="mine.py:sees_four")], sequence)
+        ).values()
+        assert finding.hits
 
 
 @pytest.mark.slow
