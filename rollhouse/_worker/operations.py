@@ -4,7 +4,6 @@ Each takes a reference to the user's code, such as `reward.py:score`, and return
 """
 
 import inspect
-import json
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any

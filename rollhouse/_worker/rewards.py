@@ -126,7 +126,7 @@ def _as_trl(rollout: Rollout, as_messages: bool | None, max_steps: int, logged: 
     messages = rollout.messages if rollout.has_tools else rollout.plain_completion or rollout.completion
     columns = {"answer": rollout.answer} | {name: value for name, value in rollout.columns.items() if name != "prompt"}
     if rollout.media:
-        columns = {name: _with_images(value, rollout.media) for name, value in columns.items()}
+        columns = _with_images(columns, rollout.media)
     return _batch_of_one(columns) | {
         "prompts": [rollout.prompt if as_messages else rollout.prompt[-1]["content"]],
         "completions": [messages if as_messages else _plain_text(rollout)],
@@ -141,7 +141,9 @@ def _with_images(cell: Any, files: Mapping[str, bytes]) -> Any:
     """Returns a cell as the `datasets` library gives it to TRL, with a PIL image in place of each image's mark."""
     if isinstance(cell, list):
         return [_with_images(value, files) for value in cell]
-    name = cell.removeprefix("<image:").removesuffix(">") if isinstance(cell, str) else None
+    if isinstance(cell, dict):
+        return {key: _with_images(value, files) for key, value in cell.items()}
+    name = cell.removeprefix("<image:").removesuffix(">") if isinstance(cell, str) else ""
     if name not in files or cell != f"<image:{name}>":
         return cell
     from PIL import ExifTags, Image, ImageOps  # A reward of text need not wait for it.

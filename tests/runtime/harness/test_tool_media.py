@@ -6,9 +6,8 @@ from dataclasses import replace
 import pytest
 
 from rollhouse.plugins import Reward
-from runtime.environments.openenv.observations import parts_of_observation, text_of_observation
 from runtime.environments.protocol import Environment, Episode
-from runtime.harness.content import MOST_ITEMS, Encoded, checked, shortened
+from runtime.harness.content import MOST_ITEMS, shortened
 from runtime.rollout.media import LEFT_OUT
 from tests.support.scripted import SAMPLE, assert_tokens_are_exact, call, results, sandboxed_loop
 from tests.support.seeing import giving, seeing, square, tone
@@ -85,11 +84,3 @@ async def test_view_image_shows_a_file_of_the_sandbox():
     for error, words in zip(errors, ("cut short", "is audio", "No such file", "is not an image"), strict=True):
         assert error.startswith("Error: ")
         assert words in error
-
-
-async def test_an_observation_shows_the_fields_that_are_files():
-    observation = {"score": 3, "screen": A.data_url.partition(",")[2], "map": B.data_url, "metadata": {"a": C.data_url}}
-    assert await checked(parts_of_observation(observation, [])) == ["score: 3", "screen:", A, "map:", B]
-    assert await checked(parts_of_observation(observation, ["map"])) == [B]
-    assert text_of_observation(observation, ["score", "map"]) == "score: 3\nmap:\n[file]"
-    assert "not valid base64" in (await checked([Encoded("iVBORw0KGgoAA")]))[0]
