@@ -1,6 +1,6 @@
 """The errors that Rollhouse and your own code raise to each other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 
@@ -9,6 +9,9 @@ class InputError(Exception):
 
     Its message names the cause and the cure, and is shown with no traceback.
     """
+
+    # For a mistake in a spec: what is wrong with each setting, by its dotted path, where that is known.
+    by_setting: Mapping[str, str] = {}
 
 
 class StillUnderWay(InputError, TimeoutError):

@@ -16,14 +16,15 @@ from pydantic import (
     model_validator,
 )
 
-from runtime.errors import InputError, suggest
+from runtime.errors import InputError
 from runtime.plugins import Registry
 from runtime.spec.counterparts import explain
+from runtime.spec.mistakes import NAME_PATTERN, mistakes_by_setting
 from runtime.spec.references import check_function, is_reference
 
-# Names become parts of metric tags and of paths.
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=64)]
+# How alike two keys must be for one to count as a slip for the other, from 0 to 1.
+LIKENESS = 0.75
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -41,20 +42,26 @@ class Section(BaseModel):
 
     @classmethod
     def _advice(cls, key: str, value: Any) -> str:
-        """Says what an unknown key may mean: a setting of verl or TRL, one of this section's, or either."""
-        translation = explain(key, value)
-        titles = [(field.title or "").lower().replace(" ", "_") for field in cls.model_fields.values()]
-        if translation and not get_close_matches(key, [*cls.model_fields, *titles], cutoff=0.8):
-            return translation
-        return f"{cls._nearest(key)} {translation}".rstrip()
+        """Says what an unknown key may mean: a setting of another section, of this one, or of verl or TRL."""
+        from runtime.spec.misplaced import places_for  # It reads the whole schema, which is built on this class.
 
-    @classmethod
-    def _nearest(cls, key: str) -> str:
-        """Suggests the setting that an unknown key may mean. Titles count too, so `learning_rate` finds `lr`."""
-        titled = (
-            name for name, field in cls.model_fields.items() if (field.title or "").lower() == key.replace("_", " ")
-        )
-        return suggest(next(titled, key), cls.model_fields)
+        translation = explain(key, value)
+        # Titles count too, so `learning_rate` finds `lr`.
+        titled = {
+            field.title.lower().replace(" ", "_"): name for name, field in cls.model_fields.items() if field.title
+        }
+        own = titled | {name: name for name in cls.model_fields}
+        # verl has a block named `data` too, and the keys inside it show whose it is.
+        is_their_block = isinstance(value, dict) and translation
+        if key not in own and not is_their_block and (places := places_for(key, cls)):
+            return f"It belongs in another section. Did you mean {places}?"
+        if near := get_close_matches(key, own, n=1, cutoff=0.8 if translation else LIKENESS):
+            return f"Did you mean '{own[near[0]]}'? {translation}".rstrip()
+        if translation:
+            return translation
+        if places := places_for(key, cls, LIKENESS):
+            return f"Did you mean {places}?"
+        return f"Choose from: {', '.join(cls.model_fields)}." if cls.model_fields else "It takes no settings."
 
     @field_validator("*", mode="before")
     @classmethod
@@ -111,7 +118,9 @@ def validate(section: type[S], values: Any) -> S:
     try:
         return section.model_validate(values)
     except ValidationError as error:
-        raise InputError(describe(error)) from None
+        refusal = InputError(describe(error))
+        refusal.by_setting = mistakes_by_setting(error)
+        raise refusal from None
 
 
 def describe(error: ValidationError) -> str:

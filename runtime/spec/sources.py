@@ -85,7 +85,8 @@ class DataSpec(Section):
     builtin: BuiltIn | None = None
     """Tasks that are generated on the spot, or the examples of a domain."""
     path: str | None = None
-    """A data file, a folder, or `OWNER/NAME` on the Hub. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`."""
+    """A data file, a folder, or `OWNER/NAME` on the Hub. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`, or be a
+    file in one of the server's code folders."""
     function: Function | None = None
     """Your own function that returns or yields the rows, as `tasks.py:rows`. It must give the same ones each time."""
     options: Options = {}
@@ -206,8 +207,8 @@ class EnvironmentSpec(Section):
         return self
 
     @classmethod
-    def _nearest(cls, key: str) -> str:
-        return f"{super()._nearest(key)} A setting of a domain, or of your own code, goes under 'options'."
+    def _advice(cls, key: str, value: Any) -> str:
+        return f"{super()._advice(key, value)} A setting of a domain, or of your own code, goes under 'options'."
 
     @field_validator("pattern")
     @classmethod
