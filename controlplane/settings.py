@@ -100,6 +100,7 @@ INSTALLED_APPS = [
     "apps.ingest",
     "apps.sharing",
     "apps.workspace",
+    "apps.workbench",
     "frontend",
 ]
 MIDDLEWARE = [

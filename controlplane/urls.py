@@ -26,6 +26,7 @@ from apps.runs.sweep_api import SweepViewSet
 from apps.sharing import api as sharing
 from apps.trajectories.api import TrajectoriesView, TrajectoryView
 from apps.workbench import api as workbench
+from apps.workbench.code_api import CodeView
 from apps.workspace import tidying_api as tidying
 from apps.workspace.run_api import ListedRunViewSet
 from frontend.export import ExportView
@@ -68,7 +69,7 @@ api = [
     path("sweeps/<int:pk>/shares/", sharing.SweepSharesView.as_view()),
     path("runs/<int:pk>/bundle/", sharing.BundleView.as_view()),
     path("runs/<int:pk>/html/", ExportView.as_view()),
-    path("code/", workbench.CodeView.as_view()),
+    path("code/", CodeView.as_view()),
     path("plans/", workbench.PlansView.as_view()),
     path("trials/", workbench.TrialsView.as_view()),
     path("bundles/", sharing.BundlesView.as_view()),

@@ -67,18 +67,20 @@ def on_click(button: ButtonId, *dependencies: Output | State) -> Callable[[Calla
     return register
 
 
-def on_file(button: str, *outputs: Output) -> Callable[[Callable[[bytes, str], Any]], Any]:
-    """Registers the callback of a `file_button`, which is given the file's content and its name."""
+def on_file(button: str, *dependencies: Output | State) -> Callable[[Callable[..., Any]], Any]:
+    """Registers the callback of a `file_button`, which is given the file's content, its name, and then the states."""
+    outputs = [dependency for dependency in dependencies if isinstance(dependency, Output)]
+    states = [dependency for dependency in dependencies if isinstance(dependency, State)]
 
-    def register(handler: Callable[[bytes, str], Any]) -> Any:
-        @callback(*outputs, Input(button, "contents"), State(button, "filename"), prevent_initial_call=True)
+    def register(handler: Callable[..., Any]) -> Any:
+        @callback(*outputs, Input(button, "contents"), State(button, "filename"), *states, prevent_initial_call=True)
         @wraps(handler)
-        def if_chosen(data_url: str | None, name: str) -> Any:
+        def if_chosen(data_url: str | None, name: str, *values: Any) -> Any:
             if data_url is None:
                 raise PreventUpdate
             # Otherwise choosing the same file again would not count as a change.
             set_props(button, {"contents": None})
-            return handler(b64decode(data_url.partition(",")[2]), name)
+            return handler(b64decode(data_url.partition(",")[2]), name, *values)
 
         return if_chosen
 

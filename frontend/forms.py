@@ -23,8 +23,8 @@ TITLES = {
     "mirror": "Mirrors",
     "code": "Your own code",
     "environment": "Grading",
-    "harness": "A harness of its own",
     "pool": "Harness Pool",
+    "sglang": "SGLang",
 }
 
 
@@ -53,9 +53,6 @@ def inputs(
         value = values.get(setting.key, setting.default)
         if path.endswith(tuple(PICKED)):
             made.append(picker(path, setting, value, code))
-        # The origin is not for editing, but the form must carry it along.
-        elif path.endswith("harness.origin"):
-            made.append(html.Div(input_for(path, setting, value), hidden=True))
         # A list with one entry leaves nothing to choose.
         elif not (setting.kind == "choice" and len(setting.choices) == 1 and not setting.nullable):
             made.append(input_for(path, setting, value))
@@ -78,13 +75,18 @@ def fold(
     first_sentence = (section.__doc__ or "").strip().partition(". ")[0]
     about = first_sentence.rstrip(".").replace("`", "")
     return ui.fold(
-        TITLES.get(key, key.replace("_", " ").capitalize()),
+        title_of(key),
         ui.fields(*inputs(section, prefix, values, code=code)),
         *inner_folds(section, prefix, values, code),
         note=[html.Span(about, className="about"), html.Code(_outline(values), className="given")],
         is_open=is_open,
         card=card,
     )
+
+
+def title_of(key: str) -> str:
+    """Returns what the pages call the section that has this key."""
+    return TITLES.get(key, key.replace("_", " ").capitalize())
 
 
 def inner_folds(
@@ -108,7 +110,7 @@ def read(section: type[BaseModel], prefix: str, given: Mapping[str, Any]) -> dic
     values = {}
     for setting in settings_of(section):
         path = prefix + setting.key
-        value = _parse(setting, given[path], path) if path in given else setting.default
+        value = parse_entry(setting, given[path], path) if path in given else setting.default
         # An empty input means "none" where that is allowed, and the default elsewhere.
         if value != setting.default and (value is not None or setting.nullable):
             values[setting.key] = value
@@ -118,28 +120,48 @@ def read(section: type[BaseModel], prefix: str, given: Mapping[str, Any]) -> dic
 def input_for(path: str, setting: Setting, value: Any) -> Component:
     """Draws the labelled control that suits a setting's kind."""
     id = {"setting": path}
-    control: Component
+    control = control_for(id, setting, entry_of(setting, value))
+    return ui.field(setting.title, control, setting.help, is_wide(setting), labels=stringify_id(id))
+
+
+def is_wide(setting: Setting) -> bool:
+    """Says whether a setting's control needs two columns."""
+    return setting.kind in ("long text", "blocks") or (setting.key in ("name", "pattern") and setting.required)
+
+
+def entry_of(setting: Setting, value: Any) -> Any:
+    """Returns a setting's value as its control holds it. `parse_entry` does the reverse."""
     match setting.kind:
         case "choice":
-            value = str(value).lower() if isinstance(value, bool) else value  # A switch that may also be `auto`.
-            control = dcc.Dropdown(list(setting.choices), value, id=id, clearable=setting.nullable, searchable=False)
+            return str(value).lower() if isinstance(value, bool) else value  # A switch that may also be `auto`.
         case "true or false":
-            control = ui.switch(id, bool(value))
+            return ["On"] if value else []
         case "choices":
-            control = dcc.Checklist(list(setting.choices), list(value), id=id, inline=True)
-        case "long text":
-            text = value or ""
-            lines = len(text) // 70 + text.count("\n") + 1
-            control = dcc.Textarea(text, id=id, rows=min(max(3, lines), 16))
+            return list(value)
         case "blocks":
-            text = dump_yaml(value) if value not in (None, [], {}) else ""
-            control = dcc.Textarea(text, id=id, rows=max(3, text.count("\n") + 1), className="code", spellCheck=False)
+            return dump_yaml(value) if value not in (None, [], {}) else ""
+        case "words":
+            return "[]" if value == [] and setting.nullable else ", ".join(map(str, value or []))
         case _:
-            if setting.kind == "words":
-                value = "[]" if value == [] and setting.nullable else ", ".join(map(str, value or []))
-            control = dcc.Input(as_text(value), id=id, type="text", placeholder="none" if setting.nullable else "")
-    wide = setting.kind in ("long text", "blocks") or (setting.key in ("name", "pattern") and setting.required)
-    return ui.field(setting.title, control, setting.help, wide, labels=stringify_id(id))
+            return as_text(value)
+
+
+def control_for(id: dict[str, str], setting: Setting, entry: Any) -> Component:
+    """Draws the control that suits a setting's kind, with this entry in it."""
+    match setting.kind:
+        case "choice":
+            return dcc.Dropdown(list(setting.choices), entry, id=id, clearable=setting.nullable, searchable=False)
+        case "true or false":
+            return ui.switch(id, bool(entry))
+        case "choices":
+            return dcc.Checklist(list(setting.choices), entry, id=id, inline=True)
+        case "long text":
+            lines = len(entry) // 70 + entry.count("\n") + 1
+            return dcc.Textarea(entry, id=id, rows=min(max(3, lines), 16))
+        case "blocks":
+            return dcc.Textarea(entry, id=id, rows=max(3, entry.count("\n") + 1), className="code", spellCheck=False)
+        case _:
+            return dcc.Input(entry, id=id, type="text", placeholder="none" if setting.nullable else "")
 
 
 def _outline(values: Mapping[str, Any]) -> str:
@@ -154,7 +176,8 @@ def _outline(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} {short(value)}" for key, value in values.items())
 
 
-def _parse(setting: Setting, entry: Any, path: str) -> Any:
+def parse_entry(setting: Setting, entry: Any, path: str) -> Any:
+    """Returns the value that a control's entry stands for, or None if it is empty. A number stays as text."""
     if setting.kind == "true or false":
         return bool(entry)
     if not isinstance(entry, str) or path.endswith(tuple(PICKED)):

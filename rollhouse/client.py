@@ -9,6 +9,7 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
+from rollhouse.code_upload import upload_code
 from rollhouse.errors import InputError, StillUnderWay, suggest
 from rollhouse.events import NON_FINITE
 from rollhouse.logger import Logger as Logger  # Released under this module's name.
@@ -69,6 +70,13 @@ class Client(RestClient):
     ) -> Row:
         """Queues a run, and returns it. `overrides` has settings by dotted path, such as `{"optimizer.lr": 1e-5}`."""
         return self.post("runs/", json=_given(name=name, overrides=overrides, cluster=cluster) | _spec_field(spec))
+
+    def upload_code(self, folder: str | os.PathLike[str]) -> Row:
+        """Uploads a project's code, if an admin has given you that right. Give the row's `hash` as `code.hash`.
+
+        The row also lists the `files` that were sent, and those `withheld` as ignored by Git or named like a secret.
+        """
+        return upload_code(self, Path(folder).expanduser())
 
     def fork(
         self,

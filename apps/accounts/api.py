@@ -23,6 +23,7 @@ class UserSerializer(serializers.Serializer[User]):
     role = serializers.ChoiceField(Role.choices)
     password = serializers.CharField(write_only=True, trim_whitespace=False)
     is_active = serializers.BooleanField(read_only=True)
+    may_upload_code = serializers.BooleanField(read_only=True)
     last_login = serializers.DateTimeField(read_only=True, allow_null=True)
 
 
@@ -32,6 +33,9 @@ class UserChangeSerializer(serializers.Serializer[Any]):
     role = serializers.ChoiceField(Role.choices, required=False)
     is_active = serializers.BooleanField(required=False, help_text="False stops the user's sessions and tokens.")
     password = serializers.CharField(required=False, trim_whitespace=False)
+    may_upload_code = serializers.BooleanField(
+        required=False, help_text="True lets an operator run any Python under the server's own account."
+    )
 
 
 class TokenSerializer(serializers.ModelSerializer[ApiToken]):

@@ -16,6 +16,9 @@ class User(AbstractUser):
     """An account, with its role."""
 
     role = models.CharField(choices=Role, default=Role.VIEWER)
+    may_upload_code = models.BooleanField(
+        default=False, db_default=False, help_text="As an operator, they may send Python for the server to run."
+    )
 
     def has_role(self, role: Role) -> bool:
         """Returns whether the account is enabled and has this role or a higher one."""

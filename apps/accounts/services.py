@@ -61,7 +61,12 @@ def create_user(actor: User, username: str, password: str, role: str) -> User:
 
 @transaction.atomic
 def change_user(
-    actor: User, user: User, role: str | None = None, is_active: bool | None = None, password: str | None = None
+    actor: User,
+    user: User,
+    role: str | None = None,
+    is_active: bool | None = None,
+    password: str | None = None,
+    may_upload_code: bool | None = None,
 ) -> User:
     """Changes a user, and keeps whatever is not given.
 
@@ -78,6 +83,10 @@ def change_user(
     if is_active is not None and is_active != user.is_active:
         user.is_active = is_active
         record_change(actor, "enabled" if is_active else "disabled", user)
+    if may_upload_code is not None and may_upload_code != user.may_upload_code:
+        user.may_upload_code = may_upload_code
+        action = "gave the right to upload code to" if may_upload_code else "took the right to upload code from"
+        record_change(actor, action, user)
     if password is not None:
         set_password(user, password)
         record_change(actor, "reset the password of", user)

@@ -25,7 +25,6 @@ from apps.runs.downloads import folder_archive, folder_name
 from apps.runs.models import Job, Run
 from apps.runs.selectors import visible_runs
 from apps.runs.serializers import OverridesField, SpecField
-from apps.runs.services.code import list_projects
 from apps.workbench import services, studies
 from apps.workbench.planning import plan_run
 from runtime.loop.mixer.plan import Plan
@@ -119,24 +118,8 @@ class SeedSerializer(serializers.Serializer[Any]):
     seed = serializers.IntegerField(default=0, help_text="Draws the sample of transcripts.")
 
 
-class FolderSerializer(serializers.Serializer[Any]):
-    """A folder of code to list besides the usual ones."""
-
-    folder = serializers.CharField(default=None, help_text="One more folder to list, if it lies under a code folder.")
-
-
 def _started(job: Job) -> Response:
     return Response(JobSerializer(job).data, status.HTTP_201_CREATED)
-
-
-class CodeView(APIView):
-    """The users' code that this server may run."""
-
-    @extend_schema(parameters=[FolderSerializer], responses=OpenApiTypes.OBJECT)
-    def get(self, request: Request) -> Response:
-        """Lists the folders that a spec may take code from, with what each defines."""
-        projects = list_projects(checked(FolderSerializer, request.query_params)["folder"])
-        return Response({"results": [project.describe() for project in projects], "next": None})
 
 
 class TrialsView(APIView):

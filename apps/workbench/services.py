@@ -14,6 +14,7 @@ from apps.runs import history
 from apps.runs.lineage import has_discarded_weights
 from apps.runs.models import Job, Run
 from apps.runs.services.checkpoints import find_checkpoint
+from apps.runs.services.code import with_current_code
 from apps.runs.services.creation import spec_at
 from apps.runs.services.resolution import resolve_spec
 from apps.trajectories.services import sequences_of
@@ -136,7 +137,7 @@ def start_regrade(
     overrides = dict(overrides or {})
     if other := [path for path in overrides if path.split(".")[0] not in ("environment", "code")]:
         raise InputError(f"Regrading can change only 'environment' and 'code', not '{other[0]}'.")
-    resolved = resolve_spec(for_one_source(today, source, {"code.hash": None} | overrides))
+    resolved = resolve_spec(for_one_source(today, source, with_current_code(today) | overrides))
     (chosen,) = resolved.spec.sources
     if is_reference(chosen.environment.kind):
         raise InputError("An environment's state is not stored, so it cannot grade again. Use a reward function.")

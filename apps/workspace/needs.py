@@ -11,6 +11,7 @@ from django.db.models import Q
 from apps.datasets.models import Dataset
 from apps.runs.models import Job, Run
 from apps.runs.services.resolution import local_files
+from apps.workbench.models import Template
 from apps.workspace.items import Item, folders_of, jobs_of
 from runtime.jobs.request import JobRequest
 from runtime.storage import artifacts
@@ -91,6 +92,7 @@ class Needs:
     def _snapshots(self) -> set[str | None]:
         return {
             *Run.objects.filter(external=False).values_list("spec__code__hash", flat=True),
+            *Template.objects.values_list("spec__code__hash", flat=True),
             *(request.spec.code.hash for request in self._requests.values() if request.spec),
         }
 

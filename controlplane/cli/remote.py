@@ -22,6 +22,9 @@ from runtime.spec.harness import shipped_harness, shipped_names
 from runtime.spec.loading import source_blocks
 from runtime.spec.sources import HUB_DATASETS, DataSpec
 
+MOST_NAMED = 10
+OR_UPLOAD = "Or have an admin let you upload code, with `rollhouse users change YOUR_NAME --allow-code`."
+
 
 def with_saved_harnesses(values: Any) -> Any:
     """Replaces each harness that a spec names by the server's copy of it."""
@@ -46,13 +49,13 @@ def _saved_harness(reference: str) -> dict[str, Any]:
 
 
 def for_server(api: Api, spec: RunSpec) -> dict[str, Any]:
-    """Returns the spec's values with the server's copies of its code and data. Data that it lacks is uploaded."""
+    """Returns the spec's values with the server's copies of its code and data. What it lacks is uploaded."""
     from runtime.usercode.pinning import locate_code
 
     spec, _ = locate_code(spec)
     values = spec.model_dump(mode="json")
     if spec.code.folder and not spec.code.hash and Path(spec.code.folder).is_dir():
-        values["code"]["folder"] = _same_code(api, Path(spec.code.folder))
+        values["code"] |= _code_on_server(api, Path(spec.code.folder))
     for source, source_values in zip(spec.all_sources, source_blocks(values), strict=True):
         source_values["data"] = upload_if_missing(api, source.data).model_dump(mode="json")
     return values
@@ -135,21 +138,37 @@ def upload(api: Api, file: Path, fields: dict[str, Any]) -> dict[str, Any]:
     return dataset
 
 
-def _same_code(api: Api, folder: Path) -> str:
-    """Returns the server's folder that has the same Python as `folder`.
+def upload_code(api: Api, folder: Path) -> dict[str, str | None]:
+    """Uploads a folder's code, says what was sent and what was not, and returns the `code` settings that name it."""
+    uploaded = api.upload_code(folder)
+    count = len(uploaded["files"])
+    echo_text(f"Uploaded {count} file{'s' * (count != 1)} of {folder}, as the snapshot {uploaded['hash']}.", err=True)
+    if withheld := uploaded["withheld"]:
+        more = f" and {len(withheld) - MOST_NAMED} more" if len(withheld) > MOST_NAMED else ""
+        echo_text(
+            f"Not sent, as ignored by Git or named like a secret: {', '.join(withheld[:MOST_NAMED])}{more}", err=True
+        )
+    # The folder is this machine's, and would mean nothing to the server.
+    return {"folder": None, "hash": uploaded["hash"]}
 
-    Code is never uploaded: a server runs only what its admin has put in its code folders.
-    """
+
+def _code_on_server(api: Api, folder: Path) -> dict[str, str | None]:
+    """Returns the `code` settings for the server's folder that has the same Python, or else for an upload."""
     from runtime.storage.code_snapshot import Snapshot
 
-    digest = Snapshot.of(folder).python_digest
-    projects = api.get("code/", folder=str(folder))["results"]
+    offer = api.get("code/", folder=str(folder))
+    projects = offer["results"]
+    digest = Snapshot.of(folder, ".py").python_digest
     if same := [project["folder"] for project in projects if project["python_digest"] == digest]:
-        return same[0]
+        return {"folder": same[0]}
+    if offer.get("may_upload"):
+        return upload_code(api, folder)
     namesake = next((project["folder"] for project in projects if Path(project["folder"]).name == folder.name), None)
     if namesake:
-        raise InputError(f"The server's {namesake} has other Python than {folder}. Bring it up to date, and try again.")
+        raise InputError(
+            f"The server's {namesake} has other Python than {folder}. Bring it up to date, and try again. {OR_UPLOAD}"
+        )
     raise InputError(
         f"The server has no copy of the code in {folder}. Put one under a folder that its admin gave to "
-        f"`rollhouse up --code`; on this machine, `rollhouse up --code {folder}` will do."
+        f"`rollhouse up --code`; on this machine, `rollhouse up --code {folder}` will do. {OR_UPLOAD}"
     )

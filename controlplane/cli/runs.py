@@ -13,10 +13,18 @@ from controlplane.cli import organizing, rollouts, sharing
 from controlplane.cli.client import Api, echo_list, echo_table, echo_text
 from controlplane.cli.jobs import wait_for_job
 from controlplane.cli.options import json_option, reason_option, run_argument, set_option, timeout_option
-from controlplane.cli.remote import for_server, with_saved_harnesses
+from controlplane.cli.remote import for_server, upload_code, with_saved_harnesses
 from controlplane.cli.tidying import archived_option
 from rollhouse.client import UNDER_WAY, Client, Row
+from runtime.errors import InputError
 from runtime.spec.loading import load_spec, parse_assignments
+
+code_option = click.option(
+    "--code",
+    "code_folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Upload this folder as the new code. It needs the right to upload code.",
+)
 
 
 @click.group(commands=[*sharing.COMMANDS, *rollouts.COMMANDS, *organizing.COMMANDS])
@@ -30,7 +38,10 @@ def runs() -> None:
 @click.option("--cluster", help="A cluster's name, or `local`. With none, the default cluster if there is one.")
 @set_option
 def start(spec_name: str, name: str | None, cluster: str | None, assignments: tuple[str, ...]) -> None:
-    """Queue a run from a file or a preset, and print its id. Data files that the server lacks are uploaded."""
+    """Queue a run from a file or a preset, and print its id.
+
+    Data files that the server lacks are uploaded. So is code, if an admin has given you that right.
+    """
     spec = load_spec(spec_name, parse_assignments(assignments), with_saved_harnesses)
     api = Api()
     file = Path(spec_name)
@@ -105,14 +116,40 @@ def steer(run: int, assignments: tuple[str, ...], reason: str) -> None:
 @click.option("--name")
 @click.option("--step", type=int, help="Of a checkpoint. With none, the newest.")
 @click.option("--new-code", is_flag=True, help="Take the code as it is now, and not the parent's snapshot.")
+@code_option
 @click.option("--cluster", help="A cluster's name, or `local`. With none, where its parent runs.")
 @set_option
 def fork(
-    run: int, name: str | None, step: int | None, new_code: bool, cluster: str | None, assignments: tuple[str, ...]
+    run: int,
+    name: str | None,
+    step: int | None,
+    new_code: bool,
+    cluster: str | None,
+    assignments: tuple[str, ...],
+    code_folder: Path | None = None,
 ) -> None:
     """Queue a new run from a checkpoint, and print its id."""
-    overrides = parse_assignments(assignments) | ({"code.hash": None} if new_code else {})
-    click.echo(Api().fork(run, name, step, overrides, cluster)["id"])
+    api = Api()
+    overrides = parse_assignments(assignments)
+    if code_folder:
+        overrides |= _uploaded(api, code_folder)
+    elif new_code:
+        if not overrides.get("code.folder") and _has_uploaded_code(api, run):
+            raise InputError(
+                f"The code of run {run} was uploaded, so the server has none newer. Send it with --code DIR."
+            )
+        overrides["code.hash"] = None
+    click.echo(api.fork(run, name, step, overrides, cluster)["id"])
+
+
+def _uploaded(api: Api, folder: Path) -> dict[str, str | None]:
+    """Uploads a folder's code, and returns the overrides that name it."""
+    return {f"code.{key}": value for key, value in upload_code(api, folder).items()}
+
+
+def _has_uploaded_code(api: Api, run: int) -> bool:
+    code = (api.run(run)["spec"] or {}).get("code", {})
+    return bool(code.get("hash") and not code.get("folder"))
 
 
 @runs.command()
@@ -176,11 +213,17 @@ def pin(run: int, step: int, undo: bool) -> None:
 @runs.command()
 @run_argument
 @click.option("--source", help="With none, the run's first.")
+@code_option
 @set_option
-def regrade(run: int, source: str | None, assignments: tuple[str, ...]) -> None:
+def regrade(run: int, source: str | None, assignments: tuple[str, ...], code_folder: Path | None = None) -> None:
     """Grade the stored rollouts with the reward as its file is now, or with --set environment.reward=..."""
     api = Api()
-    job = api.post(f"runs/{run}/regrades/", json={"source": source, "overrides": parse_assignments(assignments)})["id"]
+    overrides = parse_assignments(assignments)
+    if code_folder:
+        overrides |= _uploaded(api, code_folder)
+    elif _has_uploaded_code(api, run):
+        click.echo(f"The code of run {run} was uploaded. To grade with a newer copy, give --code DIR.", err=True)
+    job = api.post(f"runs/{run}/regrades/", json={"source": source, "overrides": overrides})["id"]
     result = wait_for_job(api, job)
     keys = ["step", "task", "old", "new", "change"]
     echo_table(

@@ -6,11 +6,13 @@ import { privateSource } from "./board/sources.js";
 import { privateVariants } from "./board/variant_sources.js";
 import { clearOutcomes, superviseCallbacks } from "./dash_requests.js";
 import { el, navigate, toggleTheme } from "./dom.js";
+import { mountDraft } from "./draft.js";
 import { submitOnEnter } from "./enter_key.js";
 import { follow, followChanges } from "./feed.js";
 import { mountGroupRollouts } from "./group_rollouts.js";
 import { mountPlayground } from "./playground.js";
 import { mountReview } from "./review.js";
+import { FORM_ACTIONS, pressWhenQuiet, showFirstMistake, showFound } from "./run_form.js";
 import { mountRunTable } from "./runs/table.js";
 import { mountSchedulerWarning } from "./scheduler.js";
 import { showDelay } from "./trouble.js";
@@ -30,6 +32,10 @@ const WIDGETS = {
   playground: mountPlayground,
   review: mountReview,
   "group-rollouts": mountGroupRollouts,
+  draft: mountDraft,
+  "press-when-quiet": pressWhenQuiet,
+  "first-mistake": showFirstMistake,
+  "show-found": showFound,
   "run-table": mountRunTable,
   "scheduler-warning": mountSchedulerWarning,
   "scroll-here": (root) => root.scrollIntoView({ block: "center" }),
@@ -72,6 +78,7 @@ new MutationObserver(mountWidgets).observe(document.body, { childList: true, sub
 mountWidgets();
 
 const ACTIONS = {
+  ...FORM_ACTIONS,
   call({ store, button, busy, note }, { textContent: label }) {
     clearOutcomes();
     // A slow call may say so, in the place where its result will go.

@@ -11,7 +11,7 @@ from runtime.plugins import Registry
 Options = TypeVar("Options", bound=JobOptions)
 Result = TypeVar("Result", bound=Mapping[str, Any])
 # Each pool has places of its own, so that a job never waits for one of another pool.
-Pool = Literal["main", "review", "import"]
+Pool = Literal["main", "review", "import", "check"]
 
 JOBS = Registry(
     "rollhouse.jobs",
@@ -19,6 +19,7 @@ JOBS = Registry(
     {
         "audit": "runtime.jobs.audit:KIND",
         "backtest": "runtime.jobs.backtest:KIND",
+        "check": "runtime.jobs.check:KIND",
         "evaluation": "runtime.jobs.evaluation:KIND",
         "export": "runtime.jobs.export:KIND",
         "hack_audit": "runtime.jobs.hack_audit:KIND",

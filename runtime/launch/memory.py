@@ -3,7 +3,7 @@
 import os
 import subprocess
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import psutil
@@ -40,10 +40,14 @@ class DeviceMemory:
     @classmethod
     def of(cls, spec: RunSpec, is_here: bool = True) -> Self:
         """Finds the memory that a run will have. `is_here` says that its engines are on this machine."""
-        main = psutil.virtual_memory().total if is_here else None
-        sizes = _gpu_sizes() if is_here else []
-        gpu = spec.gpu_memory * GB if spec.gpu_memory else min(sizes, default=None)
-        return cls(gpu, main, len(sizes) or None)
+        found = cls.here() if is_here else cls(None, None)
+        return replace(found, gpu=spec.gpu_memory * GB) if spec.gpu_memory else found
+
+    @classmethod
+    def here(cls) -> Self:
+        """Finds the memory of this machine."""
+        sizes = _gpu_sizes()
+        return cls(min(sizes, default=None), psutil.virtual_memory().total, len(sizes) or None)
 
 
 Room = DeviceMemory

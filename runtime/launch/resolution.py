@@ -8,6 +8,7 @@ from runtime.launch.sizes import pin_sizes
 from runtime.models import hub
 from runtime.models.rope import check_teacher_positions
 from runtime.spec import RunSpec
+from runtime.spec.mistakes import blaming
 from runtime.spec.schema import ModelSpec
 from runtime.spec.sources import SourceSpec
 from runtime.spec.tasks import TaskSpec
@@ -40,7 +41,8 @@ def pin_for_sampling(spec: RunSpec) -> RunSpec:
     """Checks the models that sampling loads, and returns the spec with its policy pinned to a commit."""
     for name in spec.inference.backend.helper_models(spec.inference):
         hub.pin_revision(ModelSpec(name=name))  # A draft model only proposes tokens, so it may be quantised.
-    return spec.model_copy(update={"model": hub.pin_model(spec.model)})
+    with blaming("model.name"):
+        return spec.model_copy(update={"model": hub.pin_model(spec.model)})
 
 
 def pin_for_training(spec: RunSpec, dataset_sizes: Mapping[str, int] | None = None) -> RunSpec:

@@ -40,8 +40,13 @@ def _most_tokens(task: Task) -> float:
 
 
 def prompt_tokens(loop: AgentLoop, task: Task, is_episode: bool) -> int:
-    """Counts the tokens of a task's first request. Outside an episode, a row's tools replace the harness's."""
+    """Counts the tokens of a task's first request."""
+    return len(first_prompt(loop, task, is_episode))
+
+
+def first_prompt(loop: AgentLoop, task: Task, is_episode: bool) -> list[int]:
+    """Returns the tokens of a task's first request. Outside an episode, a row's tools replace the harness's."""
     tools = loop.tools_shown(task) if is_episode else tools_of(task) or [tool.schema for tool in loop.tools]
     media = loop.shelf.expansions_of(task)
     prompt = loop.format_for(task).first_prompt(opening(loop.harness, task.messages), tools, task.prefill, media)
-    return sum(len(segment.tokens) for segment in prompt.segments)
+    return [token for segment in prompt.segments for token in segment.tokens]

@@ -59,6 +59,13 @@ def load_task_spec(
     return _with_code_folder(TaskSpec, {key: values[key] for key in TaskSpec.model_fields if key in values}, folder)
 
 
+def place_in_folder(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Returns a copy of a spec's values as they would read if they were in a file in `folder`."""
+    values = deepcopy(values)
+    _anchor_paths(values, folder)
+    return _with_code_folder(RunSpec, values, folder).model_dump(mode="json", exclude_defaults=True)
+
+
 def _read_values(file_or_preset: str, overrides: Mapping[str, Any], expand: Expand) -> tuple[dict[str, Any], Path]:
     """Returns a spec's values with their paths made absolute, and the folder in which its code is looked for."""
     path = Path(file_or_preset)

@@ -2,7 +2,6 @@
 
 import ast
 import io
-import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,14 +12,12 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import fsspec
 
+from rollhouse.source_files import source_files
 from runtime.errors import InputError, suggest
 from runtime.spec.references import Reference
 from runtime.storage import artifacts
 
-LARGEST_DATA_FILE = 2**20
 MOST_BYTES, MOST_FILES = 64 * 2**20, 5000
-# A folder that holds one of these is an environment or a run's output, and not source.
-NOT_SOURCE = {"pyvenv.cfg", "conda-meta", "events.jsonl", "model.safetensors", "secret_key"}
 
 
 @dataclass(frozen=True)
@@ -30,12 +27,12 @@ class Snapshot:
     files: Mapping[str, bytes]
 
     @classmethod
-    def of(cls, folder: Path) -> Self:
-        """Reads a folder's source files. Raises InputError if it is missing or holds too much."""
+    def of(cls, folder: Path, ending: str = "") -> Self:
+        """Reads a folder's source files, or those with this ending. Raises InputError if it is missing or too large."""
         if not folder.is_dir():
             raise InputError(f"code.folder: there is no folder {folder}.")
         files, size = {}, 0
-        for path in source_files(folder):
+        for path in (path for path in source_files(folder) if path.name.endswith(ending)):
             files[path.relative_to(folder).as_posix()] = content = _read(path)
             if (size := size + len(content)) > MOST_BYTES or len(files) > MOST_FILES:
                 raise InputError(
@@ -91,7 +88,10 @@ class Snapshot:
         """Returns what a file defines at its top level, without running it. What it imports does not count."""
         try:
             body = ast.parse(self.files[file], file).body
-        except (SyntaxError, ValueError) as error:
+        except SyntaxError as error:
+            place = f"{file}, line {error.lineno}," if error.lineno else file
+            raise InputError(f"{place} is not valid Python: {error.msg}.") from None
+        except (ValueError, RecursionError, MemoryError) as error:
             raise InputError(f"{file} is not valid Python: {error}.") from None
         found: dict[str, ast.stmt] = {}
         for node in body:
@@ -120,19 +120,6 @@ class Snapshot:
             raise InputError(f"{file} defines no '{reference.name}'. {suggest(reference.name, defined)}")
 
 
-def source_files(folder: Path) -> Iterator[Path]:
-    """Leaves out hidden files, which may be secrets; links out of the folder; and large files but for Python."""
-    for parent, folders, names in os.walk(folder):
-        if Path(parent) != folder and NOT_SOURCE.intersection([*folders, *names]):
-            folders.clear()
-            continue
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__", "node_modules")))
-        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
-            is_inside = path.is_file() and path.resolve().is_relative_to(folder.resolve())
-            if is_inside and (path.suffix == ".py" or path.stat().st_size <= LARGEST_DATA_FILE):
-                yield path
-
-
 def list_choices(snapshot: Snapshot) -> Iterator[tuple[Reference, str]]:
     """Yields the references that a form can offer, each with its kind: "function", "class" or "server"."""
     for file, content in snapshot.files.items():
@@ -143,10 +130,21 @@ def list_choices(snapshot: Snapshot) -> Iterator[tuple[Reference, str]]:
             try:
                 definitions = snapshot.definitions(file)
             except InputError:
-                continue  # Its author hears of it when a spec names it.
+                continue  # `list_errors` reports it.
             for name, node in definitions.items():
                 if not name.startswith("_") and not isinstance(node, ast.Assign | ast.AnnAssign):
                     yield Reference(file, name), "class" if isinstance(node, ast.ClassDef) else "function"
+
+
+def list_errors(snapshot: Snapshot) -> dict[str, str]:
+    """Returns why each Python file that cannot be parsed is not valid, by the file's name."""
+    errors = {}
+    for file in (name for name in snapshot.files if name.endswith(".py")):
+        try:
+            snapshot.definitions(file)
+        except InputError as error:
+            errors[file] = str(error)
+    return errors
 
 
 def _read(path: Path) -> bytes:

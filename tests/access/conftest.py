@@ -10,7 +10,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import transaction
 
-from apps.accounts.services import create_token
+from apps.accounts.services import change_user, create_token
 from apps.datasets.services import create_dataset
 from apps.harnesses.services import save_harness
 from apps.infrastructure.clusters import register_cluster
@@ -61,6 +61,9 @@ def sealed(monkeypatch):
 @pytest.fixture
 def world(run, operator, make_user, sealed):
     admin, (_, attempt_token) = make_user("admin"), claim_next_run()
+    # With the right, the role alone decides. tests/apps/test_code_uploads.py covers the users who lack it.
+    for user in (admin, operator):
+        change_user(admin, user, may_upload_code=True)
     row = {"id": "a", "prompt": "1 + 1?", "answer": "2"}
     dataset = create_dataset(operator, "sums", SimpleUploadedFile("t.jsonl", json.dumps(row).encode()), {}, 0)
     work()

@@ -23,7 +23,7 @@ ROUTES = {
     "api/v1/clusters/<int:pk>/": {"GET": VIEWER, "PATCH": ADMIN, "DELETE": ADMIN},
     "api/v1/clusters/<int:pk>/nodes/": {"GET": VIEWER},
     "api/v1/clusters/<int:pk>/write-off/": {"POST": ADMIN},
-    "api/v1/code/": {"GET": VIEWER},
+    "api/v1/code/": {"GET": VIEWER, "POST": OPERATOR},
     "api/v1/datasets/": {"GET": VIEWER, "POST": OPERATOR},
     "api/v1/datasets/<int:pk>/": {"GET": VIEWER, "DELETE": OPERATOR},
     "api/v1/datasets/<int:pk>/download/": {"GET": OPERATOR},
@@ -274,14 +274,23 @@ CALLBACKS = {
     "runs.compare.compare": VIEWER,
     "runs.frame.act": OPERATOR,
     "runs.frame.refresh": VIEWER,
-    "runs.new.edit_sources": VIEWER,
-    "runs.new.fill_form": VIEWER,
-    "runs.new.open_file": VIEWER,
-    "runs.new.plan_again": OPERATOR,
-    "runs.new.plan_new_form": OPERATOR,
-    "runs.new.show_yaml": VIEWER,
+    "runs.new.search": OPERATOR,
     "runs.new.start": OPERATOR,
     "runs.new.try_out": OPERATOR,
+    "runs.new_origins.delete_template": OPERATOR,
+    "runs.new_origins.discard": OPERATOR,
+    "runs.new_origins.drop_changes": OPERATOR,
+    "runs.new_origins.edit_sources": OPERATOR,
+    "runs.new_origins.fill_form": OPERATOR,
+    "runs.new_origins.open_file": OPERATOR,
+    "runs.new_origins.restore": OPERATOR,
+    "runs.new_origins.save_as_template": OPERATOR,
+    "runs.new_origins.show_yaml": OPERATOR,
+    "runs.new_origins.start_from": OPERATOR,
+    "runs.new_review.predict": OPERATOR,
+    "runs.new_review.review": OPERATOR,
+    "runs.new_review.run_check": OPERATOR,
+    "runs.new_review.watch_check": OPERATOR,
     "runs.overview.refresh": VIEWER,
     "runs.revisions.revert": OPERATOR,
     "runs.settings.save": OPERATOR,
@@ -319,7 +328,9 @@ def rare_controls(world):
         "rubrics-shown": {"dataset": world.ids["datasets"], "tasks": []},
         "rubrics-seen": {},
     }
+    buttons += ["discard-draft", "drop-changes", {"remove-template": 1}]
+    data |= {"draft": {}, "form-check": {}, "form-query": {}}
     buttons += [{"phrase": "calc"}, {"quarantine": "1", "of": "sums"}, {"leave-out": "1", "of": "sums"}]
     buttons.append({"from-bin": "restore", "kind": "run", "item": world.external.pk})
     stores = [{"id": id, "data": value} for id, value in data.items()]
-    return [*map(clickable, buttons), {"id": "dataset-poll"}, *stores]
+    return [*map(clickable, buttons), {"id": "dataset-poll"}, {"id": "check-poll"}, *stores]

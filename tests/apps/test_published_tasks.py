@@ -7,7 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from tests.support.helpers import smoke_spec
 from tests.support.jobs import work
-from tests.support.pages import Page
+from tests.support.run_form import RunForm
 
 
 def start(api, environment):
@@ -38,6 +38,4 @@ def test_the_form_for_an_uploaded_file_opens_with_the_kind_that_grades_it(api, o
     file = SimpleUploadedFile("mbpp.jsonl", "\n".join(map(json.dumps, rows)).encode())
     number = api.post("/api/v1/datasets/", {"name": "mbpp", "file": file}, format="multipart").json()["id"]
     work()
-    assert (
-        Page(operator, f"/runs/new?dataset={number}").value('{"setting":"sources.0.environment.kind"}') == "unit-tests"
-    )
+    assert RunForm(operator, f"dataset={number}")["sources.0.grading"] == "unit-tests"

@@ -28,6 +28,7 @@ from apps.runs.services.steering import change_controls, pause_run
 from apps.runs.services.sweeps import start_sweep
 from apps.sharing.services import create_share
 from apps.workbench.services import open_playground, start_export, start_trial
+from apps.workbench.templates import save_template
 from apps.workspace.models import Leftover
 from controlplane.cli import main
 from controlplane.store_comparison import Comparison
@@ -272,7 +273,7 @@ def test_what_a_pin_or_another_run_needs_stays_in_the_bin(operator, tidy, settin
     assert {path.name for path in runs_folder.iterdir()} == {str(pinned.pk), str(read.pk)}
 
 
-def test_a_snapshot_of_code_goes_with_the_last_run_that_names_it(operator, tidy, settings, tmp_path):
+def test_a_snapshot_of_code_goes_with_the_last_run_or_template_that_names_it(operator, tidy, settings, tmp_path):
     (code := tmp_path / "code").mkdir()
     (code / "reward.py").write_text("def score(rollout):\n    return 1\n")
     settings.CODE_ROOTS = [code]
@@ -285,6 +286,14 @@ def test_a_snapshot_of_code_goes_with_the_last_run_that_names_it(operator, tidy,
         Leftover.objects.update(due=timezone.now())
         tasks.tidy_up()
         assert snapshot.exists() == stays
+
+    third = start_run(operator, "c", spec)
+    save_template(operator, "kept", third.spec)
+    tidy("bin", runs=[third])
+    tidy("bin/purge", runs=[third])
+    Leftover.objects.update(due=timezone.now())
+    tasks.tidy_up()
+    assert snapshot.exists()
 
 
 def test_a_sweep_goes_with_its_last_run(operator, tidy, ids, settings):

@@ -66,6 +66,11 @@ def choose(page, label, *options):
     page.keyboard.press("Escape")
 
 
+def find_setting(page, query):
+    page.get_by_label("Search the settings").fill(query)
+    expect(page.locator("#found-settings section").first).to_be_visible()
+
+
 def expect_status(page, status):
     expect(page.locator("h1 .badge").first).to_have_text(status)
 

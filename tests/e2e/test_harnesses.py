@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.e2e.browser import choose, signed_in_page
+from tests.e2e.browser import choose, find_setting, signed_in_page
 from tests.e2e.stack import Stack
 
 pytestmark = pytest.mark.e2e
@@ -51,7 +51,8 @@ def test_a_harness_is_edited_tried_and_picked_for_a_run(tmp_path):
         (tmp_path / "five.yaml").write_text(f"model: builtin:tiny-moe\nsources:{sources}")
         page.goto("/runs/new")
         page.locator("input[type=file]").set_input_files(tmp_path / "five.yaml")
-        page.get_by_text("Source 5: e").click()
+        expect(page.get_by_text("Source 5: e")).to_be_visible()
+        find_setting(page, "sources.4.picked.arms")
         choose(page, "Harnesses", "theirs@1")
         page.get_by_role("button", name="Start run").click()
         page.get_by_role("link", name="Settings").click()

@@ -5,7 +5,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from tests.e2e.browser import chromium, wait_for_points
+from tests.e2e.browser import chromium, find_setting, wait_for_points
 from tests.e2e.stack import Stack, wait_for
 from tests.support.helpers import smoke_spec
 
@@ -221,6 +221,31 @@ def test_among_sixty_runs_the_best_is_found_and_labelled_and_the_others_are_dele
     expect(page.get_by_text("59 deleted for good.")).to_be_visible()
     left = stack.get("runs/", search="probe", archived="any")["results"]
     assert [(run["id"], run["labels"]) for run in left] == [(runs[17], ["best"])]
+
+
+def test_a_draft_outlasts_leaving_the_page_and_its_mistakes_are_marked(stack, page):
+    page.goto("/runs/new")
+    name, steps = page.get_by_label("Run name"), page.get_by_label("Steps", exact=True)
+    name.fill("half done")
+    steps.fill("ten")
+    find_setting(page, "warm-up steps")
+    page.get_by_label("Warm-up steps").fill("-1")
+    page.get_by_role("link", name="Judges").click()
+    page.go_back()
+    expect(page.get_by_text("Your draft is as you left it.")).to_be_visible()
+    page.get_by_role("button", name="smoke").click()
+    expect(page.get_by_label("Model", exact=True)).to_have_value("builtin:tiny-moe")
+    expect(name).to_have_value("half done")
+    page.get_by_label("Search the settings").fill("")
+    page.get_by_role("button", name="Start run").click()
+    expect(steps).to_be_focused()
+    expect(page.locator(".field:has(.mistake) label")).to_have_text(["Steps", "Warm-up steps"])
+    steps.fill("1")
+    page.get_by_label("Warm-up steps").fill("")
+    page.get_by_role("button", name="Start run").click()
+    expect(page.get_by_role("heading", name="half done")).to_be_visible()
+    stack.post(f"runs/{page.url.rpartition('/')[2]}/stop/")
+    assert page.evaluate("Object.entries(localStorage).filter(([key]) => key.includes('drafts'))[0][1]") == "[]"
 
 
 def test_no_page_is_wider_than_a_phone(stack, page):

@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 from playwright.sync_api import expect
 
-from tests.e2e.browser import choose, expect_status, signed_in_page, wait_for_points
+from tests.e2e.browser import choose, expect_status, find_setting, signed_in_page, wait_for_points
 from tests.e2e.stack import Stack, wait_for
 
 pytestmark = pytest.mark.e2e
@@ -93,7 +93,8 @@ def test_monitor_preview_active_revert_and_fork():
         expect_status(page, "stopped")
         page.get_by_role("link", name="Overview").click()
         page.get_by_role("link", name="Fork").first.click()
-        page.get_by_label("Seed").fill("9")
+        find_setting(page, "seed")
+        page.get_by_label("Seed", exact=True).fill("9")
         page.get_by_role("button", name="Start run").click()
         expect(page.get_by_role("heading", name="live fork")).to_be_visible()
         fork = stack.get(f"runs/{page.url.rpartition('/')[2]}/")

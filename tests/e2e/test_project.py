@@ -164,7 +164,7 @@ def test_from_a_verl_project_to_a_model(tmp_path):
         expect(page.get_by_role("group", name="Reward functions")).to_contain_text("reward.py:compute_score")
         choose(page, "Reward functions", "sums/reward.py:compute_score")
         page.get_by_role("button", name="Try a few rollouts").click()
-        expect(page.locator("pre", has_text="<|user|>")).to_have_count(2)
+        expect(page.locator("#trial pre", has_text="<|user|>")).to_have_count(2)
         expect(page.locator("#trial")).to_contain_text("compute_score-2")
 
         # As systemd stops it, with a job under way.

@@ -1,6 +1,8 @@
 """What a new user does, through real Postgres, Celery, Ray and Chromium."""
 
+import json
 import os
+import re
 import zipfile
 
 import pytest
@@ -14,6 +16,13 @@ from tests.e2e.stack import Stack
 pytestmark = pytest.mark.e2e
 ACCOUNTS = {"root": None, "an ordinary user": "nobody"} if os.geteuid() == 0 else {"an ordinary user": None}
 MARKUP = "<img src=x onerror=alert(1)>"
+TRIVIA = {
+    "Quiz {}. How many legs has a snake?": 0,
+    "Quiz {}. How many moons has the Earth?": 1,
+    "Quiz {}. How many wheels has a bicycle?": 2,
+    "Quiz {}. How many sides has a triangle?": 3,
+    "Quiz {}. How many strings has a violin?": 4,
+}
 
 
 def upload_dataset(page, folder):
@@ -33,17 +42,34 @@ def upload_dataset(page, folder):
     expect_status(page, "ready")
 
 
-def start_run_from_the_form(page):
-    page.get_by_role("link", name="Train on it").click()
-    page.get_by_role("link", name="smoke").click()
-    expect(page.get_by_label("Model", exact=True)).to_have_value("builtin:tiny-moe")
-    page.get_by_label("Run name").fill("second")
-    page.get_by_label("Steps", exact=True).fill("5000")
-    page.get_by_label("Group size").fill("1")
-    page.get_by_role("button", name="Start run").click()
-    expect(page.get_by_text("sampling.group_size: Input should be greater than or equal to 2")).to_be_visible()
-    page.get_by_label("Group size").fill("8")
-    page.get_by_role("button", name="Start run").click()
+def train_on_trivia(page, folder):
+    """From a file to a run in six choices. The tiny model can only say small numbers, so those are the answers."""
+    rows = [f"{question.format(name)},{n}" for question, n in TRIVIA.items() for name in "ABCDEFGH"]
+    (folder / "trivia.csv").write_text("\n".join(["question,answer", *rows]))
+    page.get_by_role("link", name="Datasets").click()
+    expect(page.get_by_role("heading", name="Datasets", exact=True)).to_be_visible()
+
+    def look_and_start():
+        prompt = page.locator("#form-prompt pre")
+        expect(prompt).to_contain_text(re.compile(r"^<\|user\|>Quiz .*\?<\|end\|><\|assistant\|>$"))
+        expect(page.locator("#form-findings")).to_contain_text("The check found no problem.")
+        expect(page.locator("#plan")).to_contain_text("Whole run")
+        assert "calc" not in page.locator(".new-run").inner_text().lower()
+        size = page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]")
+        assert size == [1280, 900]
+        page.get_by_role("button", name="Start run").click()
+
+    choices = [
+        lambda: page.locator("input[type=file]").set_input_files(folder / "trivia.csv"),
+        page.get_by_role("button", name="Import").click,
+        page.get_by_role("link", name="Train on it").click,
+        page.get_by_role("button", name="builtin:tiny-moe").click,
+        # Only so that the run lasts through the pause and the stop that follow.
+        lambda: page.get_by_label("Steps", exact=True).fill("5000"),
+        look_and_start,
+    ]
+    for choose_one in choices:
+        choose_one()
 
 
 def check_download(page, folder, base_model):
@@ -73,7 +99,7 @@ def test_the_whole_story(account, tmp_path):
         expect(page.locator(".phase")).to_contain_text("of 4 groups")
 
         upload_dataset(page, tmp_path)
-        start_run_from_the_form(page)
+        train_on_trivia(page, tmp_path)
         expect_status(page, "queued")
         expect(page.get_by_text("Waiting for the machine")).to_be_visible()
         stack.command("runs", "stop", first)
@@ -93,7 +119,8 @@ def test_the_whole_story(account, tmp_path):
         series = stack.get(f"runs/{second}/series/", tag="dynsam/avg@n")
         assert series["series"]["dynsam/avg@n"]["steps"] == list(range(1, run["step"] + 1))
         assert series["abandoned"]["dynsam/avg@n"] == []
-        assert (run["datasets"][0]["name"], run["packages"]["torch"]) == ("pens", torch.__version__)
+        assert (run["datasets"][0]["name"], run["packages"]["torch"]) == ("trivia", torch.__version__)
+        assert "calc" not in json.dumps(run["spec"])
         check_download(page, tmp_path, stack.home / "models/tiny-moe-1")
 
         # The button scrolls charts into view, whose requests may arrive just after the session has ended.

@@ -1,4 +1,4 @@
-"""Limits the code that a spec sent over HTTP may run to what lies in the folders that an admin configured."""
+"""Limits the code that a spec sent over HTTP may run to what an admin allows: the code folders, and uploads."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,10 +15,12 @@ from runtime.spec.penalties import Binding
 from runtime.spec.references import Reference, is_reference
 from runtime.spec.sources import EnvironmentSpec
 from runtime.spec.tasks import TaskSpec
-from runtime.storage.code_snapshot import Snapshot, list_choices
+from runtime.storage.code_snapshot import Snapshot, list_choices, list_errors
 from runtime.usercode import pinning
 
 Spec = TypeVar("Spec", RunSpec, TaskSpec)
+# What `rollhouse init` calls a project's spec.
+PROJECT_SPEC = "run.yaml"
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,13 @@ class Project:
     def describe(self) -> dict[str, Any]:
         """Returns the folder, the digest of its Python, and what it defines that a spec can name, as JSON data."""
         defines = [{"reference": str(reference), "kind": kind} for reference, kind in list_choices(self.snapshot)]
-        return {"folder": str(self.folder), "python_digest": self.snapshot.python_digest, "defines": defines}
+        digest = self.snapshot.python_digest
+        return {"folder": str(self.folder), "python_digest": digest, "defines": defines, "errors": self.errors}
+
+    @property
+    def errors(self) -> dict[str, str]:
+        """Why each of its Python files that cannot be parsed is not valid, by the file's name."""
+        return list_errors(self.snapshot)
 
 
 def code_store() -> str:
@@ -40,13 +48,18 @@ def code_store() -> str:
 
 
 def pin_code(spec: Spec) -> Spec:
-    """Ties a spec to a snapshot of its code, which must lie in a folder that this server may run."""
+    """Ties a spec to a snapshot of its code, which is stored already or lies in a folder that this server may run."""
     spec = pinning.pin_code(spec, code_store(), _check_folder, settings.CODE_MODULES)
     # This is the server's boundary, so it goes by the spec's own list of all the code that it names.
     snapshot = _snapshot_of(spec)
     for reference in spec.references():
         snapshot.check(reference, settings.CODE_MODULES)
     return spec
+
+
+def with_current_code(spec: RunSpec) -> dict[str, None]:
+    """Returns the overrides that give a spec its code as it is now. Uploaded code has no folder here, so it stays."""
+    return {"code.hash": None} if spec.code.folder else {}
 
 
 def check_rules(spec: RunSpec, bindings: list[Binding]) -> None:
@@ -82,29 +95,44 @@ def check_reach(environment: EnvironmentSpec) -> None:
 
 
 def list_projects(also: str | None = None) -> list[Project]:
-    """Returns each code folder, and each folder directly in one, that holds Python.
-
-    The folder `also` comes first, if this server may run code from it.
-    """
-    roots = [root for root in settings.CODE_ROOTS if root.is_dir()]
-    inside = [path for root in roots for path in sorted(root.iterdir()) if not path.name.startswith(".")]
+    """Returns the projects in `project_folders`. The folder `also` comes first, if this server may run code from it."""
+    asked = [Path(also)] if also and _may_run(also) and Path(also).is_dir() else []
     projects = []
-    for folder in dict.fromkeys([*([Path(also)] if also else []), *roots, *inside]):
-        # One that is out of bounds or too large is refused, with the reason, when a spec names it.
+    for folder in dict.fromkeys([*asked, *project_folders()]):
+        # One that is too large is refused, with the reason, when a spec names it.
         with suppress(InputError):
-            _check_folder(str(folder))
-            if folder.is_dir() and (str(folder) == also or any(folder.glob("*.py"))):
-                projects.append(Project(folder, Snapshot.of(folder)))
+            projects.append(Project(folder, Snapshot.of(folder)))
     return projects
+
+
+def project_folders() -> list[Path]:
+    """Returns each code folder, and each folder directly in one, that holds Python or a run.yaml.
+
+    A folder with a run.yaml is also found one level deeper, where a team keeps a folder for each person.
+    """
+    patterns = ("*.py", PROJECT_SPEC, "*/*.py", f"*/{PROJECT_SPEC}", f"*/*/{PROJECT_SPEC}")
+    found = (file for root in settings.CODE_ROOTS for pattern in patterns for file in sorted(root.glob(pattern)))
+    return [folder for folder in dict.fromkeys(file.parent for file in found) if is_in_a_project(folder)]
+
+
+def is_in_a_project(path: Path) -> bool:
+    """Returns whether a file or a folder lies under a code folder, and is not hidden there."""
+    real = path.resolve()
+    inside = (real.relative_to(root) for root in settings.CODE_ROOTS if real.is_relative_to(root))
+    return any(not any(part.startswith(".") for part in rest.parts) for rest in inside)
 
 
 def _snapshot_of(spec: RunSpec | TaskSpec) -> Snapshot:
     return Snapshot.load(code_store(), spec.code.hash) if spec.code.hash else Snapshot({})
 
 
-def _check_folder(folder: str) -> None:
+def _may_run(folder: str) -> bool:
     is_plain = folder.startswith("/") and folder.isprintable()
-    if not is_plain or not any(Path(folder).resolve().is_relative_to(root) for root in settings.CODE_ROOTS):
+    return is_plain and any(Path(folder).resolve().is_relative_to(root) for root in settings.CODE_ROOTS)
+
+
+def _check_folder(folder: str) -> None:
+    if not _may_run(folder):
         raise InputError(
             f"This server may not run code from {folder}. Have an admin start it with --code and that folder, "
             "or one above it."

@@ -10,7 +10,7 @@ from apps.datasets import services as datasets
 from apps.datasets.models import Dataset
 from apps.harnesses.library import expanded
 from apps.infrastructure.services import endpoints
-from apps.runs.services.code import Spec, check_reach, pin_code
+from apps.runs.services.code import Spec, check_reach, is_in_a_project, pin_code
 from runtime.errors import InputError
 from runtime.judges.needs import environment_judge
 from runtime.launch.preflight import check_tasks
@@ -19,6 +19,7 @@ from runtime.models import hub
 from runtime.spec import RunSpec, parse_spec
 from runtime.spec.base import validate
 from runtime.spec.loading import source_blocks
+from runtime.spec.mistakes import blaming
 from runtime.spec.schema import ModelSpec
 from runtime.spec.sources import SourceSpec
 from runtime.spec.tasks import TaskSpec
@@ -52,15 +53,18 @@ def resolve_task_spec(values: Any) -> Resolved[TaskSpec]:
 
 
 def _resolve_tasks(spec: Spec) -> Resolved[Spec]:
-    # Before anything is read.
-    for path in local_files(spec):
-        _check_under_roots(path)
+    _check_may_read(spec)  # Before anything is read.
     for source in spec.all_sources:
-        check_reach(source.environment)
-    spec = pin_code(spec)
+        with blaming(_path_of(spec, source, "environment")):
+            check_reach(source.environment)
+    with blaming("code"):
+        spec = pin_code(spec)
     judges = endpoints()
-    check_judges(spec, judges)
-    check_sources(source for source in spec.all_sources if source.data.dataset is None)
+    for source in spec.all_sources:
+        with blaming(_path_of(spec, source, "environment.judge")):
+            environment_judge(source.environment, judges, f"the {source.label}")
+    with blaming("penalties"):
+        check_judges(spec, judges)
     pinned = spec.model_dump(mode="json")
     used = {}
     for source, source_values in zip(spec.all_sources, source_blocks(pinned), strict=True):
@@ -68,24 +72,57 @@ def _resolve_tasks(spec: Spec) -> Resolved[Spec]:
         if source_values["environment"] and source.environment.traits.is_judged:
             # Pinned, so that the run can still resume after a second judge is registered.
             source_values["environment"]["judge"] = environment_judge(source.environment, judges, source.name)
-        if source.data.dataset is not None:
+        if source.data.dataset is None:
+            with blaming(_path_of(spec, source, "data")):
+                check_sources([source])
+            continue
+        with blaming(_path_of(spec, source, "data")):
             dataset = datasets.find_version(source.data.dataset, source.data.version)
-            used[source.name] = dataset
-            source_values["data"]["version"] = dataset.version
+        used[source.name] = dataset
+        source_values["data"]["version"] = dataset.version
+        with blaming(_path_of(spec, source, "environment")):
             check_tasks(source, datasets.first_tasks(dataset, "train", TASKS_CHECKED))
     return Resolved(validate(type(spec), pinned), used)
 
 
+def _path_of(spec: RunSpec | TaskSpec, source: SourceSpec, key: str) -> str:
+    """Returns the dotted path of a part of a source. The evaluation sets are one setting."""
+    return f"sources.{spec.sources.index(source)}.{key}" if source.is_trained_on else "evaluation.sets"
+
+
+def _check_may_read(spec: RunSpec | TaskSpec) -> None:
+    for name in _model_folders(spec):
+        with blaming("model.name" if isinstance(spec, RunSpec) and name == spec.model.name else ""):
+            _check_under_roots(name)
+    for source in spec.all_sources:
+        if source.data.path:
+            with blaming(_path_of(spec, source, "data.path")):
+                check_may_read_data(source.data.path)
+        for folder in _folders_of(source):
+            with blaming(_path_of(spec, source, "environment")):
+                _check_under_roots(folder)
+
+
+def check_may_read_data(path: str) -> None:
+    """Raises InputError unless tasks may be read from a path. A project's own data file may lie beside its code."""
+    if not (_is_plain(path) and is_in_a_project(Path(path)) and Path(path).is_file()):
+        _check_under_roots(path)
+
+
 def local_files(spec: RunSpec | TaskSpec) -> list[str]:
     """Returns the files and folders of this machine that a run or a job of the spec reads."""
-    models = [source.objective.teacher for source in spec.sources]
-    if isinstance(spec, RunSpec):
-        models = [spec.model.name, *models, *spec.inference.backend.helper_models(spec.inference)]
     return [
-        *(name for name in models if name and hub.is_folder(ModelSpec(name=name))),
+        *_model_folders(spec),
         *(source.data.path for source in spec.all_sources if source.data.path),
         *(folder for source in spec.all_sources for folder in _folders_of(source)),
     ]
+
+
+def _model_folders(spec: RunSpec | TaskSpec) -> list[str]:
+    models = [source.objective.teacher for source in spec.sources]
+    if isinstance(spec, RunSpec):
+        models = [spec.model.name, *models, *spec.inference.backend.helper_models(spec.inference)]
+    return [name for name in models if name and hub.is_folder(ModelSpec(name=name))]
 
 
 def may_read_model(model: ModelSpec) -> bool:
@@ -100,10 +137,13 @@ def _folders_of(source: SourceSpec) -> list[str]:
     return [*([] if environment.folder is None else [environment.folder]), *(m for m in mounts if m != "python")]
 
 
-def _is_under_roots(path: str) -> bool:
+def _is_plain(path: str) -> bool:
     # fsspec reads "://" and "::" as the way to another filesystem.
-    plain = path.startswith("/") and path.isprintable() and "://" not in path and "::" not in path
-    return plain and any(Path(path).resolve().is_relative_to(root) for root in settings.FILE_ROOTS)
+    return path.startswith("/") and path.isprintable() and "://" not in path and "::" not in path
+
+
+def _is_under_roots(path: str) -> bool:
+    return _is_plain(path) and any(Path(path).resolve().is_relative_to(root) for root in settings.FILE_ROOTS)
 
 
 def _check_under_roots(path: str) -> None:

@@ -14,9 +14,11 @@ from frontend.edits import Edit, Values
 from runtime.errors import InputError
 
 ROLES = "A viewer reads. An operator also starts, steers and shares runs. An admin also manages users and servers."
+UPLOADS = "May upload code"
+UPLOAD_WARNING = "An operator's code then runs under the server's own account, and can read all that the server can."
 CHANGES_SHOWN = 20
 SHOWN_USER = State("user-id", "data")
-ACCESS = Edit("user-seen", {"role": "the role", "is_active": "Enabled"})
+ACCESS = Edit("user-seen", {"role": "the role", "is_active": "Enabled", "may_upload_code": UPLOADS})
 
 
 def layout(query: dict[str, str]) -> Component:
@@ -46,7 +48,7 @@ def account_layout(query: dict[str, str], user_id: int | None = None) -> Compone
     tokens = html.Div(_tokens(user), id="tokens")
     return ui.stack(
         html.Div(_heading(user), id="user-heading"),
-        _access_form(user) if me.has_role(Role.ADMIN) and user.username != services.LOCAL_ADMIN else None,
+        _access_form(user) if me.has_role(Role.ADMIN) else None,
         ui.card("API tokens", tokens, *(_token_form() if user == me else []), note="A token acts as its owner."),
         _password_form(user) if user == me else None,
         dcc.Store(id="user-id", data=user.pk),
@@ -79,12 +81,15 @@ def add(username: str, password: str, role: str) -> tuple[Any, Component]:
     ACCESS.seen,
     State("user-role", "value"),
     State("user-enabled", "value"),
+    State("user-uploads", "value"),
     State("user-password", "value"),
 )
-def save(user_id: int, seen: Values, role: str, enabled: list[str], password: str) -> tuple[Any, Component]:
-    """Saves what was changed of a user's role, state and password, and shows the account as it now is."""
+def save(
+    user_id: int, seen: Values, role: str, enabled: list[str], uploads: list[str], password: str
+) -> tuple[Any, Component]:
+    """Saves what was changed of a user's role, state, rights and password, and shows the account as it now is."""
     me = current_user()
-    typed = {"role": role, "is_active": bool(enabled)}
+    typed = {"role": role, "is_active": bool(enabled), "may_upload_code": bool(uploads)}
     try:
         with ACCESS.saving(seen, typed, lambda: _access(get_user(me, user_id))) as changes:
             user = services.change_user(me, get_user(me, user_id), password=password or None, **changes)
@@ -93,6 +98,7 @@ def save(user_id: int, seen: Values, role: str, enabled: list[str], password: st
     _clear("user-password")
     set_props("user-role", {"value": user.role})
     set_props("user-enabled", {"value": ["Enabled"] if user.is_active else []})
+    set_props("user-uploads", {"value": [UPLOADS] if user.may_upload_code else []})
     ACCESS.remember(_access(user))
     return _heading(user), ui.banner("Saved.", "success")
 
@@ -144,7 +150,7 @@ def _listing() -> Component:
     rows = [
         [
             dcc.Link(user.username, href=f"/users/{user.pk}"),
-            user.role,
+            f"{user.role}, and may upload code" if user.may_upload_code else user.role,
             _state(user),
             len(user.tokens.all()),
             ui.ago(user.last_login) if user.last_login else "never",
@@ -181,17 +187,21 @@ def _token_form() -> list[Component]:
 
 
 def _access(user: User) -> Values:
-    return {"role": user.role, "is_active": user.is_active}
+    return {"role": user.role, "is_active": user.is_active, "may_upload_code": user.may_upload_code}
 
 
 def _access_form(user: User) -> Component:
     enabled = ui.switch("user-enabled", user.is_active, "Enabled")
+    uploads = ui.switch("user-uploads", user.may_upload_code, UPLOADS)
+    # The server acts as this account, so nothing else about it may change.
+    is_fixed = user.username == services.LOCAL_ADMIN
     form = ui.fields(
-        _role_field("user-role", user.role),
-        ui.field("Account", enabled, "Disabling it stops its sessions and tokens."),
-        _password_field("Reset the password", "user-password", "Leave this empty to keep it."),
+        html.Div(_role_field("user-role", user.role), hidden=is_fixed),
+        html.Div(ui.field("Account", enabled, "Disabling it stops its sessions and tokens."), hidden=is_fixed),
+        ui.field("Code", uploads, UPLOAD_WARNING),
+        html.Div(_password_field("Reset the password", "user-password", "Leave it empty to keep it."), hidden=is_fixed),
     )
-    remove = ui.button("Remove", "remove-user", "danger", **ui.data(confirm=f"Remove {user}?"))
+    remove = ui.button("Remove", "remove-user", "danger", hidden=is_fixed, **ui.data(confirm=f"Remove {user}?"))
     buttons = html.Div([ui.button("Save", "save-user", "primary"), remove], className="actions")
     return ui.card("Access", form, ui.outcome("user-result"), buttons, ACCESS.store(_access(user)))
 

@@ -10,11 +10,11 @@ from apps.datasets.selectors import get_dataset, get_ready_dataset
 from apps.harnesses.library import list_harnesses
 from apps.infrastructure.services import endpoints
 from apps.workbench import studies
+from apps.workbench.suggesting.grading import HARNESS_BY_KIND, kind_for_columns
 from frontend import components as ui
 from frontend import forms
 from frontend.callbacks import current_user, navigation, on_click
 from frontend.code_picker import code_choices
-from frontend.grading_guess import guess_grading
 from frontend.pages.harnesses.trial import LIMITS
 from runtime.errors import InputError
 from runtime.spec.base import validate
@@ -83,7 +83,8 @@ def _grading(values: dict[str, Any]) -> Component:
 
 
 def _first_guess(dataset: Dataset) -> dict[str, Any]:
-    return {"environment": {}} | guess_grading(dataset)
+    kind = kind_for_columns(dataset.upload.columns)
+    return {"environment": {"kind": kind}, "harness": HARNESS_BY_KIND.get(kind)} if kind else {"environment": {}}
 
 
 @on_click("start-study", navigation(), Output("study-problem", "children"), State("study-of", "data"), forms.SETTINGS)

@@ -19,6 +19,8 @@ def layout(query: dict[str, str]) -> Component:
     """Draws the newest jobs, or those older than the one whose id is the query's `before`."""
     switch, chosen = archive_switch("/jobs", query)
     newest_first = visible_jobs(current_user()).filter(chosen).select_related("owner", "run").order_by("-id")
+    # The new-run form starts a check after every change, and those would bury the rest.
+    newest_first = newest_first.exclude(kind="check")
     if query.get("before", "").isdecimal():
         newest_first = newest_first.filter(id__lt=int(query["before"][:18]))
     # One more than a page holds, to learn whether there is another page.

@@ -13,7 +13,7 @@ from apps.workbench import services as workbench
 from frontend import components as ui
 from frontend import forms
 from frontend.callbacks import current_user, navigation, on_click
-from frontend.code_picker import NO_FOLDERS, code_choices
+from frontend.code_picker import NO_FOLDERS, broken_files, code_choices
 from runtime.errors import InputError
 from runtime.jobs.evaluation import EvaluationOptions
 from runtime.spec import load_yaml
@@ -24,9 +24,8 @@ RUN = State("run-id", "data")
 def forms_for(run: Run) -> list[Component]:
     """Draws the form that evaluates or compares a run's checkpoints, and the form that regrades its rollouts."""
     sources = [source["name"] for source in (run.spec or {})["sources"]]
-    rewards: Any = [
-        {"value": choice.value, "label": choice.label} for choice in code_choices() if choice.kind == "function"
-    ]
+    code = code_choices()
+    rewards: Any = [{"value": choice.value, "label": choice.label} for choice in code if choice.kind == "function"]
     ready = ready_datasets(current_user())
     datasets: Any = [{"value": dataset.pk, "label": str(dataset)} for dataset in ready]
     own, all_near = _checkpoint_options(run)
@@ -36,7 +35,7 @@ def forms_for(run: Run) -> list[Component]:
 
     def reward_field(label: str, id: str, placeholder: str) -> Component:
         control = dcc.Dropdown(rewards, id=id, multi=True, placeholder=placeholder)
-        return ui.field(label, control, "" if rewards else NO_FOLDERS, wide=True)
+        return ui.field(label, control, broken_files(code) if code else NO_FOLDERS, wide=True)
 
     changes = dcc.Textarea("", id="measure-overrides", rows=2, className="code", placeholder="harness.max_turns: 3")
     evaluate = ui.fold(

@@ -17,7 +17,7 @@ from frontend.harness_picker import shortened
 from frontend.pages.runs.frame import frame
 from frontend.pages.runs.labelling import join_labels, split_labels
 from frontend.pages.runs.webhook import webhook_card
-from frontend.source_form import name_of_tasks
+from frontend.run_form.answers import name_of_tasks
 from frontend.tidying import tidying_controls
 from runtime.errors import InputError
 from runtime.spec import RunSpec, dump_yaml, parse_spec

@@ -21,8 +21,16 @@ from runtime.tasks.fitting import without_overlong
 from runtime.telemetry.mirrors import check_mirrors
 
 
-async def check_spec(spec: RunSpec, model_cache: Path, dataset_urls: Mapping[str, str]) -> list[CheckFinding]:
-    """Checks a spec on this machine. What would stop a launch becomes a finding too."""
+async def check_spec(
+    spec: RunSpec,
+    model_cache: Path,
+    dataset_urls: Mapping[str, str],
+    on_open: Callable[[OpenSpec], None] = lambda opened: None,
+) -> list[CheckFinding]:
+    """Checks a spec on this machine. What would stop a launch becomes a finding too.
+
+    `on_open` is given the spec once its tasks and tokenizer are loaded, for a caller that has more to ask of them.
+    """
     findings: list[CheckFinding] = []
     with _refusal_as_finding("spec", findings), _notes_as_findings(findings):
         memory = DeviceMemory.of(spec)
@@ -31,6 +39,7 @@ async def check_spec(spec: RunSpec, model_cache: Path, dataset_urls: Mapping[str
         for warning in [*fitted.warnings, *estimate_memory(spec, memory).warnings]:
             findings.append(CheckFinding(level="warning", topic="devices", text=warning))
         async with open_spec(spec, model_cache, dataset_urls) as opened:
+            on_open(opened)
             for topic, check in CHECKS_BEFORE_LAUNCH.items():
                 with _refusal_as_finding(topic, findings):
                     check(opened)
