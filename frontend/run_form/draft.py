@@ -93,5 +93,7 @@ def current_draft(stored: dict[str, Any], inherited: list[dict[str, Any]], searc
 
 
 def digest_of(value: Any) -> str:
-    """Returns a short hash of JSON data."""
-    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    """Returns a short hash of a value, whatever the order of its keys."""
+    # YAML that is still being typed may hold bytes, or keys that cannot be sorted until they are text.
+    plain = json.loads(json.dumps(value, default=str, skipkeys=True))
+    return sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]

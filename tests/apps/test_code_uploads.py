@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from base64 import b64encode
+from importlib import import_module
 from pathlib import Path
 
 import httpx
@@ -13,17 +14,23 @@ from click.testing import CliRunner
 from apps.accounts.models import Change
 from apps.accounts.services import change_user, create_token, local_admin
 from apps.runs.models import Checkpoint, Run
+from apps.runs.services.attempts import claim_next_run
 from apps.runs.services.code import code_store
 from controlplane.cli import main, remote
 from rollhouse import code_upload
 from rollhouse.source_files import files_to_send
 from runtime.storage.checkpoints import Component, Manifest
 from runtime.storage.code_snapshot import Snapshot
+from tests.apps.test_hacks import store
+from tests.support.jobs import work
 from tests.support.pages import Page
 from tests.support.run_form import RunForm
 
 REWARD = "def score(reply):\n    return 1.0\n"
-SPEC = "model: builtin:tiny-moe\nsources: [{data: {builtin: tiny-sums}, environment: {reward: 'reward.py:score'}}]"
+SPEC = """
+model: builtin:tiny-moe
+sources: [{name: sums, data: {builtin: tiny-sums}, environment: {reward: 'reward.py:score'}}]
+"""
 
 
 def write(folder, files):
@@ -172,6 +179,21 @@ def test_runs_start_uploads_the_code_and_the_run_can_be_forked_and_duplicated(ro
     assert "Send it with --code DIR" in rollhouse("runs", "fork", run.pk, "--new-code").stderr
     fork = Run.objects.get(pk=rollhouse("runs", "fork", run.pk, "--code", project).stdout)
     assert b"0.5" in Snapshot.load(code_store(), fork.spec["code"]["hash"]).files["reward.py"]
+
+
+@pytest.mark.slow
+def test_a_regrade_takes_the_runs_own_upload_or_a_newer_one(rollhouse, allow, tmp_path, monkeypatch):
+    allow()
+    project = write(tmp_path / "mine", {"run.yaml": SPEC, "reward.py": REWARD})
+    run = Run.objects.get(pk=rollhouse("runs", "start", project / "run.yaml").stdout)
+    claim_next_run()
+    store(run, 1, "ls")
+    write(project, {"reward.py": REWARD.replace("1.0", "0.25")})
+    monkeypatch.setattr(import_module("controlplane.cli.runs"), "wait_for_job", lambda api, job: work().result)
+    assert "give --code DIR" in rollhouse("runs", "regrade", run.pk).stderr
+    assert rollhouse("runs", "regrade", run.pk, "--code", project).exit_code == 0
+    digests = [job.request.spec.code.hash for job in run.jobs.filter(status="finished").order_by("id")]
+    assert digests == [run.spec["code"]["hash"], Snapshot.of(project).digest]
 
 
 @pytest.mark.slow

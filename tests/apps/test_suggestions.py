@@ -74,6 +74,8 @@ def test_the_limits_follow_the_prompts_and_the_model(suggest):
     assert suggest(SMALL, question="word " * 1500)["max_context"] == 4096
     assert suggest(SMALL, question="word " * 9000)["max_context"] == 8192
     assert suggest(SMALL | {"model_type": "qwen3"})["max_new_tokens"] == 4096
+    agent = {"data": {"builtin": "code"}, "environment": {"kind": "code"}, "harness": "shell"}
+    assert suggest(SMALL | {"max_position_embeddings": 131072}, sources=[agent])["max_context"] == 8192
 
 
 def test_what_is_given_stays_even_if_it_is_the_default_and_the_rest_follows_it(suggest):

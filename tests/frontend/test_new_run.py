@@ -106,6 +106,7 @@ def test_mistakes_are_marked_at_their_fields_in_plain_words(smoke):
     assert smoke.start().spec["steps"] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("typed", "field", "words"),
     [
@@ -119,6 +120,7 @@ def test_mistakes_are_marked_at_their_fields_in_plain_words(smoke):
         ({"sources.0.grading": "function"}, "sources.0.environment.reward", "Pick a reward function"),
         ({"sources.0.grading": "judge"}, "sources.0.environment.judge", "needs a judge"),
         ({"penalties": "- {name: x, strategy: nothing}"}, "penalties", "At 0.strategy"),
+        ({"model.chat_template_kwargs": "{1: !!binary aGk=, b: 2}"}, "model.chat_template_kwargs", "At 1"),
         ({"run.grid": "optimizer.lr=1e-5,fast"}, "run.grid", "fast"),
         ({"run.seeds": "many"}, "run.seeds", "neither a number of seeds"),
     ],

@@ -37,6 +37,11 @@ TOKENS_PER_MEDIA_ITEM = 1024
 UNKNOWN_PROMPT_TOKENS = 1024
 SMALLEST_CONTEXT = 512
 LARGEST_CONTEXT = 32768
+# A built-in model has no config until it is made.
+BUILT_IN_CONTEXT = 2048
+LAB_CONTEXT = 1024
+# An agent may be allowed many more turns, but room for them all would seldom be used, and would take the memory.
+MOST_TURNS_COUNTED = 8
 
 
 @dataclass(frozen=True)
@@ -111,8 +116,7 @@ def _reply_tokens(spec: RunSpec, facts: Facts) -> Suggestion:
         room = 1024 if _is_on_gpus(spec, facts) else 256
         needs = [_reply_for(source, tasks, room) for source, tasks in zip(spec.sources, facts.tasks, strict=True)]
         tokens, reason = max(needs)
-    positions = _positions(facts)
-    return Suggestion(min(tokens, positions // 2), reason)
+    return Suggestion(min(tokens, _positions(spec, facts) // 2), reason)
 
 
 def _reply_for(source: SourceSpec, tasks: TaskProfile | None, room: int) -> tuple[int, str]:
@@ -128,8 +132,8 @@ def _reply_for(source: SourceSpec, tasks: TaskProfile | None, room: int) -> tupl
 def _context_tokens(spec: RunSpec, facts: Facts) -> Suggestion:
     needs = [_dialogue_tokens(spec, source, tasks) for source, tasks in zip(spec.sources, facts.tasks, strict=True)]
     wanted = max(_power_of_two(max(needs)), SMALLEST_CONTEXT)
-    if wanted > _positions(facts):
-        return Suggestion(_positions(facts), "The most for this model" if facts.config else "A long dialogue")
+    if wanted > (most := _positions(spec, facts)):
+        return Suggestion(most, "The most for this model" if most < LARGEST_CONTEXT else "A long dialogue")
     return Suggestion(wanted, "Fits prompt and reply")
 
 
@@ -144,7 +148,7 @@ def _dialogue_tokens(spec: RunSpec, source: SourceSpec, tasks: TaskProfile | Non
     for harness in source.all_harnesses:
         opening = (harness.system_prompt or "") + "".join(turn.content for turn in harness.example)
         is_one_turn = source.environment.traits.grades_reply and not (harness.tools or harness.command)
-        turns = 1 if is_one_turn else harness.max_turns
+        turns = 1 if is_one_turn else min(harness.max_turns, MOST_TURNS_COUNTED)
         tools = TOKENS_PER_TOOL * len(harness.tools) + TOKENS_PER_TOOL_RESULT * (turns - 1)
         totals.append(len(opening.encode()) / bytes_per_token + tools + turns * spec.sampling.max_new_tokens)
     return prompt + TEMPLATE_TOKENS + max(totals)
@@ -191,7 +195,9 @@ def _thinks(spec: RunSpec, facts: Facts) -> bool:
     return family.startswith(THINKING_FAMILIES) and not is_turned_off
 
 
-def _positions(facts: Facts) -> int:
+def _positions(spec: RunSpec, facts: Facts) -> int:
+    if spec.model.name in hub.BUILT_IN:
+        return LAB_CONTEXT if spec.model.name == hub.LAB else BUILT_IN_CONTEXT
     return min((facts.config and position_limit(facts.config)) or LARGEST_CONTEXT, LARGEST_CONTEXT)
 
 
