@@ -10,7 +10,7 @@ BIOME := $(BIOME_HOME)/node_modules/.bin/biome
 # Apart from the other end-to-end tests, so that two jobs have about as much to do.
 STORIES := tests/e2e/test_project.py tests/e2e/test_story.py
 
-.PHONY: demo tour test test-e2e test-system test-stories test-rest test-engines test-ecosystem test-tour programs quick lint docs
+.PHONY: demo tour test test-e2e test-system test-stories test-rest test-engines test-sglang test-trainers sglang test-ecosystem test-tour programs quick lint docs
 
 demo: .venv/installed
 	@scripts/install-programs.sh postgres
@@ -36,9 +36,16 @@ test-rest: programs
 	$(BIN)/pytest --quiet -m "not e2e and not engines and not ecosystem"
 
 # The real SGLang and megatron-core, on the CPU. SGLang would reach for the network, so it is given none.
-test-engines: programs
+test-engines: test-sglang test-trainers
+
+test-sglang: sglang
+	scripts/without-network.sh $(BIN)/pytest --quiet -m engines tests/engines/sglang
+
+test-trainers: sglang
+	scripts/without-network.sh $(BIN)/pytest --quiet -m engines --ignore tests/engines/sglang
+
+sglang: programs
 	@PYTHON=$(BIN)/python scripts/install-sglang.sh
-	scripts/without-network.sh $(BIN)/pytest --quiet -m engines
 
 # Other projects' agents, environments and graders. Each script installs one of them under .venv-ecosystem.
 test-ecosystem: programs
