@@ -1,4 +1,4 @@
-# SmolVLM learns to count the shapes in a picture. It downloads 513 MB, and a step takes about a minute on two CPU cores.
+# SmolVLM learns to count the shapes in a picture. It downloads 513 MB, and a step takes about half a minute on a CPU.
 steps: 5
 model:
   name: HuggingFaceTB/SmolVLM-256M-Instruct

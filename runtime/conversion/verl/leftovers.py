@@ -43,7 +43,6 @@ NEUTRAL = {
     f"{CORRECTION}.rollout_is_batch_normalize": False,
     f"{ACTOR}.shuffle": False,
     f"{ACTOR}.data_loader_seed": 42,
-    f"{ACTOR}.freeze_vision_tower": False,
     f"{OPTIM}.num_cycles": 0.5,
     f"{OPTIM}.zero_indexed_step": True,
     f"{OPTIM}.lr_warmup_init": 0,

@@ -61,6 +61,9 @@ def convert_tasks(old: OldSettings, new: Draft) -> None:
     # verl's own names are found by themselves, and need not be in the file.
     media = [name for key, usual in MEDIA_KEYS.items() if (name := old.text(key, usual)) != usual]
     new.put(f"{SOURCE}.data.columns.media", media)
+    # Nothing in a config says whether its model has an encoder, and `trained` would be refused for one with none.
+    if not old.flag("actor_rollout_ref.actor.freeze_vision_tower", False) and old.has("data.image_key"):
+        old.leave("data.image_key", "verl trains the image encoder. To do the same, set model.encoder to 'trained'.")
     if old.has("data.video_key"):
         old.leave("data.video_key", "Rollhouse takes no video. This matters if the rows have that column.")
     has_own_reward = _own_reward(old, new)

@@ -152,6 +152,7 @@ def test_verl_settings_are_carried_over(verl, extra, expected):
     [
         ("algorithm.adv_estimator=gae", "needs a critic"),
         ("algorithm.use_kl_in_reward=True", "algorithm.use_kl_in_reward=true"),
+        ("data.image_key=images", "set model.encoder to 'trained'"),
         ("+algorithm.my_own_trick=2", "algorithm.my_own_trick=2"),
         (f"{ACTOR}.loss_agg_mode=token-sum", "loss_agg_mode=token-sum"),
         (f"{ACTOR}.optim.lr=$LR", "depends on $LR"),
