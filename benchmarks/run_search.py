@@ -87,6 +87,7 @@ def run() -> None:
         connection.cursor().execute("VACUUM ANALYZE")  # As Postgres would have done by itself, over so many runs.
         client.get("/api/v1/runs/")  # Whatever is loaded on first use is not part of a request.
         gc.collect()  # Nor is the garbage of filling the database.
+        gc.freeze()  # As the web server does when it starts.
         for what, route in REQUESTS.items():
             elapsed = []
             for _ in range(REPEATS):

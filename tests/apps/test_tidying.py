@@ -296,6 +296,17 @@ def test_a_snapshot_of_code_goes_with_the_last_run_or_template_that_names_it(ope
     assert snapshot.exists()
 
 
+def test_a_store_that_is_no_local_folder_is_measured_and_emptied_too(operator, tidy, api, settings, tmp_path):
+    settings.ARTIFACTS_URL = f"memory://{tmp_path}"
+    parent = trained(operator, "parent", smoke())
+    fork = fork_run(operator, parent)
+    found = api.get("/api/v1/storage/").json()
+    assert (found["free"], [entry["size"] == entry["freed"] > 0 for entry in found["largest"]]) == (None, [True] * 2)
+    tidy("bin", runs=[parent])
+    tidy("bin/purge", runs=[parent])
+    assert (artifacts.file_sizes(parent.folder_url), fork.checkpoint_store.check(1, reads_files=True).step) == ({}, 1)
+
+
 def test_a_sweep_goes_with_its_last_run(operator, tidy, ids, settings):
     first, second = start_sweep(operator, SECRET, smoke(), seeds=[0, 1]).runs.all()
     tidy("bin", runs=[first, second])
