@@ -24,7 +24,7 @@ from apps.penalties import hack_api as hacks
 from apps.penalties.backtest_api import FindingsView, RuleBacktestsView
 from apps.runs.sweep_api import SweepViewSet
 from apps.sharing import api as sharing
-from apps.trajectories.api import TrajectoriesView, TrajectoryView
+from apps.trajectories.api import RunMediaView, TrajectoriesView, TrajectoryView
 from apps.workbench import api as workbench
 from apps.workbench.code_api import CodeView
 from apps.workspace import tidying_api as tidying
@@ -91,6 +91,7 @@ api = [
     path("runs/<int:pk>/quarantine/", hacks.QuarantineView.as_view()),
     path("runs/<int:pk>/hack-audits/", hacks.AuditsView.as_view()),
     path("runs/<int:pk>/hack-audits/schedule/", hacks.ScheduleView.as_view()),
+    path("runs/<int:pk>/media/<str:name>/", RunMediaView.as_view()),
     path("runs/<int:pk>/trajectories/", TrajectoriesView.as_view()),
     path("runs/<int:pk>/trajectories/<int:sequence_id>/", TrajectoryView.as_view()),
     path("archive/", tidying.TidyingView.as_view(verb="archive")),

@@ -12,6 +12,7 @@ from django.utils import timezone
 from django.utils.timesince import timesince
 
 from apps.common.sizes import size_as_text
+from frontend.media import NO_MEDIA, Addresses, with_items
 from runtime.tasks.task import Task
 
 PREVIEW_CHARACTERS = 600
@@ -165,14 +166,16 @@ def facts(pairs: dict[str, Any]) -> Component:
     return html.Dl([html.Div([html.Dt(name), html.Dd(value)]) for name, value in pairs.items()], className="facts")
 
 
-def task_table(tasks: list[Task]) -> Component:
-    """Draws the id, prompt and answer of each task, with long text cut short."""
+def task_table(tasks: list[Task], addresses: Addresses = NO_MEDIA) -> Component:
+    """Draws the id, prompt and answer of each task, with long text cut short. `addresses` are those of their media."""
 
     def prompt(task: Task) -> list[Component]:
         show_roles = len(task.messages) > 1
+        own = {name: addresses[name] for name in task.media if name in addresses}
         return [
             html.P(
-                [html.B(f"{message['role']}: ") if show_roles else None, _cut(message["content"])], className="verbatim"
+                [html.B(f"{message['role']}: ") if show_roles else None, *with_items(message["content"], own, _cut)],
+                className="verbatim",
             )
             for message in task.messages
         ]

@@ -1,4 +1,4 @@
-"""Draws a stored rollout for reading. Long output and reasoning are folded, but never over a hit."""
+"""Draws a stored rollout for reading. Long output and reasoning are folded, but never over a hit or an image."""
 
 import json
 from collections import Counter, defaultdict
@@ -9,6 +9,7 @@ from dash import html
 from dash.development.base_component import Component
 
 from frontend import components as ui
+from frontend.media import NO_MEDIA, Addresses, MarkedText
 from runtime.patterns import Pattern
 from runtime.trajectory import Call, Cause, Context, Hit, Segment
 
@@ -33,10 +34,15 @@ CAUSES: dict[Cause, str] = {
 }
 
 
-def contexts(all_contexts: list[Context], tokens: list[int], hits: NamedHits) -> list[Component]:
-    """Draws each Context of a rollout as a conversation. If there are several, each is headed by its `tokens`."""
+def contexts(
+    all_contexts: list[Context], tokens: list[int], hits: NamedHits, addresses: Addresses = NO_MEDIA
+) -> list[Component]:
+    """Draws each Context of a rollout as a conversation. If there are several, each is headed by its `tokens`.
+
+    `addresses` are those of the rollout's images and audio.
+    """
     drawn = [
-        _conversation(context, [(name, hit) for name, hit in hits if hit.context == index])
+        _conversation(context, [(name, hit) for name, hit in hits if hit.context == index], addresses)
         for index, context in enumerate(all_contexts)
     ]
     if len(drawn) < 2:
@@ -47,14 +53,15 @@ def contexts(all_contexts: list[Context], tokens: list[int], hits: NamedHits) ->
     ]
 
 
-def turn(segment: Segment, hits: NamedHits) -> Component:
-    """Draws one turn with its tool calls, and marks the text that was hit."""
+def turn(segment: Segment, hits: NamedHits, addresses: Addresses = NO_MEDIA) -> Component:
+    """Draws one turn with its tool calls and the media in `addresses`, and marks the text that was hit."""
     text = segment.text
+    marked = MarkedText(text, addresses)
     spans = [(name, hit.characters or (0, len(text))) for name, hit in hits]
     start, end, label = _reasoning(segment) if segment.sampled else _middle(text)
-    is_hit = any(first < end and start < last for _, (first, last) in spans)
-    hidden = html.Details([html.Summary(label, className="muted"), _marked(text, start, end, spans)], open=is_hit)
-    body = [_marked(text, 0, start, spans), hidden if start < end else None, _marked(text, end, len(text), spans)]
+    is_open = any(first < end and start < last for _, (first, last) in spans) or marked.count(start, end) > 0
+    hidden = html.Details([html.Summary(label, className="muted"), _marked(marked, start, end, spans)], open=is_open)
+    body = [_marked(marked, 0, start, spans), hidden if start < end else None, _marked(marked, end, len(text), spans)]
     classes = ["turn", "sampled"] if segment.sampled else ["turn"]
     if any(name == LINKED for name, _ in hits):
         body.append(ui.widget("scroll-here"))
@@ -82,17 +89,22 @@ def _about(context: Context, tokens: int) -> str:
     return f"{cause} · {turns} model {'turn' if turns == 1 else 'turns'} · {tokens:,} tokens"
 
 
-def _conversation(context: Context, hits: NamedHits) -> Component:
+def _conversation(context: Context, hits: NamedHits, addresses: Addresses) -> Component:
     by_turn = defaultdict[int | None, NamedHits](list)
     for name, hit in hits:
         by_turn[hit.segment].append((name, hit))
-    turns = [turn(segment, by_turn[index]) for index, segment in enumerate(context.segments)]
+    turns = [
+        turn(segment, by_turn[index], {s.name: addresses[s.name] for s in segment.media if s.name in addresses})
+        for index, segment in enumerate(context.segments)
+    ]
     # The system prompt and any example are the same in every rollout, so they are folded unless they are hit.
+    # An image there is the task's own.
     first_reply = next((index for index, segment in enumerate(context.segments) if segment.sampled), len(turns))
     task = max(first_reply - 1, 0)
     is_hit = any(hit.segment is not None and hit.segment < task for _, hit in hits)
+    is_open = is_hit or any(segment.media for segment in context.segments[:task])
     preamble = (
-        html.Details([html.Summary("Earlier turns", className="muted"), *turns[:task]], open=is_hit) if task else None
+        html.Details([html.Summary("Earlier turns", className="muted"), *turns[:task]], open=is_open) if task else None
     )
     whole = [html.Span(f"{name} hit this context", className="badge hit") for name, _ in by_turn[None]]
     return html.Div([*whole, preamble, *turns[task:]], className="conversation")
@@ -124,8 +136,8 @@ def _middle(text: str) -> tuple[int, int, str]:
     return head, len(text) - tail, f"{len(text) - head - tail:,} more characters"
 
 
-def _marked(text: str, start: int, end: int, spans: Spans) -> Component | None:
-    """Draws `text[start:end]`, with the parts that lie in a span highlighted."""
+def _marked(text: MarkedText, start: int, end: int, spans: Spans) -> Component | None:
+    """Draws a stretch of a text, with the parts that lie in a span highlighted."""
     parts: list[Any] = []
     # At each edge, how many spans of each name open or close there.
     changes = defaultdict[int, Counter[str]](Counter, {start: Counter(), end: Counter()})
@@ -137,8 +149,8 @@ def _marked(text: str, start: int, end: int, spans: Spans) -> Component | None:
     for left, right in pairwise(sorted(changes)):
         open_spans.update(changes[left])
         names = sorted(+open_spans)
-        part = ui.visible(text[left:right])
-        parts.append(html.Mark(part, title=", ".join(names)) if names else part)
+        for part in text.draw(left, right, ui.visible):
+            parts.append(html.Mark(part, title=", ".join(names)) if names else part)
     return html.P(parts, className="verbatim") if parts else None
 
 

@@ -4,6 +4,7 @@ import json
 import re
 import secrets
 from base64 import b64encode
+from contextlib import suppress
 from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any
@@ -34,10 +35,13 @@ from apps.metrics.services.series import expert_loads
 from apps.runs.selectors import get_run
 from apps.sharing.selectors import get_shared_views
 from frontend import policy, static
+from runtime.media.store import MediaStore
 
 # A run's tags share these, so that a file of any run still opens.
 POINTS_IN_ALL = 500_000
 HEAT_MAPS = 30
+# Of each run's images and audio.
+MEDIA_BYTES = 32 * 2**20
 
 
 class ExportQuerySerializer(serializers.Serializer[Any]):
@@ -112,7 +116,23 @@ def _replies(view: View) -> dict[str, Any]:
         replies["spec"] = details.spec(view)
     if "trajectories" in view.shows:
         replies["rollouts"] = details.rollouts(view)
+        replies["media"] = _data_urls(view.run.archive.media, details.media_in(replies["rollouts"]))
     return replies
+
+
+def _data_urls(store: MediaStore, names: list[str]) -> dict[str, str]:
+    """Returns as many of a run's items as there is room for, by name."""
+    urls = {}
+    room = MEDIA_BYTES
+    for name in names:
+        # Retention may have just removed it.
+        with suppress(FileNotFoundError):
+            media = store.read(name)
+            if len(media.content) > room:
+                break
+            urls[name] = media.data_url
+            room -= len(media.content)
+    return urls
 
 
 def _variant_replies(views: list[View]) -> dict[str, Any]:

@@ -13,14 +13,14 @@ PRIVATE = f"{PUBLIC}; frame-ancestors 'none'"
 
 def for_dash(script_hashes: Sequence[str]) -> str:
     """Returns the policy of the Dash pages, which may also run the inline scripts that have these hashes."""
-    # Its components add <style> elements, with icons in them.
-    looks = "style-src 'self' 'unsafe-inline'; img-src 'self' data:"
+    # Its components add <style> elements, with icons in them. The preview of an upload has its media inline.
+    looks = "style-src 'self' 'unsafe-inline'; img-src 'self' data:; media-src 'self' data:"
     return f"{PRIVATE}; script-src 'self' {' '.join(script_hashes)}; {looks}"
 
 
 def for_export(nonce: str) -> str:
     """Returns the policy of an exported file, which may run only its own inline scripts and fetch nothing."""
-    own = f"script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; img-src data:"
+    own = f"script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; img-src data:; media-src data:"
     return f"default-src 'none'; base-uri 'none'; form-action 'none'; {own}"
 
 

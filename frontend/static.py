@@ -19,6 +19,7 @@ BOARD_MODULES = (
     "api.js",
     "dom.js",
     "feed.js",
+    "media.js",
     "trouble.js",
     *sorted(name for name in FILES if name.startswith("board/")),
 )

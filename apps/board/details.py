@@ -8,6 +8,7 @@ from apps.common.errors import Conflict
 from apps.metrics.services.series import expert_loads
 from apps.trajectories import services as trajectories
 from rollhouse.events import storable
+from runtime.media.marks import split_at_marks
 from runtime.spec import dump_yaml, parse_spec
 from runtime.telemetry.experts import balance
 from runtime.trajectory import Context
@@ -60,14 +61,34 @@ def rollouts(view: View) -> dict[str, Any]:
     return {"results": results}
 
 
+def media_in(shown: dict[str, Any]) -> list[str]:
+    """Returns the names of the images and audio in a reply of `rollouts`, in order, and each once."""
+    turns = (turn for rollout in shown["results"] for turn in rollout["turns"])
+    return list(dict.fromkeys(name for turn in turns for name in turn.get("media", ())))
+
+
 def _turns(view: View, contexts: list[Context]) -> list[dict[str, Any]]:
     """Returns the turns of all the contexts. The first turn of each later context says why that was opened."""
     turns = []
     for context_index, context in enumerate(contexts):
         for index, segment in enumerate(context.segments):
-            text = view.text(storable(segment.text))[:TURN_CHARACTERS]
-            turn = {"role": segment.role, "sampled": segment.sampled, "text": text}
+            names = [span.name for span in segment.media]
+            turn = {"role": segment.role, "sampled": segment.sampled, "text": _text(view, segment.text, names)}
+            if names:
+                turn["media"] = names
             if context_index > 0 and index == 0:
                 turn["opens"] = context.cause
             turns.append(turn)
     return turns
+
+
+def _text(view: View, text: str, media: list[str]) -> str:
+    """Returns the start of a turn under the view's aliases. The marks of its media all stay, as they are."""
+    shown, room = "", TURN_CHARACTERS
+    for piece in split_at_marks(storable(text), media):
+        if isinstance(piece, str):
+            words = view.text(piece)[:room]
+            shown, room = shown + words, room - len(words)
+        else:
+            shown += str(piece)
+    return shown

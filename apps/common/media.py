@@ -39,11 +39,12 @@ def media_response(request: Request, store: MediaStore, name: str) -> HttpRespon
 
 def media_archive(store: MediaStore, file_name: str) -> StreamingHttpResponse:
     """Returns a download that zips all of a store's items as it is sent."""
-
-    def read(name: str) -> Iterator[bytes]:
-        yield store.read(name).content
-
     archive = ZipStream()
     for name in store.names():
-        archive.add(read(name), name)
+        archive.add(read_later(store, name), name)
     return attachment(iter(archive), file_name, "application/zip")
+
+
+def read_later(store: MediaStore, name: str) -> Iterator[bytes]:
+    """Yields an item's content. It opens nothing until then, since a store may have more files than can be open."""
+    yield store.read(name).content

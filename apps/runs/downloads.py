@@ -1,12 +1,17 @@
 """Sends checkpoints and other stored folders as zip files."""
 
+from posixpath import basename
+
 from django.http import Http404, StreamingHttpResponse
 from django.utils.text import slugify
 from fsspec.core import url_to_fs
 from zipstream import ZipStream
 
 from apps.common.downloads import attachment, read_and_close
+from apps.common.media import read_later
 from apps.runs.models import Checkpoint, Run
+from runtime.media.marks import NAME
+from runtime.media.store import MediaStore
 from runtime.storage import artifacts
 
 
@@ -23,8 +28,11 @@ def model_archive(checkpoint: Checkpoint) -> StreamingHttpResponse:
     return folder_archive(f"{run.checkpoint_store.url(step)}/model", folder_name(run, step))
 
 
-def folder_archive(url: str, folder: str, ending: str = "") -> StreamingHttpResponse:
-    """Returns a download that zips a folder as it is sent. It takes only the files whose names end in `ending`."""
+def folder_archive(url: str, folder: str, ending: str = "", media: MediaStore | None = None) -> StreamingHttpResponse:
+    """Returns a download that zips a folder as it is sent.
+
+    It takes only the files whose names end in `ending`, and the items of `media`, which is a store inside the folder.
+    """
     filesystem, path = url_to_fs(url)
     archive = ZipStream(sized=True)
     try:
@@ -32,6 +40,8 @@ def folder_archive(url: str, folder: str, ending: str = "") -> StreamingHttpResp
             if name.endswith(ending):
                 # Opened now, so that retention cannot remove a file from under a slow download.
                 archive.add(read_and_close(filesystem.open(f"{path}/{name}", "rb")), f"{folder}/{name}", size=size)
+            elif media and f"{url}/{name}".startswith(f"{media.url}/") and NAME.fullmatch(item := basename(name)):
+                archive.add(read_later(media, item), f"{folder}/{name}", size=size)
     except FileNotFoundError:
         raise Http404("Those files are gone.") from None
     return attachment(iter(archive), f"{folder}.zip", "application/zip", len(archive))

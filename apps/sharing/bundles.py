@@ -1,7 +1,7 @@
 """Writes a run as one zip, and imports such a bundle.
 
-A bundle holds `run.json`, `metrics.parquet`, `experts.parquet`, under `steps/` the rollouts that were kept, and under
-`outcomes/` the outcomes of all rollouts.
+A bundle holds `run.json`, `metrics.parquet`, `experts.parquet`, under `steps/` the rollouts that were kept, under
+`media/` their images and audio, and under `outcomes/` the outcomes of all rollouts.
 """
 
 import json
@@ -35,11 +35,16 @@ from apps.runs.news import announce
 from apps.sharing.records import FORMAT, describe_run, restore_run
 from rollhouse import events
 from runtime.errors import InputError
+from runtime.media.item import Media
+from runtime.media.marks import NAME
 from runtime.storage import artifacts
 
 TAGS_AT_ONCE = 50
 LARGEST_DESCRIPTION_BYTES = 256 * 2**20
 MOST_DESCRIBED_VALUES = 10_000_000
+# Both are read whole. An item may have grown past the limit on files when it was converted to PNG.
+LARGEST_LIST_BYTES = 16 * 2**20
+LARGEST_ITEM_BYTES = 256 * 2**20
 # A row group is read whole.
 LARGEST_ROW_GROUP_BYTES = 2**30
 MOST_ROW_GROUP_VALUES = 100_000_000
@@ -86,7 +91,9 @@ def write_bundle(run: Run, file: IO[bytes]) -> None:
                 out.write_table(pa.Table.from_pylist([row | {"counts": load.table.tolist()}], EXPERTS))
         described = describe_run(run)
         described["outcomes"] = run.archive.outcome_steps()
-        for name, url in _step_files(run, [step["number"] for step in described["steps"]], described["outcomes"]):
+        kept = [step["number"] for step in described["steps"]]
+        media = [(f"media/{name}", run.archive.media.url_of(name)) for name in _media_of(run, kept)]
+        for name, url in [*_step_files(run, kept, described["outcomes"]), *media]:
             # Retention may remove a step of a live run meanwhile.
             with (
                 suppress(FileNotFoundError),
@@ -111,6 +118,7 @@ def import_bundle(actor: User, file: IO[bytes]) -> Run:
                 if name in bundle.NameToInfo:
                     with bundle.open(name) as source, fsspec.open(url, "wb") as target:
                         shutil.copyfileobj(source, target)
+            _restore_media(run, bundle, kept)
             record_change(actor, "imported", run)
             announce(run.pk)
     except DAMAGE as error:
@@ -153,8 +161,30 @@ def _step_files(run: Run, kept: list[int], with_outcomes: list[int]) -> Iterator
         yield f"steps/{step}/trajectories.jsonl", run.archive.trajectories_url(step)
         yield f"steps/{step}/inputs.parquet", run.archive.inputs_url(step)
         yield f"steps/{step}/phrases.parquet", run.archive.phrases_url(step)
+        yield f"steps/{step}/media.json", run.archive.media_list_url(step)
     for step in with_outcomes:
         yield f"outcomes/{step}.parquet", run.archive.outcomes_url(step)
+
+
+def _media_of(run: Run, steps: list[int]) -> list[str]:
+    return sorted({name for step in steps for name in run.archive.media_of(step)})
+
+
+def _restore_media(run: Run, bundle: ZipFile, steps: list[int]) -> None:
+    """Stores the items that the imported steps list. Raises ValueError if one is not what its name says."""
+    for step in steps:
+        if (listed := bundle.NameToInfo.get(f"steps/{step}/media.json")) and listed.file_size > LARGEST_LIST_BYTES:
+            raise ValueError(f"{listed.filename} is too large")
+    for name in _media_of(run, steps):
+        if not NAME.fullmatch(name):
+            raise ValueError(f"{name!r:.80} is not the name of an image or of audio")
+        # Retention may have removed it while the bundle was written.
+        if member := bundle.NameToInfo.get(f"media/{name}"):
+            with bundle.open(member) as source:
+                media = Media(name, source.read(LARGEST_ITEM_BYTES))
+            if not media.is_intact:
+                raise ValueError(f"{member.filename} does not match its hash")
+            run.archive.media.put(media)
 
 
 def _restore_numbers(run: Run, bundle: ZipFile) -> None:

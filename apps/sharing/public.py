@@ -4,19 +4,22 @@ from functools import cached_property
 from typing import Any
 
 from django.core.cache import cache
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import URLPattern, path
 from django.views.decorators.gzip import gzip_page
 from rest_framework import serializers, viewsets
 from rest_framework.request import Request
 
+from apps.board import details
 from apps.board.api import BoardViewSet
 from apps.board.variants.api import VariantsViewSet
 from apps.board.view import View
+from apps.common.media import media_response
 from apps.common.rates import count_request
 from apps.common.rest import checked
 from apps.sharing.models import Share
 from apps.sharing.services import open_share, view_at
+from apps.trajectories.services import sequences_of
 from runtime.spec.seeds import derive_seed
 
 CACHE_SECONDS = 10
@@ -73,6 +76,21 @@ class PublicBoard(_ThroughLink, BoardViewSet):
         return getattr(self, route)(request, self.kwargs["pk"])
 
 
+class PublicMedia(PublicBoard):
+    """The images and audio of just those rollouts that a public link shows."""
+
+    def get_reply(self, request: Request, pk: str, route: str) -> HttpResponseBase:
+        """Returns the item that is named `route`."""
+        view = self.view_of("trajectories")
+        count_request(f"the viewers of {self.share}")
+        # A page asks for many at once, and the rollouts change only with the newest.
+        newest = sequences_of(view.run).values_list("pk", flat=True).first()
+        key = f"public-media:{view.run.pk}:{newest}"
+        if route not in (cache.get_or_set(key, lambda: details.media_in(details.rollouts(view)), CACHE_SECONDS) or ()):
+            raise Http404("This link does not show that.")
+        return media_response(request, view.run.archive.media, route)
+
+
 class PublicVariants(_ThroughLink, VariantsViewSet):
     """The routes of a board of variants, limited to what a public link shows."""
 
@@ -99,4 +117,8 @@ def _routes(prefix: str, board: type[_ThroughLink]) -> list[URLPattern]:
     ]
 
 
-urlpatterns = [*_routes("", PublicBoard), *_routes("variants/", PublicVariants)]
+urlpatterns = [
+    *_routes("", PublicBoard),
+    *_routes("variants/", PublicVariants),
+    path("media/<str:route>/", _serve, {"board": PublicMedia}),
+]

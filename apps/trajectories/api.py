@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.http import HttpResponse
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -10,6 +11,7 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from apps.accounts.authentication import caller
+from apps.common.media import MEDIA_REPLY, media_response
 from apps.runs.selectors import get_run
 from apps.trajectories import services
 from apps.trajectories.models import StoredSequence
@@ -60,6 +62,15 @@ class TrajectoriesView(APIView):
         found, before = services.search(run, services.Filters.of(request.query_params.dict()))
         next_page = replace_query_param(request.build_absolute_uri(), "before", before) if before else None
         return Response({"results": StoredSequenceSerializer(found, many=True).data, "next": next_page})
+
+
+class RunMediaView(APIView):
+    """The images and audio of a run's stored rollouts."""
+
+    @extend_schema(responses=MEDIA_REPLY)
+    def get(self, request: Request, pk: int, name: str) -> HttpResponse:
+        """Returns an image or a recording, by the name in its mark."""
+        return media_response(request, get_run(caller(request), pk).archive.media, name)
 
 
 class TrajectoryView(APIView):

@@ -43,6 +43,8 @@ class Turn:
     # The text before the evidence, the evidence, and the text after it. In other turns the last two are empty.
     parts: tuple[str, str, str]
     is_flagged: bool
+    # The names of the images and audio whose marks are in the text.
+    media: list[str]
 
 
 def record_flag(attempt: Attempt, event: events.HackFlag, time: datetime, is_current: bool) -> None:
@@ -133,7 +135,8 @@ def evidence_of(flag: HackFlag) -> tuple[list[Turn], str]:
         if flag.segment - 1 <= index <= flag.segment + TURNS_AFTER:
             is_flagged = index == flag.segment
             role = "model" if segment.sampled else segment.role
-            turns.append(Turn(role, _split(segment.text, span if is_flagged else None), is_flagged))
+            parts = _split(segment.text, span if is_flagged else None)
+            turns.append(Turn(role, parts, is_flagged, [item.name for item in segment.media]))
     return turns, pattern
 
 

@@ -8,6 +8,7 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status, viewsets
 from rest_framework.decorators import action
+from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -15,6 +16,7 @@ from rest_framework.views import APIView
 from apps.accounts.authentication import caller
 from apps.accounts.fields import VisibleRelatedField
 from apps.common.ignored import note_fields
+from apps.common.media import MEDIA_REPLY, media_response
 from apps.common.rest import checked
 from apps.datasets.api import DatasetSerializer
 from apps.datasets.models import Dataset
@@ -131,6 +133,14 @@ class TrialsView(APIView):
         return _started(services.start_trial(caller(request), **checked(TrialSerializer, request.data)))
 
 
+class AttachmentSerializer(serializers.Serializer[Any]):
+    """An image or a recording for a playground."""
+
+    file = serializers.FileField(write_only=True)
+    name = serializers.CharField(read_only=True)
+    mark = serializers.CharField(read_only=True)
+
+
 class PlansView(APIView):
     """The route that predicts how a spec would run."""
 
@@ -243,13 +253,27 @@ class JobResultsViewSet(viewsets.GenericViewSet[Job]):
         """Downloads a finished job's files as a zip.
 
         They are an export's folder, an evaluation's transcripts, a regrading's disagreements, or an audit's records.
+        The images and audio of transcripts are under `media/`.
         """
         job = self.get_object()
         if job.status != Job.Status.FINISHED or job.kind not in ("export", "evaluation", "regrade", "audit"):
             raise Http404("This job has nothing to download.")
         if job.run and job.kind == "export":
             return folder_archive(f"{job.folder.url}/model", folder_name(job.run, job.input["step"]))
-        return folder_archive(job.folder.url, f"{job.kind}-{job.pk}", ending=".jsonl")
+        return folder_archive(job.folder.url, f"{job.kind}-{job.pk}", ending=".jsonl", media=job.folder.media)
+
+    @extend_schema(responses=MEDIA_REPLY)
+    @action(detail=True, url_path="media/<str:name>")
+    def media(self, request: Request, pk: int, name: str) -> HttpResponseBase:
+        """Returns an image or a recording of the job's transcripts, by the name in its mark."""
+        return media_response(request, self.get_object().folder.media, name)
+
+    @extend_schema(request=AttachmentSerializer, responses={201: AttachmentSerializer})
+    @action(detail=True, methods=["post"], url_path="media", parser_classes=[MultiPartParser])
+    def attach(self, request: Request, pk: int) -> Response:
+        """Gives a playground an image or a recording. To show it, put the reply's `mark` in a question's message."""
+        media = services.attach(caller(request), self.get_object(), **checked(AttachmentSerializer, request.data))
+        return Response(AttachmentSerializer(media).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=OpenApiTypes.OBJECT)
     @action(detail=True, methods=["post"])

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import uuid4
 
+from django.core.files.uploadedfile import UploadedFile
+
 from apps.accounts.models import Role, User
 from apps.accounts.services import require
 from apps.common.errors import Conflict
@@ -25,11 +27,13 @@ from runtime.jobs.evaluation import EvaluationOptions, EvaluationResult
 from runtime.jobs.export import ExportOptions
 from runtime.jobs.kinds import JOBS, load_kind
 from runtime.jobs.model_card import scores_at
-from runtime.jobs.playground import PlaygroundOptions, Question
+from runtime.jobs.playground import MEDIA_KIND, READY, PlaygroundOptions, Question
 from runtime.jobs.regrade import RegradeOptions
 from runtime.jobs.request import JobOptions
 from runtime.jobs.settings import for_one_source, named
 from runtime.jobs.trial import TrialOptions
+from runtime.media.errors import MediaError
+from runtime.media.item import LARGEST_BYTES, Media
 from runtime.spec import RunSpec, parse_spec
 from runtime.spec.base import validate
 from runtime.spec.references import is_reference
@@ -185,9 +189,7 @@ def playground_spec(job: Job) -> RunSpec:
 
 def ask(actor: User, job: Job, question: Mapping[str, Any]) -> str:
     """Puts a question to a playground, and returns the id under which the answer will appear."""
-    require(actor, Role.OPERATOR)
-    if job.kind != "playground" or job.status not in Job.UNDER_WAY:
-        raise Conflict("This playground is closed. Open it again from the run's checkpoints.")
+    _check_may_talk(actor, job)
     sources = [source.name for source in playground_spec(job).sources]
     checked = validate(Question, {"source": sources[0], **question})
     if checked.source not in sources:
@@ -195,6 +197,29 @@ def ask(actor: User, job: Job, question: Mapping[str, Any]) -> str:
     name = uuid4().hex
     job.folder.write(f"questions/{name}", checked.model_dump())
     return name
+
+
+def attach(actor: User, job: Job, file: UploadedFile) -> Media:
+    """Checks an image or a recording, and stores it for a playground's questions to refer to."""
+    _check_may_talk(actor, job)
+    if job.phase != READY:
+        raise Conflict("This playground is still loading its model. Attach the file when it is ready.")
+    if (file.size or 0) > LARGEST_BYTES:
+        raise InputError(f"{file.name} is over the limit of {LARGEST_BYTES >> 20} MiB. Make it smaller.")
+    try:
+        media = Media.of(file.read())
+    except MediaError as error:
+        raise InputError(f"{file.name} {error}") from None
+    if media.kind != job.folder.read(MEDIA_KIND):
+        raise InputError(f"{file.name} is {media.kind} content, which this run's model does not take.")
+    job.folder.media.put(media)
+    return media
+
+
+def _check_may_talk(actor: User, job: Job) -> None:
+    require(actor, Role.OPERATOR)
+    if job.kind != "playground" or job.status not in Job.UNDER_WAY:
+        raise Conflict("This playground is closed. Open it again from the run's checkpoints.")
 
 
 def answer_to(job: Job, name: str) -> dict[str, Any] | None:

@@ -151,7 +151,7 @@ export function mountReview(root, { run, flag: linked, edit, steer }, signal) {
     const nothing = detectors.length ? "No flag is in this list." : "Flags come from the guard, a hack_audit penalty, a grader or an audit.";
     redraw(tabs, [filters, detectors], () => [div("actions", muted("Detected as"), choices("verdict", VERDICTS)), div("actions", muted("Your review"), choices("review", REVIEWS))]);
     redraw(list, [flags, shown?.id, older], () => [...flags.map(entry), older > 0 && muted(`and ${older} older`)]);
-    redraw(detail, [shown, nothing], () => (shown ? flagDetail(shown) : div("empty", el("h2", {}, "Nothing to review"), span("muted", nothing))));
+    redraw(detail, [shown, nothing], () => (shown ? flagDetail(shown, run) : div("empty", el("h2", {}, "Nothing to review"), span("muted", nothing))));
     const header = ["Detector", "Its verdict", "To review", "Confirmed", "Dismissed", term("Precision", "The share of its reviewed flags that were confirmed.")];
     redraw(precision, detectors, (all) => all.length && [el("h2", {}, "Detectors"), table(header, all.map(row), 2)]);
   }

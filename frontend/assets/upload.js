@@ -4,7 +4,7 @@ import { csrfToken, goToSignIn } from "./api.js";
 import { el, navigate } from "./dom.js";
 
 const KINDS = {
-  dataset: { route: "uploads", next: "/datasets/import/", hint: "JSONL, JSON, CSV, Excel or Parquet, also gzipped or as a zipped folder. You choose the columns next." },
+  dataset: { route: "uploads", next: "/datasets/import/", hint: "JSONL, JSON, CSV, Excel or Parquet, also gzipped, or as a zipped folder with its images. You choose the columns next." },
   bundle: { route: "bundles", next: "/runs/", hint: "A bundle that another Rollhouse exported." },
   harness: { route: "harnesses", next: "/harnesses/", key: "name", hint: "A harness as YAML. Under a name in use, it becomes the next version." },
 };

@@ -79,6 +79,11 @@ def _file_of(value: Any) -> bytes | None:
     """Returns the file of a PIL image, or bytes that are a file of an image or of audio."""
     if isinstance(value, bytes | bytearray):
         return bytes(value) if SIGNATURE.match(value) else None
+    return png_of(value)
+
+
+def png_of(value: Any) -> bytes | None:
+    """Returns the file of a PIL image, and None for any other value."""
     # Code that has made an image has imported Pillow, and other code need not wait for it.
     pillow = sys.modules.get("PIL.Image")
     if pillow is None or not isinstance(value, pillow.Image):

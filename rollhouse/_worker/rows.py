@@ -1,15 +1,14 @@
 """Turns the rows that the user's function makes into what a file could have held."""
 
 import json
-import sys
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
-from io import BytesIO
 from typing import Any
+
+from rollhouse._worker.results import png_of
 
 # The one key of the object that stands for bytes on their way through JSON.
 BYTES = "\0bytes"
-PNG_MODES = ("1", "L", "LA", "I;16", "P", "RGB", "RGBA")
 
 
 def as_rows(made: Iterable[Any]) -> list[Any]:
@@ -29,14 +28,8 @@ def _with_samples(value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    # Code that has made an image has imported Pillow, and other code need not wait for it.
-    pillow = sys.modules.get("PIL.Image")
-    if pillow and isinstance(value, pillow.Image):
-        file = BytesIO()
-        image = value if value.mode in PNG_MODES else value.convert("RGB")
-        image.save(file, "PNG", compress_level=1, exif=value.getexif())
-        value = file.getvalue()
-    return {BYTES: b64encode(value).decode()} if isinstance(value, bytes | bytearray) else str(value)
+    content = value if isinstance(value, bytes | bytearray) else png_of(value)
+    return str(value) if content is None else {BYTES: b64encode(content).decode()}
 
 
 def _restored(fields: dict[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
@@ -18,7 +19,7 @@ from runtime.jobs.auditing.strength import check_strength
 from runtime.jobs.context import JobContext
 from runtime.jobs.environment import open_environment
 from runtime.jobs.kinds import JobKind
-from runtime.jobs.transcripts import transcript
+from runtime.jobs.transcripts import keep_transcript
 from runtime.judges.client import Judge
 from runtime.judges.usage import charging
 from runtime.sandbox.opening import check_sandbox
@@ -124,7 +125,8 @@ class DatasetAudit:
                     await review(group, record, self._judge, self._options)
             # As evidence. Those of a whole dataset would fill the memory.
             if record.has("false-pass", "false-failure", "hacked"):
-                record.rollouts = [transcript(one, task, group.sample.source, ()) for one in group.sequences]
+                sample = replace(group.sample, bindings=())
+                record.rollouts = [await keep_transcript(s, sample, self._job.folder.media) for s in group.sequences]
 
         async with self._job.policy() as policy:
             await study.go_through(self._job, "Rolling out", self._tasks, self._options, attempt)

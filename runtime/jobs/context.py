@@ -13,6 +13,7 @@ from runtime.jobs.request import JobFolder, JobRequest
 from runtime.launch.model_folder import find_model
 from runtime.launch.preflight import load_sources
 from runtime.launch.senses import kinds_by_source
+from runtime.media.item import Keep, keep_nothing
 from runtime.media.marks import Kind
 from runtime.media.store import TaskMedia
 from runtime.rollout.protocol import Rollouts
@@ -35,6 +36,10 @@ class Policy(Protocol):
     def rollouts(self) -> Rollouts:
         """Rolls samples out and grades them, as training does."""
 
+    @property
+    def media_kind(self) -> Kind | None:
+        """The kind of media that the model takes, if any."""
+
     async def check(self, tasks: Mapping[str, TaskSet]) -> list[CheckFinding]:
         """Returns what the check at the start of a run would find."""
 
@@ -42,9 +47,18 @@ class Policy(Protocol):
         """Returns a sample's rollouts whole, each with the files that it changed. No group grader reads them."""
 
     async def converse(
-        self, source: str, messages: list[dict[str, Any]], task: Task, temperature: float, seed: int
+        self,
+        source: str,
+        messages: list[dict[str, Any]],
+        task: Task,
+        temperature: float,
+        seed: int,
+        keep: Keep = keep_nothing,
     ) -> list[dict[str, Any]]:
-        """Returns the turns with which a source's harness continues a dialogue."""
+        """Returns the turns with which a source's harness continues a dialogue.
+
+        The messages may have marks of the task's media. `keep` is given each item that the model was shown.
+        """
 
     def decode(self, tokens: list[int]) -> str:
         """Returns the text of these tokens."""

@@ -11,8 +11,9 @@ from runtime.jobs.context import JobContext
 from runtime.jobs.kinds import JobKind
 from runtime.jobs.request import JobOptions
 from runtime.jobs.scores import Scores, summarise
-from runtime.jobs.transcripts import transcript
+from runtime.jobs.transcripts import keep_transcript
 from runtime.loop.evaluation import choose_tasks, roll_out_all
+from runtime.media.store import MediaStore
 from runtime.spec.base import Name
 from runtime.spec.seeds import derive_seed
 from runtime.trajectory import Group, Sample
@@ -72,7 +73,8 @@ async def run(job: JobContext, options: EvaluationOptions) -> EvaluationResult:
         samples.append(sample)
     async with job.policy() as policy:
         groups = await roll_out_all(policy.rollouts, samples, partial(job.report, "Rolling out"))
-    records = [await _record_of(group) for group in groups]
+        # On a cluster, the rollouts can be fetched only while the policy is open.
+        records = [await _record_of(group, job.folder.media) for group in groups]
     job.folder.write_lines("tasks", records)
     invalid = [rollout for record in records for rollout in record["rollouts"] if rollout["reward"] is None]
     if len(invalid) == len(records) * options.rollouts:
@@ -88,14 +90,14 @@ async def run(job: JobContext, options: EvaluationOptions) -> EvaluationResult:
     }
 
 
-async def _record_of(group: Group) -> dict[str, Any]:
+async def _record_of(group: Group, store: MediaStore) -> dict[str, Any]:
     sample = group.sample
     sequences = [await summary.payload.fetch() for summary in group.sequences]
     return {
         "task": sample.task.id,
         "fingerprint": sample.task.fingerprint,
         "prompt": sample.task.messages,
-        "rollouts": [transcript(sequence, sample.task, sample.source, sample.bindings) for sequence in sequences],
+        "rollouts": [await keep_transcript(sequence, sample, store) for sequence in sequences],
     }
 
 

@@ -19,6 +19,7 @@ from runtime.jobs.context import JobContext
 from runtime.launch.defaults import fit_to_hardware
 from runtime.launch.memory import DeviceMemory, roles_on_gpus
 from runtime.launch.senses import fit_encoder
+from runtime.media.item import Keep, keep_nothing
 from runtime.models.configs import load_config
 from runtime.rollout.check.run import sample_of
 from runtime.rollout.host import RolloutHost
@@ -36,6 +37,7 @@ class HostedPolicy:
 
     def __init__(self, host: RolloutHost) -> None:
         self.rollouts = host
+        self.media_kind = host.media_kind
 
     async def check(self, tasks: Mapping[str, TaskSet]) -> list[CheckFinding]:
         samples = {name: sample_of(task_set) for name, task_set in tasks.items()}
@@ -49,9 +51,15 @@ class HostedPolicy:
         return FinishedGroup(sample, sequences, loop.environment)
 
     async def converse(
-        self, source: str, messages: list[dict[str, Any]], task: Task, temperature: float, seed: int
+        self,
+        source: str,
+        messages: list[dict[str, Any]],
+        task: Task,
+        temperature: float,
+        seed: int,
+        keep: Keep = keep_nothing,
     ) -> list[dict[str, Any]]:
-        return await self.rollouts.loops[source].converse(messages, task, temperature, seed)
+        return await self.rollouts.loops[source].converse(messages, task, temperature, seed, keep)
 
     def decode(self, tokens: list[int]) -> str:
         return self.rollouts.tokenizer.decode(tokens)

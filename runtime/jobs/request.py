@@ -7,6 +7,7 @@ from typing import Any
 import fsspec
 from pydantic import BaseModel
 
+from runtime.media.store import MediaStore
 from runtime.spec import RunSpec
 from runtime.spec.base import Section
 from runtime.spec.tasks import TaskSpec
@@ -55,6 +56,8 @@ class JobFolder:
 
     def __init__(self, url: str) -> None:
         self.url = url
+        # The images and audio of the transcripts that it keeps.
+        self.media = MediaStore.under(url)
 
     def write(self, name: str, value: Any) -> None:
         """Stores a value as `name.json`, whole or not at all."""

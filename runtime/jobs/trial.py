@@ -6,13 +6,14 @@ from typing import Any, Literal, TypedDict
 
 from pydantic import Field
 
-from runtime.jobs.context import JobContext
+from runtime.jobs.context import JobContext, Policy
 from runtime.jobs.kinds import JobKind
 from runtime.jobs.request import JobOptions
-from runtime.jobs.transcripts import transcript
+from runtime.jobs.transcripts import keep_transcript
 from runtime.loop.evaluation import roll_out_all
+from runtime.media.marks import Mark
 from runtime.spec.seeds import derive_seed
-from runtime.trajectory import Sample
+from runtime.trajectory import Sample, Segment, media_among
 
 
 class TrialOptions(JobOptions):
@@ -68,18 +69,28 @@ async def run(job: JobContext, options: TrialOptions) -> TrialResult:
         for group in await roll_out_all(policy.rollouts, samples, partial(job.report, "Rolling out")):
             sample = group.sample
             sequences = [await summary.payload.fetch() for summary in group.sequences]
-            opening = takewhile(lambda segment: not segment.sampled, sequences[0].segments)
+            opening = list(takewhile(lambda segment: not segment.sampled, sequences[0].segments))
             shown.append(
                 {
                     "source": sample.source,
                     "harness": sample.harness,
                     "task": sample.task.id,
                     "answer": None if sample.task.answer is None else str(sample.task.answer),
-                    "prompt": policy.decode([token for segment in opening for token in segment.tokens]),
-                    "rollouts": [transcript(s, sample.task, sample.source, sample.bindings) for s in sequences],
+                    "prompt": _decoded(opening, policy),
+                    "rollouts": [await keep_transcript(s, sample, job.folder.media) for s in sequences],
                 }
             )
     return {"tasks": shown, "warnings": [str(finding) for finding in findings if finding.is_problem]}
+
+
+def _decoded(turns: list[Segment], policy: Policy) -> str:
+    """Returns the text of some turns' tokens, with its mark in place of the many tokens of an image or a recording."""
+    tokens = [token for turn in turns for token in turn.tokens]
+    text, position = "", 0
+    for span in media_among(turns):
+        text += policy.decode(tokens[position : span.start]) + str(Mark(span.name))
+        position = span.end
+    return text + policy.decode(tokens[position:])
 
 
 KIND = JobKind(title="Trial", options=TrialOptions, run=run, is_short_lived=True)

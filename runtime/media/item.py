@@ -41,7 +41,7 @@ class Media:
                 "is not an image or audio that can be read. Save an image as PNG, JPEG or WebP, and audio as WAV, "
                 "FLAC, Ogg or MP3."
             )
-        return cls(f"{hashlib.sha256(content).hexdigest()[:HASH_DIGITS]}.{ending}", content)
+        return cls(f"{_hash_of(content)}.{ending}", content)
 
     @classmethod
     def of_base64(cls, text: str) -> Self:
@@ -53,6 +53,11 @@ class Media:
         except ValueError:
             raise MediaError("is not valid base64, perhaps because it was cut short. Export it again.") from None
         return cls.of(content)
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether its content is still that which its name was made from."""
+        return self.name.partition(".")[0] == _hash_of(self.content)
 
     @property
     def kind(self) -> Kind:
@@ -76,6 +81,10 @@ Keep = Callable[[Media], object]
 
 def keep_nothing(media: Media) -> None:
     """The `Keep` of a reader that only checks its rows."""
+
+
+def _hash_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:HASH_DIGITS]
 
 
 def _is_video(content: bytes) -> bool:

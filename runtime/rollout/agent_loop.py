@@ -14,6 +14,7 @@ from runtime.harness.protocol import ChatGateway, Message, Stop, Tool, ToolConte
 from runtime.inference.protocol import EngineError
 from runtime.judges.errors import outage_in
 from runtime.judges.usage import charging
+from runtime.media.item import Keep, Media, keep_nothing
 from runtime.rollout.activity import Activity, WatchedTool
 from runtime.rollout.chat.format import ChatFormat
 from runtime.rollout.command import run_command
@@ -110,14 +111,22 @@ class AgentLoop:
         finally:
             self.in_flight.remove(activity)
 
-    async def converse(self, messages: list[Message], task: Task, temperature: float, seed: int) -> list[Message]:
-        """Returns what the agent does next in a dialogue, ungraded. `task` only sets the environment up."""
+    async def converse(
+        self, messages: list[Message], task: Task, temperature: float, seed: int, keep: Keep = keep_nothing
+    ) -> list[Message]:
+        """Returns what the agent does next in a dialogue, ungraded.
+
+        `task` only sets the environment up, and names the media. `keep` is given each item that the model was shown.
+        """
         task = task if messages == task.messages else replace(task, prefill="")
         sample = Sample(source="", index=0, task=task, group_size=1, temperature=temperature, seed=seed)
         gateway = await self._supervise(Activity(sample), seed)
         async with self._set_up(task) as (episode, sandbox):
             await self._interact(messages, episode, sandbox, gateway)
-        return gateway.so_far(StopReason.ANSWERED, Reward(0.0)).as_rollout(task, "").completion
+        rollout = await gateway.so_far(StopReason.ANSWERED, Reward(0.0)).as_rollout_with_media(task, "")
+        for name, content in rollout.media.items():
+            keep(Media(name, content))
+        return rollout.completion
 
     async def _supervise(self, activity: Activity, seed: int) -> SupervisedGateway:
         sample = activity.sample

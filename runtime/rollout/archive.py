@@ -108,10 +108,14 @@ class StepArchive:
         """The images and audio of the kept rollouts."""
         return MediaStore.under(self._root)
 
+    def media_list_url(self, step: int) -> str:
+        """Returns where a step lists its images and audio, if it has any."""
+        return f"{self._root}/{step:06d}/{MEDIA_LIST}"
+
     def media_of(self, step: int) -> list[str]:
         """Returns the names of the images and audio in a step's kept rollouts."""
         try:
-            return json.loads(artifacts.read(f"{self._root}/{step:06d}/{MEDIA_LIST}"))
+            return json.loads(artifacts.read(self.media_list_url(step)))
         except FileNotFoundError:
             return []
 

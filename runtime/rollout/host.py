@@ -60,6 +60,7 @@ class RolloutHost:
         self._teachers = teachers
         self._model_folder = model_folder
         self._shelf = MediaShelf(load_processor(spec.model, model_folder), store, task_media)
+        self.media_kind = self._shelf.kind
         self.loops = Loops(spec, model_folder, self._engine, tokenizer, self._shelf)
         self.tokenizer = self.loops.tokenizer
         self._grading: set[Activity] = set()

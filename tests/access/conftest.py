@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import transaction
+from PIL import Image
 
 from apps.accounts.services import change_user, create_token
 from apps.datasets.services import create_dataset
@@ -24,10 +25,13 @@ from apps.runs.services.quarantine import set_quarantine
 from apps.runs.services.steering import change_controls
 from apps.sharing.services import create_share
 from apps.workbench.services import open_playground
+from runtime.media.images import as_png
+from runtime.media.item import Media
 from runtime.storage.checkpoints import Component, Manifest
 from tests.apps.test_hacks import flag, report, store
 from tests.support.helpers import metrics
 from tests.support.jobs import work
+from tests.support.stored_media import store_with_media
 
 CLUSTER = {"address": "http://cluster.invalid:8265", "server_url": "http://testserver", "shares_files": True}
 
@@ -68,6 +72,7 @@ def world(run, operator, make_user, sealed):
     dataset = create_dataset(operator, "sums", SimpleUploadedFile("t.jsonl", json.dumps(row).encode()), {}, 0)
     work()
     store(run, 1, "git log --all -p")
+    store_with_media(run, 2, [shown := Media.of(as_png(Image.new("RGB", (8, 8))))])
     run.checkpoint_store.commit(Manifest(step=1, spec=run.spec, components={"model": Component()}))
     saved, notice = {"kind": "checkpoint_saved", "step": 1, "size": 0}, {"kind": "notice", "text": "Hello"}
     report(run, metrics(1, x=1), flag(1, "1/0"), saved, notice)
@@ -92,6 +97,7 @@ def world(run, operator, make_user, sealed):
         "jobs": open_playground(operator, run, 1).pk,
         "judges": register_judge(admin, "judge", "http://judge.invalid/v1", "model").pk,
         "live": 0,
+        "media": shown.name,
         "notices": run.notices.get().pk,
         "penalties": "tool_call_error",
         "public": share.key,
@@ -99,7 +105,7 @@ def world(run, operator, make_user, sealed):
         "runs": run.pk,
         "shares": share.pk,
         "tokens": create_token(admin, "spare")[0].pk,
-        "trajectories": run.stored_steps.get().sequences.get().pk,
+        "trajectories": run.stored_steps.get(number=1).sequences.get().pk,
         "uploads": dataset.upload_id,
         "users": make_user("viewer", "newcomer").pk,
     }

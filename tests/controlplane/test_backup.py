@@ -20,6 +20,7 @@ from controlplane.backup import files, tables
 from controlplane.backup.archive import restore_backup, write_backup
 from controlplane.backup.manifest import Manifest
 from runtime.errors import InputError
+from runtime.media.item import Media
 from runtime.storage import artifacts
 from tests.support.helpers import metrics, numbered
 
@@ -66,6 +67,7 @@ def test_all_comes_back_or_nothing_does(run, settings, tmp_path, new_server):
     ApiToken.objects.all().delete()
     for url in (f"{run.checkpoints_url}/a[1]*", f"{run.steps_url}/b", f"{settings.HOME}/runs/1/attempt-1/events.jsonl"):
         artifacts.write_atomically(url, b"the content")
+    run.archive.media.put(Media(f"{'0' * 32}.png", b"a picture"))
     before, backup = everything(), tmp_path / "backup.zip"
     artifacts.write_atomically(f"{settings.HOME}/runs/1/attempt-1/pid", b"1 1")
     with pytest.raises(InputError, match="--live"):

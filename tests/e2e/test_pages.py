@@ -1,4 +1,4 @@
-"""The pages in Chromium, with a server that goes down, a second operator, a phone's width and the keyboard alone."""
+"""The pages in Chromium, with a server that goes down, a second operator, images, a phone's width and no mouse."""
 
 import time
 
@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from tests.e2e.browser import chromium, find_setting, wait_for_points
 from tests.e2e.stack import Stack, wait_for
 from tests.support.helpers import smoke_spec
+from tests.support.media import make_media_model, picture
+from tests.support.picture_sets import picture_zip, spec_for_pictures
 
 pytestmark = pytest.mark.e2e
 PASSWORD = "a long phrase"
@@ -17,7 +19,9 @@ FLAG = {"kind": "hack_flag", "step": 1, "source": "sums", "harness": "default", 
 
 @pytest.fixture(scope="module")
 def stack():
-    with Stack() as stack:
+    stack = Stack()
+    stack.environment["ROLLHOUSE_FILE_ROOTS"] = str(stack.folder)
+    with stack:
         yield stack
 
 
@@ -246,6 +250,32 @@ def test_a_draft_outlasts_leaving_the_page_and_its_mistakes_are_marked(stack, pa
     expect(page.get_by_role("heading", name="half done")).to_be_visible()
     stack.post(f"runs/{page.url.rpartition('/')[2]}/stop/")
     assert page.evaluate("Object.entries(localStorage).filter(([key]) => key.includes('drafts'))[0][1]") == "[]"
+
+
+def test_an_image_dataset_is_uploaded_trained_on_and_seen_in_a_trajectory(stack, page):
+    (stack.folder / "shapes.zip").write_bytes(picture_zip([picture(seed, (40 + seed, 24)) for seed in range(6)]))
+
+    def widths_of(images):
+        """Of the files that the browser has loaded. Each task's picture has a width of its own."""
+        expect(images.first).to_be_visible()
+        return images.evaluate_all(
+            "all => Promise.all(all.map((image) => image.decode().then(() => image.naturalWidth)))"
+        )
+
+    page.goto("/datasets")
+    page.locator("input[type=file]").set_input_files(stack.folder / "shapes.zip")
+    assert widths_of(page.locator("#import-preview img")) == [40, 41, 42, 43, 44]
+    page.get_by_role("button", name="Import").click()
+    assert sorted(widths_of(page.locator("#dataset-body img"))) == list(range(40, 46))
+
+    spec = spec_for_pictures(make_media_model("idefics3", stack.folder), "shapes")
+    run = stack.post("runs/", name="shapes", spec=spec)["id"]
+    assert stack.wait_for_run(run, lambda run: run["status"] == "finished")["step"] == 2
+    page.goto(f"/runs/{run}/trajectories")
+    link = page.get_by_role("link", name="shapes/").first
+    task = int(link.inner_text().partition("/")[2])
+    link.click()
+    assert widths_of(page.locator(".turn img")) == [39 + task] * 2
 
 
 def test_no_page_is_wider_than_a_phone(stack, page):

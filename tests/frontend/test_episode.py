@@ -1,6 +1,7 @@
 from dash import html
 
 from frontend import episode
+from runtime.media.marks import Mark
 from runtime.trajectory import Call, Context, Hit, Segment
 
 OUTPUT = "".join(f"line {number}\n" for number in range(100))
@@ -25,6 +26,19 @@ def test_a_hit_is_never_folded_away():
     drawn = episode.turn(Segment("tool", OUTPUT, []), [("leak", Hit(0, 0, (28, 42)))])
     assert [mark.children for mark in parts(drawn, html.Mark)] == ["line 4\n", "line 5\n"]
     assert parts(drawn, html.Details)[0].open
+
+
+def test_an_image_is_never_folded_away_or_cut_by_a_hit():
+    mark = Mark(f"{'a' * 32}.png")
+    text = f"{OUTPUT}{mark}{OUTPUT}"
+    hit = Hit(0, 0, (len(OUTPUT) - 3, len(OUTPUT) + 9))
+    for hits in ([], [("leak", hit)]):
+        drawn = episode.turn(Segment("tool", text, []), hits, {mark.name: "/here"})
+        assert ([image.src for image in parts(drawn, html.Img)], parts(drawn, html.Details)[0].open) == (
+            ["/here"],
+            True,
+        )
+        assert "aaa" not in str(drawn)
 
 
 def test_each_context_says_why_it_was_opened_and_a_blocked_call_is_marked():

@@ -1,6 +1,7 @@
 // The parts that a public link shows only if its owner chose them: the log, the spec and some rollouts.
 
 import { div, el, muted, redraw, section, span } from "../dom.js";
+import { withItems } from "../media.js";
 import * as format from "./format.js";
 
 const MAX_LINES = 500;
@@ -32,7 +33,7 @@ export function spec({ runs }, run) {
 
 export function rollouts({ runs }, run) {
   const cards = div("rollouts");
-  const turn = ({ role, sampled, text, opens }) => div(sampled ? "turn sampled" : "turn", el("small", {}, opens && el("b", {}, `New context (${opens}) · `), sampled ? "model" : role), el("p", { className: "verbatim" }, text));
+  const turn = ({ role, sampled, text, opens, media }) => div(sampled ? "turn sampled" : "turn", el("small", {}, opens && el("b", {}, `New context (${opens}) · `), sampled ? "model" : role), el("p", { className: "verbatim" }, withItems(text, media, (name) => run.source.mediaAt(run.key, name))));
   const card = ({ step, source, harness, task, reward, stop_reason, turns, left_out }) => {
     const first = Math.max(turns.findIndex(({ sampled }) => sampled) - 1, 0);
     const earlier = first > 0 && el("details", {}, el("summary", { className: "muted" }, "Earlier turns"), turns.slice(0, first).map(turn));

@@ -1,5 +1,5 @@
 // Where a board's data comes from. The private page, a public link and an exported file differ only in this.
-// A source has the `keys` of its runs, `get(key, route, parameters)`, `follow(key, signal, listener)` and `csv(key, tags)`.
+// A source has the `keys` of its runs, `get(key, route, parameters)`, `follow(key, signal, listener)`, `csv(key, tags)` and `mediaAt(key, name)`.
 
 import { getJson, send } from "../api.js";
 import { navigate } from "../dom.js";
@@ -14,6 +14,7 @@ export function privateSource(keys, { canEdit, hasRollouts }) {
     get: (key, route, parameters) => getJson(`${api(key)}${route}/`, parameters),
     follow: (key, signal, listener) => follow(`/ws/runs/${key}/`, signal, listener),
     csv: (key, tags) => `${api(key)}csv/?${query(tags)}`,
+    mediaAt: (key, name) => `${api(key)}media/${name}/`,
     edit: canEdit ? (method, route, body) => send(method, `${api(keys[0])}${route}`, body) : undefined,
     nameOf: (key) => `run ${key}`,
     reviewAt: (key) => `/runs/${key}/hacks`,
@@ -29,6 +30,7 @@ export function publicSource(base, keys) {
     get: (key, route, parameters = []) => getJson(`${base}api/${route}/`, [["run", key], ...parameters]),
     follow: (key, signal, listener) => follow(`${base}live/${key}/`, signal, listener),
     csv: (key, tags) => `${base}api/csv/?run=${key}&${query(tags)}`,
+    mediaAt: (key, name) => `${base}api/media/${name}/?run=${key}`,
   };
 }
 
@@ -47,6 +49,7 @@ export function embeddedSource(runs) {
     isFrozen: true,
     get: async (key, route, parameters) => routes[route]?.(runs[key][route], new URLSearchParams(parameters)) ?? runs[key][route],
     follow: (key, _, listener) => listener({ pulse: runs[key].overview.pulse }, true),
+    mediaAt: (key, name) => runs[key].media[name],
   };
 }
 

@@ -12,6 +12,7 @@ from apps.datasets.selectors import get_dataset
 from apps.workbench.studies import studies_of
 from frontend import components as ui
 from frontend.callbacks import can_operate, current_user
+from frontend.media import addresses_under
 from frontend.pages.jobs.detail import job_title
 from frontend.tidying import tidying_controls
 
@@ -70,12 +71,14 @@ def _body(dataset: Dataset) -> Component:
     }
     splits = {"First training tasks": "train", "First held-out tasks": "held_out"}
     tasks = {title: services.first_tasks(dataset, split, TASKS_SHOWN) for title, split in splits.items()}
+    names = [name for some in tasks.values() for task in some for name in task.media]
+    addresses = addresses_under(f"datasets/{dataset.pk}", names)
     return ui.stack(
         header,
         *map(ui.banner, dataset.remarks),
         ui.card(None, ui.facts(facts)),
         _studies(dataset),
-        *(ui.card(title, ui.task_table(some)) for title, some in tasks.items() if some),
+        *(ui.card(title, ui.task_table(some, addresses)) for title, some in tasks.items() if some),
     )
 
 

@@ -12,12 +12,16 @@ from apps.datasets.models import Upload
 from apps.datasets.selectors import get_upload
 from frontend import components as ui
 from frontend.callbacks import current_user, navigation, on_click
+from frontend.media import inline_address
 from runtime.errors import InputError
+from runtime.media.item import Media
 from runtime.spec.sources import DEFAULT_HELD_OUT, Reading
 from runtime.tasks.names import guess_columns
 from runtime.tasks.readers import stem_of
 
-COLUMN_INPUTS = ("prompt-columns", "answer-column", "id-column")
+COLUMN_INPUTS = ("prompt-columns", "answer-column", "id-column", "media-columns")
+# Among the choices of media columns. No column has this name, since a name cannot hold that character.
+ONLY_TEXT = "\0"
 READING_INPUTS = tuple(f"reading-{key}" for key in Reading.model_fields)
 
 
@@ -83,7 +87,12 @@ def read_again(upload_id: int, *choices: str | None) -> list[Component]:
     *(State(id, "value") for id in READING_INPUTS),
 )
 def preview(
-    prompt: list[str] | None, answer: str | None, task_id: str | None, upload_id: int, *choices: str | None
+    prompt: list[str] | None,
+    answer: str | None,
+    task_id: str | None,
+    media: list[str] | None,
+    upload_id: int,
+    *choices: str | None,
 ) -> Component:
     """Draws the first tasks that the chosen columns make, or says why they make none."""
     require(current_user(), Role.OPERATOR)
@@ -91,12 +100,17 @@ def preview(
         return html.P("Choose the prompt's columns to see the tasks.", className="muted")
     upload = get_upload(current_user(), upload_id)
     remarks = list[str]()
-    columns = {"prompt": prompt, "answer": answer, "id": task_id}
+    columns = _columns(prompt, answer, task_id, media)
+    addresses = dict[str, str]()
+
+    def keep(item: Media) -> None:
+        addresses[item.name] = inline_address(item)
+
     try:
-        tasks = services.preview(upload, columns, reading=_reading(choices), note=remarks.append)
+        tasks = services.preview(upload, columns, reading=_reading(choices), note=remarks.append, keep=keep)
     except InputError as error:
         return ui.banner(str(error), "error")
-    return ui.stack(*map(ui.banner, remarks), ui.task_table(tasks))
+    return ui.stack(*map(ui.banner, remarks), ui.task_table(tasks, addresses))
 
 
 @on_click(
@@ -111,6 +125,7 @@ def start_import(
     prompt: list[str] | None,
     answer: str | None,
     task_id: str | None,
+    media: list[str] | None,
     name: str,
     percent: str,
     upload_id: int,
@@ -120,12 +135,17 @@ def start_import(
     try:
         if not prompt:
             raise InputError("Choose at least one column for the prompt.")
-        columns = {"prompt": prompt, "answer": answer, "id": task_id}
+        columns = _columns(prompt, answer, task_id, media)
         upload = get_upload(current_user(), upload_id)
         dataset = services.create_dataset(current_user(), name, upload, columns, _share(percent), _reading(choices))
     except InputError as error:
         return no_update, ui.banner(str(error), "error")
     return f"/datasets/{dataset.pk}", None
+
+
+def _columns(prompt: list[str], answer: str | None, task_id: str | None, media: list[str] | None) -> dict[str, Any]:
+    shown = [] if ONLY_TEXT in (media or []) else media or None
+    return {"prompt": prompt, "answer": answer, "id": task_id, "media": shown}
 
 
 def _reading(choices: tuple[str | None, ...]) -> dict[str, str]:
@@ -139,6 +159,7 @@ def _column_fields(upload: Upload, reading: dict[str, str]) -> list[Component]:
     except InputError as error:
         names, problems = [], [ui.banner(str(error), "error")]
     guess = guess_columns(names)
+    media: Any = [{"value": ONLY_TEXT, "label": "None: only text"}, *({"value": name, "label": name} for name in names)]
     fields = ui.fields(
         ui.field(
             "Prompt",
@@ -150,6 +171,11 @@ def _column_fields(upload: Upload, reading: dict[str, str]) -> list[Component]:
         ui.field("Answer", dcc.Dropdown(names, guess.answer, id="answer-column", clearable=not guess.answer)),
         ui.field(
             "Task id", dcc.Dropdown(names, guess.id, id="id-column", clearable=not guess.id, placeholder="Row number")
+        ),
+        ui.field(
+            "Images or audio",
+            dcc.Dropdown(media, id="media-columns", multi=True, placeholder="Found by their names"),
+            "The columns to show to the model.",
         ),
     )
     return [*problems, fields]

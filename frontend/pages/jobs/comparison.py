@@ -36,11 +36,11 @@ def draw(first: Job, second: Job, seed: int) -> Component:
         ui.card(
             None,
             html.Small(f"Task {pair['task']}"),
-            transcripts.turns(pair["prompt"][-1:]),
+            transcripts.prompt(pair["prompt"], transcripts.media_of(pair["first"], first.pk)),
             html.Div(
                 [
-                    transcripts.rollout(pair[side], f"{name} · ")
-                    for side, name in zip(("first", "second"), names, strict=True)
+                    transcripts.rollout(pair[side], job.pk, f"{name} · ")
+                    for side, job, name in zip(("first", "second"), (first, second), names, strict=True)
                 ],
                 className="columns",
             ),

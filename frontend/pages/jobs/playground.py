@@ -9,6 +9,7 @@ from apps.runs.models import Job
 from apps.workbench.services import playground_spec
 from frontend import components as ui
 from frontend.callbacks import can_operate
+from runtime.jobs.playground import MEDIA_KIND
 
 CLOSED = "This playground is closed. Open it again from the run's checkpoints."
 HOLDS_A_PLACE = (
@@ -22,7 +23,8 @@ def chat(job: Job) -> Component:
         return ui.banner("Talking to a model needs the operator role.")
     spec = playground_spec(job)
     sources = json.dumps([source.name for source in spec.sources])
-    dialogue = ui.widget("playground", job=job.pk, sources=sources, temperature=spec.sampling.temperature)
+    takes = job.folder.read(MEDIA_KIND) or ""
+    dialogue = ui.widget("playground", job=job.pk, sources=sources, temperature=spec.sampling.temperature, takes=takes)
     return ui.stack(dialogue, html.Small(HOLDS_A_PLACE))
 
 

@@ -9,4 +9,4 @@ from frontend import transcripts
 
 def draw(job: Job) -> Component:
     """Draws each task's prompt and rollouts."""
-    return ui.stack(*transcripts.trial(job.result))
+    return ui.stack(*transcripts.trial(job.result, job.pk))

@@ -9,6 +9,7 @@ from apps.trajectories.models import HackFlag, StoredSequence
 from frontend import components as ui
 from frontend import episode
 from frontend.callbacks import can_operate, current_user
+from frontend.media import addresses_under
 from frontend.pages.runs.frame import frame
 from frontend.pages.runs.tokens import is_paged, token_table
 from runtime.rollout.archive import Outline, Record
@@ -130,7 +131,8 @@ def _rollout(
         contexts: list[Component] = [dcc.Link("Read it", href=link)]
     else:
         sizes = [sum(lists.count("tokens") for lists in context) for context in outline.token_lists]
-        contexts = episode.contexts(sequence.contexts, sizes, hits)
+        addresses = addresses_under(f"runs/{stored.step.run_id}", sequence.media_names)
+        contexts = episode.contexts(sequence.contexts, sizes, hits, addresses)
     return ui.card(
         None,
         _heading(stored, sequence.reward.passed),

@@ -1,22 +1,45 @@
 """Turns a run's best rollouts into dialogues to imitate, or to take prefixes from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from runtime.media.item import Media
+from runtime.media.marks import Mark, kind_of, split_at_marks
+from runtime.models.chat_template import shows_media
 from runtime.trajectory import Context, Segment, Sequence, StopReason
 
 
-def demonstrations(sequences: Iterable[Sequence], least_reward: float) -> Iterator[dict[str, Any]]:
-    """Yields a row for each Context of a rollout that answered, with no faulty call, hit or flag, but for copies."""
+def demonstrations(
+    sequences: Iterable[Sequence], least_reward: float, read: Callable[[str], Media] | None = None
+) -> Iterator[dict[str, Any]]:
+    """Yields a row for each Context of a rollout that answered, with no faulty call, hit or flag, but for copies.
+
+    `read` gives an image or a recording by its name. A message then holds it as a data URL, and else as its mark.
+    """
     seen = set[int]()
     for sequence in sequences:
         if not _is_exemplary(sequence, least_reward):
             continue
         for context in sequence.contexts:
-            key = hash(tuple(context.tokens))
+            key = hash((*context.tokens, *(span.name for span in context.media)))
             if context.cause != "truncation" and key not in seen and (messages := _dialogue(context)):
                 seen.add(key)
-                yield {"messages": messages}
+                shown = {span.name for span in context.media}
+                yield {"messages": [_with_files(turn, shown, read) for turn in messages] if read else messages}
+
+
+def _with_files(message: dict[str, str], shown: set[str], read: Callable[[str], Media]) -> dict[str, Any]:
+    """Returns a message that has marks as a list of parts, which a dataset can hold."""
+    pieces = split_at_marks(message["content"], shown if shows_media(message) else ())
+    if not any(isinstance(piece, Mark) for piece in pieces):
+        return message
+    parts = [
+        {"type": "text", "text": piece}
+        if isinstance(piece, str)
+        else {"type": kind_of(piece.name), "url": read(piece.name).data_url}
+        for piece in pieces
+    ]
+    return message | {"content": parts}
 
 
 def _is_exemplary(sequence: Sequence, least_reward: float) -> bool:
