@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from rollhouse._worker.results import png_of
+from rollhouse._worker.rewards import BadResult
+from rollhouse.errors import ToolError
 
 # The one key of the object that stands for bytes on their way through JSON.
 BYTES = "\0bytes"
@@ -13,7 +15,13 @@ BYTES = "\0bytes"
 
 def as_rows(made: Iterable[Any]) -> list[Any]:
     """Returns the rows as JSON's types and bytes. A PIL image becomes its file, and any other object its text."""
-    return [json.loads(json.dumps(_with_samples(row), default=_plain), object_hook=_restored) for row in made]
+    rows = []
+    for number, row in enumerate(made, 1):
+        try:
+            rows.append(json.loads(json.dumps(_with_samples(row), default=_plain), object_hook=_restored))
+        except ToolError as error:
+            raise BadResult(f"in row {number}, {error}") from None
+    return rows
 
 
 def _with_samples(value: Any) -> Any:

@@ -13,8 +13,9 @@ from runtime.tasks.rows import Note, Row
 
 # Video is among them so that it is refused, and not left out.
 USUAL = re.compile(r"(?:decoded_)?(image|audio|video)(?:s|_?(\d{1,3}))?")
-# These count only if their file is there. The Hub's `imagefolder` and `audiofolder` have the first.
-NAMES_A_FILE = re.compile(r"(?:(?:images?|audios?)_)?file_?names?|(?:image|img|audio)(?:_(?:path|file))?s?")
+# These count only if their file is there. The Hub's `imagefolder` and `audiofolder` have the first, and a dataset's
+# own download has the last.
+NAMES_A_FILE = re.compile(r"(?:(?:images?|audios?)_)?file_?names?|(?:image|img|audio)(?:_(?:path|file))?s?|media")
 # A picture under such a name may give the answer away.
 GIVES_AWAY = re.compile(
     r"solution|answer|label|target|truth|mask|output|result|explanation|rationale|reference|expected|edited|chosen"

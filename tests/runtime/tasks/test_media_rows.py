@@ -7,17 +7,20 @@ import zlib
 from base64 import b64encode
 from io import BytesIO
 
+import fsspec
 import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
 from PIL import Image
 
+from rollhouse._worker.rewards import BadResult
 from rollhouse._worker.rows import as_rows
 from runtime.errors import InputError
 from runtime.media.store import MediaStore
 from runtime.rollout.objectives.dialogues import dialogue_of, prefixes_of
 from runtime.spec.sources import Columns, DataSpec, EnvironmentSpec, Reading
+from runtime.tasks import hub
 from runtime.tasks.identity import identity_of
 from runtime.tasks.mapping import read_tasks
 from runtime.tasks.media.exporting import row_of
@@ -181,6 +184,8 @@ def test_a_function_may_give_pil_images_bytes_and_arrays(kept):
     tasks = load_tasks(DataSpec(function="t.py:rows", held_out=0), made=as_rows(made), keep=kept.append).train
     assert [task.media for task in tasks] == [[media.name] for media in kept]
     assert ([media.kind for media in kept], kept[1]) == (["image", "image", "audio"], B)
+    with pytest.raises(BadResult, match="in row 1, the image cannot be read"):
+        as_rows([{"image": Image.open(BytesIO(A.content[:200]))}])
     assert tasks[0].extra["key"] == str(b"\0k")
     with pytest.raises(InputError, match=r"row 1: 'a\.png' in 'image' is a path, and a function's rows have no folder"):
         load_tasks(DataSpec(function="t.py:rows"), made=[{"prompt": "a", "image": "a.png"}])
@@ -299,6 +304,26 @@ def test_files_are_found_in_a_folder_and_a_zip_and_go_along_with_an_upload(folde
     with as_parcel(str(tmp_path / named), Reading(), print) as parcel:
         shutil.rmtree(folder)
         assert list(read_tasks(str(parcel.file), parcel.file.name, Columns())) == tasks
+
+
+def test_files_are_found_in_a_bucket_and_in_a_repository_on_the_hub(folder, monkeypatch):
+    (folder / "lists").mkdir()
+    (folder / "lists/train.csv").write_text("question,image\nOne?,pictures/a.png\nTwo?,../pictures/b.jpg\n")
+    files = [*FILES, "lists/train.csv"]
+    monkeypatch.setattr(hub.Repository, "at", lambda url: hub.Repository("lab/set", "c0ffee", url[22:], files))
+    monkeypatch.setattr(hub.Repository, "fetch", lambda _, name: folder / name)
+    fsspec.filesystem("memory").pipe({f"/pictures-test/{name}": (folder / name).read_bytes() for name in files})
+    for url in ("hf://datasets/lab/set", "hf://datasets/lab/set/lists/train.csv", "memory://pictures-test"):
+        with as_parcel(url, Reading(), print) as parcel:
+            for place in (url, str(parcel.file)):
+                assert [task.media for task in read_tasks(place, "set", Columns())] == [[A.name], [B.name]]
+
+
+def test_a_stored_task_is_read_again_beside_its_files(read, folder):
+    (task,) = read({"prompt": "Is <image> so?", "image": BOTH[0], "answer": "no"})
+    (folder / A.name).write_bytes(A.content)
+    (again,) = read(json.loads(task.to_json()))
+    assert (again.messages, again.media) == (task.messages, [A.name])
 
 
 def test_an_upload_stops_at_a_file_that_is_missing(folder):
