@@ -57,7 +57,13 @@ def item_for(family, seed):
 def make_media_model(family, folder, **text_changes):
     """Saves a model with a tokenizer of bytes, and returns its folder."""
     folder = folder / family
-    make = {"idefics3": _smolvlm, "qwen3_5": _qwen, "qwen3_5_moe": _qwen_moe, "qwen2_audio": _qwen_audio}[family]
+    make = {
+        "idefics3": _smolvlm,
+        "smolvlm": _smolvlm,
+        "qwen3_5": _qwen,
+        "qwen3_5_moe": _qwen_moe,
+        "qwen2_audio": _qwen_audio,
+    }[family]
     tokenizer, settings = make(folder)
     ends = {"vocab_size": len(tokenizer), "eos_token_id": tokenizer.eos_token_id, "max_position_embeddings": 8192}
     settings["text_config"] = SMALL | settings["text_config"] | ends | text_changes

@@ -18,7 +18,7 @@ from tests.support.media_dialogues import PlainModel, Recording, Talker, credits
 from tests.support.paged import use_paged_passes
 
 MISMATCH = "train_infer_diff/new_infer/diff_abs_max"
-ONE_TILE = {"idefics3": {"do_image_splitting": False}}
+ONE_TILE = {family: {"do_image_splitting": False} for family in ("idefics3", "smolvlm")}
 
 
 def sampled_logprobs(sequence):
@@ -38,7 +38,10 @@ def encoded(monkeypatch):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("family", "options"),
-    [*((family, {}) for family in [*MEDIA_FAMILIES, "qwen3_5_moe"]), ("idefics3", {"do_image_splitting": True})],
+    [
+        *((family, {}) for family in [*MEDIA_FAMILIES, "qwen3_5_moe", "smolvlm"]),
+        ("idefics3", {"do_image_splitting": True}),
+    ],
 )
 async def test_the_engine_samples_what_transformers_and_the_trainer_score(media_model, family, options, device):
     folder = media_model(family)
