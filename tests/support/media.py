@@ -21,6 +21,7 @@ from tests.support.engines import EXPERTS, LINEAR_ATTENTION, QWEN_VISION, SMALL
 TEMPLATES = Path(trl.__file__).parent / "chat_templates"
 VISION_FAMILIES = ["idefics3", "qwen3_5"]
 MEDIA_FAMILIES = [*VISION_FAMILIES, "qwen2_audio"]
+ALL_MEDIA_FAMILIES = [*MEDIA_FAMILIES, "qwen3_5_moe", "smolvlm"]
 QWEN_TOKENS = ["<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"]
 QWEN_ROPE = {
     "rope_type": "default",

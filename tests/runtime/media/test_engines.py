@@ -13,7 +13,7 @@ from runtime.training.porter.planning import plan_batch
 from runtime.training.torch.packing import pack_trees
 from runtime.training.torch.trainer import TorchTrainer
 from tests.support.engines import DEVICES, WIDE, fetch_rows, scorer_for
-from tests.support.media import MEDIA_FAMILIES, VISION_FAMILIES, item_for, picture
+from tests.support.media import ALL_MEDIA_FAMILIES, MEDIA_FAMILIES, VISION_FAMILIES, item_for, picture
 from tests.support.media_dialogues import PlainModel, Recording, Talker, credits_of, media_spec
 from tests.support.paged import use_paged_passes
 
@@ -39,7 +39,7 @@ def encoded(monkeypatch):
 @pytest.mark.parametrize(
     ("family", "options"),
     [
-        *((family, {}) for family in [*MEDIA_FAMILIES, "qwen3_5_moe", "smolvlm"]),
+        *((family, {}) for family in ALL_MEDIA_FAMILIES),
         ("idefics3", {"do_image_splitting": True}),
     ],
 )
@@ -60,6 +60,7 @@ async def test_the_engine_samples_what_transformers_and_the_trainer_score(media_
     assert (await trainer.train(credits_of(await talker.mixed_group(family, seed=4)), 0.0, WIDE))[MISMATCH] < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", VISION_FAMILIES)
 async def test_the_passes_of_a_gpu_read_media_too(media_model, family, monkeypatch):
     use_paged_passes(monkeypatch)
@@ -83,6 +84,7 @@ async def test_a_placeholder_with_no_image_is_an_ordinary_token_to_both_engines(
     assert (await TorchTrainer(spec, folder, LocalStore()).train(credits_of(sequences), 0.0, WIDE))[MISMATCH] < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoder", ["frozen", "trained"])
 @pytest.mark.parametrize("family", MEDIA_FAMILIES)
 async def test_gradients_equal_those_of_plain_transformers(media_model, family, encoder):

@@ -20,6 +20,7 @@ from runtime.training.torch.trainer import TorchTrainer
 from runtime.trajectory import Context, Segment
 from tests.support.engines import DEVICES, KNOWN, UNCLEARED, VOCABULARY, accumulate_gradients, make_model, needs_gpu
 from tests.support.helpers import smoke_spec
+from tests.support.media import ALL_MEDIA_FAMILIES
 from tests.support.paged import use_paged_passes
 
 pytestmark = pytest.mark.slow
@@ -97,7 +98,8 @@ def float32_on(device):
 
 
 def test_every_known_family_is_tested_here():
-    assert set(KNOWN) == {model_type for family in FAMILIES for model_type in family.model_types}
+    # Those that cannot be loaded without their encoder are in tests/runtime/media.
+    assert {*KNOWN, *ALL_MEDIA_FAMILIES} == {model_type for family in FAMILIES for model_type in family.model_types}
 
 
 @pytest.mark.parametrize("device", DEVICES)
