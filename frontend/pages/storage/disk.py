@@ -54,13 +54,12 @@ def _totals(found: Storage) -> Component:
         html.Span([html.Span(className="swatch", style=ink), f"{name} ", html.B(ui.size(size))])
         for name, size, ink in parts
     ]
-    measured = ["Measured ", ui.ago(found.measured), ". Models in the Hugging Face cache are not counted."]
     return ui.card(
         None,
         ui.tiles(*tiles),
         html.Div(bar, className="disk-bar"),
         html.Div(key, className="disk-key"),
-        html.Small(measured),
+        html.Small(["Measured ", ui.ago(found.measured), ". Models in the Hugging Face cache are not counted."]),
     )
 
 
