@@ -12,7 +12,7 @@ import click
 from controlplane.cli import organizing, rollouts, sharing
 from controlplane.cli.client import Api, echo_list, echo_table, echo_text
 from controlplane.cli.jobs import wait_for_job
-from controlplane.cli.options import json_option, reason_option, run_argument, set_option, timeout_option
+from controlplane.cli.options import json_option, name_after, reason_option, run_argument, set_option, timeout_option
 from controlplane.cli.remote import for_server, upload_code, with_saved_harnesses
 from controlplane.cli.tidying import archived_option
 from rollhouse.client import UNDER_WAY, Client, Row
@@ -44,9 +44,7 @@ def start(spec_name: str, name: str | None, cluster: str | None, assignments: tu
     """
     spec = load_spec(spec_name, parse_assignments(assignments), with_saved_harnesses)
     api = Api()
-    file = Path(spec_name)
-    name = name or (file.resolve().parent.name if file.stem == "run" else "") or file.stem
-    click.echo(api.start(name, for_server(api, spec), cluster=cluster or None)["id"])
+    click.echo(api.start(name or name_after(spec_name), for_server(api, spec), cluster=cluster or None)["id"])
 
 
 @runs.command("list")
