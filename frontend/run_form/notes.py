@@ -13,10 +13,15 @@ from frontend.run_form.draft import CLUSTER, FIRST_TASKS, GRID, MODEL, NAME, PRO
 from frontend.run_form.mistakes import WHOLE_FORM, link_to, place_mistakes, with_labels
 from frontend.run_form.variants import read_variants
 from runtime.errors import InputError
+from runtime.media.marks import kind_of
 from runtime.models import hub
 
 RECIPE = "algorithm.recipe"
 USUAL_MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "Qwen/Qwen3-0.6B", hub.TINY_MOE)
+MODELS_BY_MEDIA = {
+    "image": ("HuggingFaceTB/SmolVLM-256M-Instruct", hub.TINY_VISION),
+    "audio": ("Qwen/Qwen2-Audio-7B-Instruct",),
+}
 RUNS_RECALLED = 20
 # The fields that are no settings of the spec, each with its label and its help.
 OWN_FIELDS = {
@@ -120,13 +125,18 @@ class Notes:
         return ui.with_code(form.fields[path].setting.help)
 
     def _models(self) -> list[Any]:
-        """Draws buttons for the user's latest models and the usual ones."""
-        user = self._form.offer.user
-        own = visible_runs(user).filter(owner=user, external=False).order_by("-id")[:RUNS_RECALLED]
-        names = list(dict.fromkeys([*filter(None, own.values_list("spec__model__name", flat=True)), *USUAL_MODELS]))
+        """Draws a button for each model that is offered."""
         return [
             html.Button(
                 name.rpartition("/")[2], className="link", title=name, **ui.data(action="fill", path=MODEL, text=name)
             )
-            for name in names[: len(USUAL_MODELS)]
+            for name in self._models_to_offer()[: len(USUAL_MODELS)]
         ]
+
+    def _models_to_offer(self) -> list[str]:
+        """Returns the user's latest models and the usual ones. Tasks with media get only models that take them."""
+        if media := next((tasks.first.media for tasks in self._form.tasks if tasks and tasks.first.media), None):
+            return list(MODELS_BY_MEDIA[kind_of(media[0])])
+        user = self._form.offer.user
+        own = visible_runs(user).filter(owner=user, external=False).order_by("-id")[:RUNS_RECALLED]
+        return list(dict.fromkeys([*filter(None, own.values_list("spec__model__name", flat=True)), *USUAL_MODELS]))

@@ -12,6 +12,7 @@ from frontend.run_form.composing import Composed
 from frontend.run_form.origins import from_query
 from frontend.run_form.search import find_fields
 from runtime.spec import load_preset, parse_spec
+from tests.support.media import picture
 from tests.support.pages import Page
 from tests.support.run_form import RunForm, import_rows
 
@@ -65,6 +66,13 @@ def test_text_answers_get_worked_examples_from_the_training_tasks_alone(operator
     trained = {(task.messages[0]["content"], task.answer) for task in first_tasks(dataset, "train", 20)[1:]}
     assert len(trained & set(zip(example[::2], example[1::2], strict=True))) == 2
     assert example[0] in form.words("form-prompt")
+
+
+def test_tasks_with_pictures_are_offered_models_that_see(operator):
+    rows = [{"question": "What is this?", "image": picture(n).data_url, "answer": "noise"} for n in range(3)]
+    form = RunForm(operator, f"dataset={import_rows(operator, 'pictures', rows).pk}")
+    assert ("SmolVLM" in form.text, "SmolLM2" in form.text) == (True, False)
+    assert form.type({"model.name": "builtin:tiny-vision"}).start().spec["sources"][0]["harness"]["example"] == []
 
 
 def test_every_setting_can_be_found_by_its_path(operator):
