@@ -1,15 +1,12 @@
 """Loads a source's tasks, and stores a dataset version: a folder with `train.jsonl`, `held_out.jsonl` and `media/`."""
 
 import json
-from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import IO, Any
 
 import fsspec
-import numpy as np
-from numpy.typing import NDArray
 
 from runtime.errors import InputError
 from runtime.media.item import Keep, keep_nothing
@@ -22,8 +19,9 @@ from runtime.tasks.mapping import MappedRow, map_file, map_rows
 from runtime.tasks.omissions import Omissions
 from runtime.tasks.readers import label_of
 from runtime.tasks.rows import Note, Row, RowError, logger
+from runtime.tasks.splitting import Splitter
 from runtime.tasks.spool import TaskSpool
-from runtime.tasks.task import Task, TaskSet, held_out_mask
+from runtime.tasks.task import Task, TaskSet
 from runtime.tasks.template import PromptTemplate
 
 SPLITS = ("train", "held_out")
@@ -87,9 +85,9 @@ def load_tasks(
         rows = (replace(row, values_hash=derive_seed(row.task.id)) for row in _mapped(made, "tasks", data.template))
     else:
         rows = _mapped(builtin_tasks(str(data.builtin), keep), str(data.builtin), data.template)
-    mapped = list(rows)
-    is_held_out = _held_out([row.prompt_hash for row in mapped], [row.values_hash for row in mapped], data.held_out)
-    tasks = [row.task for row in mapped]
+    splitter = Splitter()
+    tasks = list(splitter.watch(rows))
+    is_held_out = splitter.held_out(data.held_out)
     return TaskSet(list(compress(tasks, ~is_held_out)), list(compress(tasks, is_held_out)))
 
 
@@ -156,23 +154,10 @@ def _held(tasks: TaskSpool) -> Sequence[Task]:
 
 def _split(rows: Iterable[MappedRow], held_out_share: float) -> tuple[TaskSpool, TaskSpool]:
     """Spools the rows' tasks, and returns those for training and those that are held out."""
-    prompt_hashes, values_hashes = array("q"), array("q")
-
-    def tasks() -> Iterator[Task]:
-        for row in rows:
-            prompt_hashes.append(row.prompt_hash)
-            values_hashes.append(row.values_hash)
-            yield row.task
-
-    spool = TaskSpool.of(tasks())
-    is_held_out = _held_out(prompt_hashes, values_hashes, held_out_share)
+    splitter = Splitter()
+    spool = TaskSpool.of(splitter.watch(rows))
+    is_held_out = splitter.held_out(held_out_share)
     return spool.where(~is_held_out), spool.where(is_held_out)
-
-
-def _held_out(prompt_hashes: Sequence[int], values_hashes: Sequence[int], share: float) -> NDArray[np.bool_]:
-    """Splits by the prompt, unless that is an instruction which many rows share, and a template adds the rest."""
-    is_shared = 2 * len(np.unique(prompt_hashes)) < len(np.unique(values_hashes))
-    return held_out_mask(values_hashes if is_shared else prompt_hashes, share)
 
 
 def _copy_of(url: str, split: str) -> TaskSpool:

@@ -12,6 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from runtime.media.marks import Kind
 from runtime.spec.seeds import derive_seed
 
+# Rows with the same value in this column stay on one side of the held-out split.
+SPLIT_GROUP = "split_group"
+
 
 @dataclass(frozen=True, slots=True)
 class Task:
@@ -68,3 +71,19 @@ def held_out_mask(fingerprints: ArrayLike, share: float) -> NDArray[np.bool_]:
     distinct = np.unique(fingerprints)
     count = min(ceil(round(share * len(distinct), 9)), len(distinct) - 1)
     return np.asarray(fingerprints) < distinct[count]
+
+
+def held_out_groups(groups: ArrayLike, share: float) -> NDArray[np.bool_]:
+    """Returns a mask of whole groups of tasks that make up about `share` of them. `groups` has a hash for each task.
+
+    Groups are taken in the order of their hashes, but for those that are too large to fit. One is left to train on.
+    """
+    distinct, sizes = np.unique(groups, return_counts=True)
+    # If every group is too large, the smallest is still better than no evaluation.
+    room = max(ceil(round(share * sizes.sum(), 9)), sizes.min()) if share else 0
+    taken = []
+    for group, size in zip(distinct, sizes, strict=True):
+        if size <= room and len(taken) < len(distinct) - 1:
+            taken.append(group)
+            room -= size
+    return np.isin(groups, taken)
