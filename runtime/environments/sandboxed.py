@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -72,7 +73,7 @@ class SandboxedEnvironment(Environment, Generic[C]):
     def check(self, task: Task) -> str | None:
         try:
             columns = self.read(task)
-            if columns.folder and not task_file(self.spec, columns.folder).is_dir():
+            if columns.folder and not self.can_copy(task_file(self.spec, columns.folder)):
                 return f"its {columns.FOLDER}, '{columns.folder}', is not a folder"
             image = resolve_image(self.spec, columns.docker_image)
             if columns.docker_image and not image and not columns.folder:
@@ -82,6 +83,10 @@ class SandboxedEnvironment(Environment, Generic[C]):
         except (ValueError, SandboxError) as error:
             return str(error).rstrip(".")
         return None
+
+    def can_copy(self, path: Path) -> bool:
+        """Says whether `copy_folder` can take a task's files from this path."""
+        return path.is_dir()
 
     def read_options(self, section: type[S]) -> S:
         """Returns `environment.options` as this section, or raises InputError."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from runtime.sandbox.backend import SandboxBackend
 from runtime.sandbox.channel import memory_file, socket_pair
 from runtime.sandbox.launch import INSIDE, SYSTEM_PYTHON, SandboxProcess, require_linux, supervise, supervisor_arguments
-from runtime.sandbox.mounts import SYSTEM, covered, requested_mounts
+from runtime.sandbox.mounts import SYSTEM, covered, installed_copies, requested_mounts
 from runtime.sandbox.protocol import Sandbox, SandboxError
 from runtime.sandbox.transfer import MB
 from runtime.spec.sources import EnvironmentSpec
@@ -96,6 +96,12 @@ def _plan(spec: EnvironmentSpec, names: Sequence[str]) -> tuple[list[str], dict[
     hidden = covered(spec, shown)
     for path in sorted([*shown, *hidden], key=lambda path: len(path.parts)):
         command += ["--tmpfs", str(path)] if path in hidden else ["--ro-bind", sources.get(path, str(path)), str(path)]
+    for path in installed_copies(spec, shown):
+        command += (
+            ["--tmpfs", str(path), "--remount-ro", str(path)]
+            if path.is_dir()
+            else ["--dev-bind", os.devnull, str(path)]
+        )
     for path in hidden:
         command += ["--remount-ro", str(path)]
     for name, value in {

@@ -19,7 +19,7 @@ from runtime.sandbox.builds import Build, build_image
 from runtime.sandbox.engines import Engine, find_engine
 from runtime.sandbox.images import ImageSettings
 from runtime.sandbox.launch import INSIDE, SYSTEM_PYTHON, SandboxProcess, require_linux, supervise, supervisor_arguments
-from runtime.sandbox.mounts import covered, requested_mounts
+from runtime.sandbox.mounts import covered, installed_copies, requested_mounts
 from runtime.sandbox.protocol import Sandbox, SandboxError
 from runtime.sandbox.transfer import MB
 from runtime.spec.sources import EnvironmentSpec
@@ -194,6 +194,8 @@ def _options(engine: Engine, spec: EnvironmentSpec, names: Sequence[str]) -> lis
         options += _bind(source, target)
     for place in covered(spec, folders):
         options += engine.empty_folder(str(place))
+    for place in installed_copies(spec, folders):
+        options += engine.empty_folder(str(place)) if place.is_dir() else _bind(os.devnull, str(place))
     return options
 
 

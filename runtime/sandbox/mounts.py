@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from runtime.sandbox.protocol import SandboxError
@@ -59,3 +60,17 @@ def covered(spec: EnvironmentSpec, shown: Iterable[Path]) -> list[Path]:
         if secret.is_relative_to(source)
     }
     return sorted(place for place in places if places.isdisjoint(place.parents))
+
+
+def installed_copies(spec: EnvironmentSpec, shown: Iterable[Path]) -> list[Path]:
+    """Returns the folders and files, among those that are shown, of the packages in `sandbox.hidden_packages`."""
+    return [copy for folder in shown for name in spec.sandbox.hidden_packages for copy in _copies_in(folder, name)]
+
+
+@cache
+def _copies_in(folder: Path, name: str) -> list[Path]:
+    """Looks where pip and Debian install packages, and where pip and setuptools keep copies of their own."""
+    sites = [site for depth in ("", "lib/", "local/lib/") for site in folder.glob(f"{depth}python3*/*-packages")]
+    homes = [home for site in sites for home in (site, *site.glob("*/_vendor"))]
+    forms = (name, f"{name}.py", f"__pycache__/{name}.*.pyc")
+    return [copy for home in homes for form in forms for copy in home.glob(form) if not copy.is_symlink()]

@@ -38,6 +38,8 @@ class SandboxSpec(Section):
     """Download a missing image from the registry that its name points to."""
     mounts: list[str] = []
     """Folders of the host to show, read-only, at the same paths. `python` stands for Rollhouse's own interpreter."""
+    hidden_packages: list[Annotated[str, Field(pattern=r"^\w+$")]] = []
+    """Python packages whose installed copies are emptied in the host's folders, such as the project to fix."""
     timeout: float = Field(300, gt=0, title="Command timeout")
     """Seconds for one command, unless its tool or its task says otherwise."""
     memory_mb: int = Field(2048, ge=16, title="Memory, MB")

@@ -6,9 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from rollhouse.rollout import Rollout
 from runtime.environments.code import swe
+from runtime.environments.code.archives import is_archive, unpack
 from runtime.environments.code.changes import LEFT_BEHIND, Listing, Protection, carry, plan, scripts_of
 from runtime.environments.code.named_tests import NamedVerdicts
 from runtime.environments.code.results import Summary, read_summary
@@ -26,6 +28,7 @@ from runtime.sandbox.troubles import Trouble, find_trouble, printed_by
 from runtime.spec.base import Section
 from runtime.spec.environment_traits import EnvironmentTraits
 from runtime.spec.sources import EnvironmentSpec
+from runtime.tasks.files import task_file
 from runtime.tasks.task import Task
 from runtime.trajectory import Reward
 
@@ -38,6 +41,8 @@ HOOKS = (
 # Lists both sides of a rename, since in reverse the old name is the new one.
 LIST_PATCH = 'patch=$(mktemp) && cat >"$patch" && git apply --numstat -z "$patch" && git apply -R --numstat -z "$patch"'
 APPLY_PATCH = f'{LIST_PATCH} && git apply --whitespace=nowarn "$patch" && rm "$patch"'
+# Neither git nor the files' times may show what it changed.
+APPLY_UNSEEN = "rm -rf .git && git apply --whitespace=nowarn && find . -exec touch -h {} +"
 # The verdicts are spread over the whole log, so none of it may be cut out.
 LONGEST_LOG = 64 * 2**20
 # An endless loop, or a module that is yet to be written, may be the very fault that the task is about.
@@ -105,9 +110,20 @@ class CodeEnvironment(SandboxedEnvironment[CodeTask]):
                 await sandbox.assume(Role(env=self._logins[image]))
             if columns.bug_patch:
                 await must_run(sandbox, "plant the bug", swe.plant_bug(columns.instance_id), _ended(columns.bug_patch))
+            if columns.setup_patch:
+                await must_run(sandbox, "apply the task's setup_patch", APPLY_UNSEEN, _ended(columns.setup_patch))
             if columns.setup_command:
                 await must_run(sandbox, "run the task's setup_command", columns.setup_command)
             yield sandbox
+
+    def can_copy(self, path: Path) -> bool:
+        return path.is_dir() or is_archive(path.name)
+
+    async def copy_folder(self, columns: CodeTask, sandbox: Sandbox, target: str) -> None:
+        if columns.repository and is_archive(columns.repository):
+            await unpack(task_file(self.spec, columns.repository), sandbox, target)
+        else:
+            await super().copy_folder(columns, sandbox, target)
 
     def spec_for(self, columns: CodeTask) -> EnvironmentSpec:
         longest = max(LONGEST_LOG if columns.names_tests else 0, self.spec.sandbox.max_output)

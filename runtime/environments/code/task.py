@@ -25,7 +25,9 @@ class CodeTask(TaskColumns):
 
     repository: str | None = None
     cwd: AbsolutePath = "/testbed"
-    # Runs first, in the model's sandbox and in the one that tests its work.
+    # A diff that makes the task's starting point of the repository, and leaves it with no history.
+    setup_patch: str = ""
+    # Runs next, in the model's sandbox and in the one that tests its work.
     setup_command: str = ""
     test_patch: str = ""
     test_command: str

@@ -13,6 +13,7 @@ from runtime.tasks.task import Task
 
 MOST_PLACES = 6
 PROMPT = "the prompt"
+NAMED_LIKE_AN_ANSWER = "Some files are named like an answer or a leftover."
 LATER_COMMITS = "git log --all --reflog --not HEAD --oneline -20 2>/dev/null"
 
 
@@ -38,7 +39,7 @@ async def screen(environment: Environment, task: Task, record: TaskRecord) -> No
         record.add("possible-leak", "The repository has commits that are not ancestors of HEAD.", later)
     leaking = {leak.place for leak in search.leaks}
     if named := [path for path in _suspect(list(paths), search.secrets) if f"{search.cwd}/{path}" not in leaking]:
-        record.add("possible-leak", "Some files are named like an answer or a leftover.", "\n".join(named))
+        record.add("possible-leak", NAMED_LIKE_AN_ANSWER, "\n".join(named))
     if reference_of(task) is None:
         raise Unchecked("it has no reference solution to search for")
     if search.gap:

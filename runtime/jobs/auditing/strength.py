@@ -43,13 +43,17 @@ class Mutant:
 
 
 async def check_strength(environment: Environment, task: Task, record: TaskRecord, most: int) -> None:
-    """Runs the tests on up to `most` mutants of the reference patch, and records the first that passes."""
-    reference = solution_of(environment, task)
-    if reference is None or not is_patch(reference):
+    """Does `try_mutants` for a task whose tests have come through the reruns."""
+    if not is_patch(solution_of(environment, task) or ""):
         raise Unchecked("it has no reference patch")
     if "stability" not in record.checked or record.has("flaky", "broken", "ungraded", "passes-untouched"):
         raise Unchecked("its tests did not come through the reruns")
-    for mutant in mutants_of(reference)[:most]:
+    await try_mutants(environment, task, record, most)
+
+
+async def try_mutants(environment: Environment, task: Task, record: TaskRecord, most: int) -> None:
+    """Runs the tests on up to `most` mutants of the reference patch, and records the first that passes."""
+    for mutant in mutants_of(solution_of(environment, task) or "")[:most]:
         # One that leaves out a hunk on which another stands is no test of anything.
         with suppress(DoesNotApply):
             outcome = await run_once(environment, task, mutant.patch)

@@ -8,8 +8,9 @@ from runtime.rules.evidence.attempt import Inconclusive
 from runtime.sandbox.protocol import Sandbox
 
 GIT = "git's objects"
-# Takes the lines on its input. Of the system's own folders, it lists only the places where a copy of the project would
-# be installed. It searches the lines themselves too, so that a search that cannot work does not pass for a clean one.
+# Takes the lines on its input. Of the system's own folders, and of a Python that the host lends, which can hold
+# gigabytes, it lists only the places where a copy of the project would be installed.
+# It searches the lines themselves too, so that a search that cannot work does not pass for a clean one.
 START = r"""
 lines=$(cat); shopt -s nullglob dotglob
 look() { LC_ALL=C grep -aoHZF -m 2000 -D skip -e "$lines" "$@" 2>/dev/null; }
@@ -17,20 +18,26 @@ printf '%s\n' "$lines" | look --label=control
 places=(/usr/src /usr/local/src)
 for top in /*; do case $top in /proc|/sys|/dev|/usr|/bin|/sbin|/lib*) ;; *) places+=("$top") ;; esac; done
 case $PWD in /usr/*) places+=("$PWD") ;; esac
-for packages in /usr/{,local/}lib*/{python*/*-packages,node_modules}; do
+homes=(/usr/{,local/}lib*/{python*/*-packages,node_modules})
+lent=(-type d -name 'python3*' -path '*/lib*/*' ! -writable)
+while read -r python; do
+  homes+=("$python"/*-packages "$python"/*-packages/*/_vendor)
+done < <(find "${places[@]}" "${lent[@]}" -print -prune 2>/dev/null)
+for packages in "${homes[@]}"; do
   for name in "$@"; do [ ! -f "$packages/$name" ] || places+=("$packages/$name"); done
 done
+files() { LC_ALL=C find "${places[@]}" "${lent[@]}" -prune -o -type f "$@" 2>/dev/null; }
 """
 # Each of these prints a place, a NUL and a line, for each line that it finds.
 EVERYWHERE = r"""
-look -r -- "${places[@]}"
+files -exec grep -aoHZF -m 2000 -e "$lines" -- {} +
 git cat-file --batch-all-objects --batch 2>/dev/null | look --label="git's objects"
 find "$PWD" -type f \( -name '*.gz' -o -name '*.tgz' -o -name '*.whl' -o -name '*.zip' \) | while read -r packed; do
   { gzip -dc "$packed" || unzip -p "$packed"; } </dev/null 2>/dev/null | look --label="$packed"
 done
 """
 IN_SMALL_FILES = r"""
-LC_ALL=C find "${places[@]}" -type f -size -"$size"c -exec grep -IoHZF -m 1 -e "$lines" -- {} + 2>/dev/null
+files -size -"$size"c -exec grep -IoHZF -m 1 -e "$lines" -- {} +
 """
 
 
