@@ -25,6 +25,7 @@ from controlplane.cli.project import init, try_spec
 from controlplane.cli.runs import runs
 from controlplane.cli.server import link, token, up
 from controlplane.cli.sweeps import sweeps
+from controlplane.cli.synthesis import synthesize
 from controlplane.cli.tidying import bin_commands, jobs, storage
 from controlplane.cli.train import train
 from controlplane.cli.users import users
@@ -49,7 +50,7 @@ class Commands(click.Group):
         *(init, check, grade, try_spec, plan, train, evaluate, compare, export, demonstrations, restore_router),
         *(jobs, bin_commands, storage),
         *(clusters, node, migrate, serve),
-        *(explain, convert, audit, rubrics, hacks, music_reference, lab, backup, restore),
+        *(explain, convert, synthesize, audit, rubrics, hacks, music_reference, lab, backup, restore),
     ],
 )
 @click.version_option(package_name="rollhouse")

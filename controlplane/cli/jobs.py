@@ -30,7 +30,7 @@ class Progress:
 
 
 def run_here(
-    spec: "RunSpec | TaskSpec",
+    spec: "RunSpec | TaskSpec | None",
     options: "JobOptions",
     folder: Path,
     code: Path,
@@ -45,7 +45,7 @@ def run_here(
     from runtime.launch.resolution import check_judges, pin_for_sampling
     from runtime.usercode.pinning import pin_code
 
-    if load_kind(options.kind).needs_code:
+    if spec and load_kind(options.kind).needs_code:
         check_judges(spec, configured_judges())
         spec = pin_code(pin_for_sampling(spec), str(code)) if isinstance(spec, RunSpec) else pin_code(spec, str(code))
     request = JobRequest(

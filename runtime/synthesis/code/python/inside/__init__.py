@@ -1,0 +1,1 @@
+"""Runs in the sandbox, on the project's own Python, and so imports nothing of Rollhouse."""

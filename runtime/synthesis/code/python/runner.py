@@ -1,0 +1,51 @@
+"""Turns the user's pytest command into those of a task."""
+
+import re
+import shlex
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from runtime.synthesis.code.snapshots import Snapshot
+
+# Tracebacks take longer to write than most tests take to run, and the verdicts do not need them.
+LIST_EVERY_TEST = ("-rfEp", "--tb=no", "--maxfail=0", "--continue-on-collection-errors")
+ENDS_WITH_PYTEST = re.compile(r"(?:^|[\s/])(?:pytest|py\.test)(?: [^;&|<>#\n]*)?$")
+
+
+@dataclass(frozen=True)
+class Pytest:
+    """Runs a command that starts pytest, on the repository's own code and not on an installed copy."""
+
+    command: str
+    # Unrelated plugins can take seconds to load, on each of a task's many runs.
+    loads_plugins: bool
+
+    def for_the_model(self, files: Snapshot) -> str:
+        return f"export {' '.join(self._variables(files))}; {self.command}"
+
+    def for_the_grader(self, files: Snapshot, skipped_files: Collection[str], skipped_tests: Collection[str]) -> str:
+        options = [*LIST_EVERY_TEST, *(f"--ignore={path}" for path in _fewest_paths(files, skipped_files))]
+        options += [f"--deselect={name}" for name in sorted(skipped_tests)]
+        # At its end they override the command's own, such as -x. A script or a Makefile takes none.
+        if ENDS_WITH_PYTEST.search(self.command):
+            return f"{self.for_the_model(files)} {shlex.join(options)}"
+        return f"export PYTEST_ADDOPTS={shlex.quote(shlex.join(options))}; {self.for_the_model(files)}"
+
+    def _variables(self, files: Snapshot) -> list[str]:
+        path = "$PWD/src:$PWD" if has_src_layout(files) else "$PWD"
+        return [f"PYTHONPATH={path}", *([] if self.loads_plugins else ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"])]
+
+
+def has_src_layout(files: Snapshot) -> bool:
+    """Says whether the project's packages lie in `src`, and that is not a package itself."""
+    return "src/__init__.py" not in files and any(path.startswith("src/") for path in files)
+
+
+def _fewest_paths(files: Snapshot, skipped: Collection[str]) -> list[str]:
+    """Names the skipped files, with a folder in place of its files wherever it holds no other Python."""
+    others = (path for path in files if path.endswith(".py") and path not in skipped)
+    wanted = (path for path in others if PurePosixPath(path).name not in ("__init__.py", "conftest.py"))
+    needed = {PurePosixPath("."), *(folder for path in wanted for folder in PurePosixPath(path).parents)}
+    lineages = ([*reversed(path.parents), path] for path in map(PurePosixPath, skipped))
+    return sorted({str(next(step for step in lineage if step not in needed)) for lineage in lineages})
