@@ -95,6 +95,7 @@ def make_dataset(options: "SynthesisOptions", out: Path, model: str) -> None:
 
     if any(path.name != LOCK for path in out.glob("*")) and not (out / JOURNAL).is_dir():
         raise InputError(f"{out} already holds other files. Give --out a new folder.")
+    (out / JOURNAL).mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(out / LOCK, timeout=0):
             result = run_here(None, options, out, code=out)

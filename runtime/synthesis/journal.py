@@ -8,6 +8,7 @@ from runtime.jobs.request import JobFolder
 
 T = TypeVar("T")
 JOURNAL = "journal"
+INPUTS = "inputs"
 
 
 class Journal:
@@ -15,10 +16,10 @@ class Journal:
 
     def __init__(self, folder: JobFolder, inputs: Mapping[str, Any]) -> None:
         self._folder = folder
-        earlier = self.read("inputs")
-        if earlier is None:
-            self.write("inputs", inputs)
-        elif changed := [name for name in inputs if earlier.get(name) != inputs[name]]:
+        self._inputs = inputs
+        earlier = self.read(INPUTS)
+        self._has_begun = earlier is not None
+        if changed := [name for name in inputs if self._has_begun and earlier.get(name) != inputs[name]]:
             raise InputError(
                 f"The work in {folder.url} began with another {' and another '.join(changed)}. "
                 "Put that back to go on with it, or start afresh in a new folder."
@@ -30,6 +31,10 @@ class Journal:
 
     def write(self, name: str, value: Any) -> None:
         """Stores a value, whole or not at all. The name must be fit for a file."""
+        # Only now, so that a job which failed at once may be started again with a corrected setting.
+        if not self._has_begun:
+            self._folder.write(f"{JOURNAL}/{INPUTS}", self._inputs)
+            self._has_begun = True
         self._folder.write(f"{JOURNAL}/{name}", value)
 
     async def remember(self, name: str, work: Callable[[], Awaitable[T]]) -> T:

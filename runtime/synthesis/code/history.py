@@ -15,7 +15,9 @@ from runtime.synthesis.code.workshop import Workshop
 from runtime.synthesis.funnel import Candidate, Dropped
 
 # These stay as they were before the commit. They would describe the fix, and no model should have to guess them.
-PROSE = Protection([], ["*.md", "*.rst", "/*.txt", "/doc", "/docs", "/.*", "/CHANGE*", "/HISTORY*", "/NEWS*"], [])
+PROSE = ("*.md", "*.rst", "/*.txt", "/doc", "/docs", "/examples", "/README*", "/CHANGE*", "/HISTORY*", "/NEWS*")
+PACKAGING = ("/.*", "/setup.py", "/noxfile.py", "/MANIFEST.in", "/*.lock", "/LICEN*", "/AUTHORS*", "/CONTRIBUT*")
+NOT_THE_FIX = Protection([], [*PROSE, *PACKAGING], [])
 # A larger change is a rewrite or a move, which no statement specifies.
 LONGEST_PATCH = 20_000
 LONGEST_MESSAGE = 1500
@@ -42,7 +44,10 @@ class HistoryRoute:
     @cached_property
     def _commits(self) -> list[Commit]:
         commits = self._project.repository.commits()
-        return [each for each in commits if any(map(self._project.is_source, each.paths)) and self._tests_in(each)]
+        return [each for each in commits if any(map(self._is_fixed_code, each.paths)) and self._tests_in(each)]
+
+    def _is_fixed_code(self, path: str) -> bool:
+        return self._project.is_source(path) and not NOT_THE_FIX.covers(path)
 
     def _tests_in(self, commit: Commit) -> list[str]:
         """Lists the files of test code that a commit changes."""
@@ -58,7 +63,7 @@ class HistoryRoute:
             raise Dropped("Git cannot give its files", str(error)) from None
         changed = changed_paths(before, after)
         tests = [path for path in changed if self._project.is_protected(path)]
-        fixed = [path for path in changed if path not in tests and not PROSE.covers(path)]
+        fixed = [path for path in changed if path not in tests and not NOT_THE_FIX.covers(path)]
         if not all(_is_text(path, before, after) for path in fixed):
             raise Dropped("The commit changes a file that is not UTF-8 text")
         # Only a model's statement can say enough for the tests to be hidden. A commit's message seldom does.

@@ -19,7 +19,7 @@ from runtime.synthesis.code.options import RepositoryOptions, RouteName
 from runtime.synthesis.code.project import Project
 from runtime.synthesis.code.python.language import Python
 from runtime.synthesis.code.repository import Repository
-from runtime.synthesis.code.requests import RequestRoute
+from runtime.synthesis.code.requested import RequestRoute
 from runtime.synthesis.code.snapshots import hash_of, write_archive
 from runtime.synthesis.code.suite import read_suite, study_suite
 from runtime.synthesis.code.workshop import Made, Workshop
@@ -101,6 +101,8 @@ def _notes(workshop: Workshop, rows: list[Json], funnel: Funnel) -> Iterator[str
         yield "Git has no commit of this folder, so no task comes from its history."
     tested = sum(map(suite.is_run, project.functions))
     yield f"{len(suite.passing)} tests pass, and may run {tested} of the {len(project.functions)} functions."
+    if suite.runner.remark:
+        yield suite.runner.remark
     if suite.failing:
         yield f"{len(suite.failing)} tests fail in the sandbox and decide nothing, such as {suite.failing[0]}."
     if suite.unsteady:

@@ -52,6 +52,10 @@ class Function:
 class Runner(Protocol):
     """One way to run the user's test command."""
 
+    @property
+    def remark(self) -> str:
+        """What the user should know of this way, if anything."""
+
     def for_the_model(self, files: Snapshot) -> str:
         """Returns the command that a statement tells the model to run."""
 
@@ -80,7 +84,7 @@ class Language(Protocol):
         """Lists the names under which a copy of the project may be installed, for `sandbox.hidden_packages`."""
 
     def runners(self, command: str) -> list[Runner]:
-        """Lists the ways to run a test command, the quickest first."""
+        """Lists the ways to run a test command, the best first."""
 
     async def trace(self, sandbox: Sandbox, command: str, seconds: float) -> Trace:
         """Runs the tests, and finds which of them run which functions. It may leave the sandbox changed."""

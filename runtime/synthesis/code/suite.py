@@ -112,7 +112,7 @@ async def study_suite(project: Project) -> dict[str, Any]:
 
 
 async def _choose_runner(project: Project) -> tuple[int, Columns, dict[str, bool]]:
-    """Finds the quickest runner under which the most tests pass. Returns its number, its columns and its results."""
+    """Finds the first runner under which the most tests pass. Returns its number, its columns and its results."""
     tried = []
     for number, runner in enumerate(project.language.runners(project.options.test_command)):
         columns = project.columns_for(project.files, runner.for_the_grader(project.files, (), ()))

@@ -47,7 +47,12 @@ class Python(Language):
         return sorted(name for name in names if name.isidentifier() and name not in (*NOT_INSTALLED, "__init__"))
 
     def runners(self, command: str) -> list[Runner]:
-        return [Pytest(command, loads_plugins=False), Pytest(command, loads_plugins=True)]
+        return [
+            Pytest(command, loads_plugins=False),
+            Pytest(command, loads_plugins=True),
+            Pytest(command, loads_plugins=False, takes_addopts=False),
+            Pytest(command, loads_plugins=True, takes_addopts=False),
+        ]
 
     async def trace(self, sandbox: Sandbox, command: str, seconds: float) -> Trace:
         await sandbox.write(TRACER_INSIDE, TRACER.read_bytes())

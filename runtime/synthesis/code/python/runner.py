@@ -11,6 +11,10 @@ from runtime.synthesis.code.snapshots import Snapshot
 # Tracebacks take longer to write than most tests take to run, and the verdicts do not need them.
 LIST_EVERY_TEST = ("-rfEp", "--tb=no", "--maxfail=0", "--continue-on-collection-errors")
 ENDS_WITH_PYTEST = re.compile(r"(?:^|[\s/])(?:pytest|py\.test)(?: [^;&|<>#\n]*)?$")
+WITHOUT_ADDOPTS = (
+    "The tests run without the `addopts` of the project's pytest settings, since fewer pass with them. "
+    "Those may name a plugin that the sandbox lacks."
+)
 
 
 @dataclass(frozen=True)
@@ -20,21 +24,32 @@ class Pytest:
     command: str
     # Unrelated plugins can take seconds to load, on each of a task's many runs.
     loads_plugins: bool
+    # The project's `addopts` may name a plugin that the sandbox lacks, most often the one that measures coverage.
+    takes_addopts: bool = True
+
+    @property
+    def remark(self) -> str:
+        return "" if self.takes_addopts else WITHOUT_ADDOPTS
 
     def for_the_model(self, files: Snapshot) -> str:
-        return f"export {' '.join(self._variables(files))}; {self.command}"
+        return self._command(files, [])
 
     def for_the_grader(self, files: Snapshot, skipped_files: Collection[str], skipped_tests: Collection[str]) -> str:
         options = [*LIST_EVERY_TEST, *(f"--ignore={path}" for path in _fewest_paths(files, skipped_files))]
         options += [f"--deselect={name}" for name in sorted(skipped_tests)]
+        return self._command(files, options)
+
+    def _command(self, files: Snapshot, options: list[str]) -> str:
+        variables = ["PYTHONPATH=$PWD/src:$PWD" if has_src_layout(files) else "PYTHONPATH=$PWD"]
+        if not self.loads_plugins:
+            variables.append("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1")
+        added = shlex.join(options if self.takes_addopts else ["-o", "addopts=", *options])
         # At its end they override the command's own, such as -x. A script or a Makefile takes none.
         if ENDS_WITH_PYTEST.search(self.command):
-            return f"{self.for_the_model(files)} {shlex.join(options)}"
-        return f"export PYTEST_ADDOPTS={shlex.quote(shlex.join(options))}; {self.for_the_model(files)}"
-
-    def _variables(self, files: Snapshot) -> list[str]:
-        path = "$PWD/src:$PWD" if has_src_layout(files) else "$PWD"
-        return [f"PYTHONPATH={path}", *([] if self.loads_plugins else ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"])]
+            return f"export {' '.join(variables)}; {self.command} {added}".rstrip()
+        if added:
+            variables.append(f"PYTEST_ADDOPTS={shlex.quote(added)}")
+        return f"export {' '.join(variables)}; {self.command}"
 
 
 def has_src_layout(files: Snapshot) -> bool:
