@@ -55,7 +55,9 @@ class Section(BaseModel):
         is_their_block = isinstance(value, dict) and translation
         if key not in own and not is_their_block and (places := places_for(key, cls)):
             return f"It belongs in another section. Did you mean {places}?"
-        if near := get_close_matches(key, own, n=1, cutoff=0.8 if translation else LIKENESS):
+        # Two letters that have changed places leave a short name, such as `lr`, with little likeness.
+        jumbled = [name for name in own if sorted(name) == sorted(key)]
+        if near := get_close_matches(key, own, n=1, cutoff=0.8 if translation else LIKENESS) or jumbled:
             return f"Did you mean '{own[near[0]]}'? {translation}".rstrip()
         if translation:
             return translation

@@ -265,5 +265,7 @@ def test_whatever_a_model_wrote_is_served_and_shown_as_text(run, call, client, o
     path.write_text(path.read_text() + line)
     assert call("get", f"trajectories/{stored.pk}/").json()["sequence"]["contexts"][0]["segments"][-1]["text"] == text
     client.force_login(operator)
-    for page in ("trajectories", f"steps/3/groups/{stored.group}"):
-        assert json.dumps(r"\x00\ud800\u202e")[1:-1] in open_page(client, f"/runs/{run.pk}/{page}")
+    shown = json.dumps(r"\x00\ud800\u202e")[1:-1]
+    assert shown in open_page(client, f"/runs/{run.pk}/steps/3/groups/{stored.group}")
+    # The list hands a row's rollouts to the browser as JSON of their own.
+    assert json.dumps(shown)[1:-1] in open_page(client, f"/runs/{run.pk}/trajectories")
