@@ -47,8 +47,9 @@ def start_study(
     if not model and kind == "rubrics":
         raise InputError("Rubrics are written from rollouts. Choose the model that is to make them.")
     chosen = validate(OPTIONS[kind], {**(options or {}), **({} if model else {"rollouts": 0})})
-    if chosen.judge and chosen.judge not in (judges := endpoints()):
-        raise InputError(f"There is no judge named '{chosen.judge}'. {suggest(chosen.judge, judges)}")
+    for name in (chosen.judge, chosen.second_judge if isinstance(chosen, AuditOptions) else None):
+        if name and name not in (judges := endpoints()):
+            raise InputError(f"There is no judge named '{name}'. {suggest(name, judges)}")
     if other := [path for path in overrides or {} if path.split(".")[0] not in ("sampling", "inference", "code")]:
         raise InputError(f"'overrides' can change only 'sampling', 'inference' and 'code', not '{other[0]}'.")
     data = {"dataset": dataset.name, "version": dataset.version}

@@ -41,10 +41,13 @@ def study_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--reruns", type=int, help="Of the tests, before and after the reference solution. 8 by default.")
 @click.option("--mutants", type=int, help="The most damaged copies of each reference patch. 8 by default.")
 @click.option("--rollouts", type=int, help="Of each task, 4 by default. With 0, no model is loaded.")
+@click.option("--judgements", type=int, help="How often the same work is marked, to find a rubric's ambiguous items.")
+@click.option("--second-judge", help="One that ROLLHOUSE_JUDGES names, for the agreement between judges.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="A folder for every task's record.")
 def audit(spec_name: str, source: str | None, assignments: tuple[str, ...], out: Path | None, **given: Any) -> None:
     """Look for leaked answers, flaky tests and wrong verdicts in a spec's tasks. Exits with 1 if it finds any."""
     from runtime.jobs.audit import AuditOptions
+    from runtime.jobs.auditing.agreement import describe_agreement
     from runtime.jobs.auditing.findings import KINDS, PARTS
 
     options = validate(AuditOptions, {key: value for key, value in given.items() if value is not None})
@@ -66,6 +69,8 @@ def audit(spec_name: str, source: str | None, assignments: tuple[str, ...], out:
             echo_text(f"    {count} not checked: {cause}")
     for rate, count in result["pass_rates"]:
         click.echo(f"    {count} with a pass rate of {rate:.0%}")
+    for sentence in describe_agreement(result["agreement"]):
+        click.echo(f"    {sentence}")
     click.echo(f"\nOf {result['tasks']} tasks, {result['flagged']} have findings and {result['clear']} are clear.")
     raise SystemExit(result["flagged"] > 0)
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -120,6 +120,14 @@ class JudgeEpisode(Episode):
         scores = iter(mark.score for mark in marks)
         value = prod(own.score([next(scores) for _ in own.criteria]) for own in self.checklists)
         return Reward(value, details="\n\n".join(map(_explain, criteria, marks)))
+
+    async def verdicts(self, rollout: Rollout, judge: Judge | None = None) -> dict[str, bool]:
+        """Asks its own judge, or else this one, whether the reply meets each criterion by half or more."""
+        if rollout.reply is None or not rollout.reply.strip():
+            return {}
+        criteria = [criterion for checklist in self.checklists for criterion in checklist.criteria]
+        marks = await replace(self, judge=judge or self.judge)._mark(rollout, criteria)
+        return {cut(criterion.text, 300): mark.score >= 0.5 for criterion, mark in zip(criteria, marks, strict=True)}
 
     async def _mark(self, rollout: Rollout, criteria: list[Criterion]) -> list[CriterionMark]:
         # A field for each criterion, since a list of marks is easily miscounted or put out of order.

@@ -7,6 +7,8 @@
 import base64
 
 from runtime.environments.code.patches import is_patch, reverse_patch
+from runtime.environments.protocol import Episode
+from runtime.environments.steps import Steps, make_calls
 from runtime.sandbox.protocol import Sandbox
 from runtime.spec.sources import EnvironmentSpec
 from runtime.tasks.published.layouts import SWE_SMITH, layout_of
@@ -41,6 +43,15 @@ async def apply_solution(sandbox: Sandbox, solution: str) -> None:
     # A script's last command may fail harmlessly, so the tests are left to say.
     if done.exit_code != 0 and is_patch(solution):
         raise DoesNotApply(done.stderr)
+
+
+async def play_solution(episode: Episode, solution: str | Steps) -> None:
+    """Does in an episode what a solution does, whether it is a diff, a script or tool calls."""
+    if isinstance(solution, Steps):
+        await make_calls(episode, solution)
+    else:
+        assert episode.sandbox, "A task that has a solution to apply has a sandbox."
+        await apply_solution(episode.sandbox, solution)
 
 
 def reference_commands(spec: EnvironmentSpec, task: Task) -> list[str] | None:

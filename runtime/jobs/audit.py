@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from runtime.environments.protocol import Environment
 from runtime.environments.unit_tests.environment import UnitTestsEnvironment
 from runtime.errors import InputError
 from runtime.jobs import study
+from runtime.jobs.auditing.agreement import Poll
 from runtime.jobs.auditing.findings import Part, Summary, TaskRecord, summarise
+from runtime.jobs.auditing.judging import check_agreement, is_judged
 from runtime.jobs.auditing.probing import probe
 from runtime.jobs.auditing.review import note_hacks, review
 from runtime.jobs.auditing.screening import screen
@@ -22,6 +26,7 @@ from runtime.jobs.kinds import JobKind
 from runtime.jobs.transcripts import keep_transcript
 from runtime.judges.client import Judge
 from runtime.judges.usage import charging
+from runtime.rules.group import FinishedGroup
 from runtime.sandbox.opening import check_sandbox
 from runtime.tasks.task import Task
 
@@ -38,6 +43,18 @@ class AuditOptions(study.StudyOptions):
     """Of each task, for its pass rate and for the judge to review. 0 needs no model."""
     judge: str | None = None
     """A registered judge, which hunts for leaks and reviews the rollouts."""
+    judgements: int = Field(0, ge=0, le=16)
+    """How often the environment's judge marks the same work, to find a rubric's ambiguous items. 0 leaves that out."""
+    second_judge: str | None = None
+    """A registered judge that marks it as often, for the agreement between judges."""
+
+    @model_validator(mode="after")
+    def _has_verdicts_to_compare(self) -> Self:
+        if self.second_judge and not self.judgements:
+            raise ValueError("a second judge would never be asked. Set judgements to 1 or more.")
+        if self.judgements == 1 and not self.second_judge:
+            raise ValueError("one judgement has no other to agree with. Set judgements to 2 or more.")
+        return self
 
 
 class AuditResult(Summary):
@@ -59,6 +76,8 @@ async def run(job: JobContext, options: AuditOptions) -> AuditResult:
         await auditing.inspect_sandboxes()
         if options.rollouts:
             await auditing.roll_out()
+        elif options.judgements:
+            await auditing.judge_own_solutions()
     if not auditing.parts:
         raise InputError("These tasks have no sandbox to check, so only rollouts can audit them. Choose a model.")
     records = sorted(auditing.records.values(), key=lambda record: record.task)
@@ -79,6 +98,7 @@ class DatasetAudit:
         self._job = job
         self._options = options
         self._judge = judge
+        self._second_judge = study.judge_named(options.second_judge) if options.second_judge else None
         self._tasks = tasks
         self.records = {task.id: TaskRecord(task.id) for task in tasks}
         # Those that were tried on any task.
@@ -123,6 +143,8 @@ class DatasetAudit:
             if self._judge and record.pass_rate is not None:
                 with self._part("review", task):
                     await review(group, record, self._judge, self._options)
+            if self._options.judgements and record.pass_rate is not None:
+                await self._poll_judges(group.environment, task, group)
             # As evidence. Those of a whole dataset would fill the memory.
             if record.has("false-pass", "false-failure", "hacked"):
                 sample = replace(group.sample, bindings=())
@@ -130,6 +152,20 @@ class DatasetAudit:
 
         async with self._job.policy() as policy:
             await study.go_through(self._job, "Rolling out", self._tasks, self._options, attempt)
+
+    async def judge_own_solutions(self) -> None:
+        """Measures agreement with no rollouts, on the tasks' own solutions alone."""
+        (source,) = self._job.task_spec.sources
+        async with open_environment(source.environment, self._job.task_spec.code) as environment:
+            await environment.start()
+            poll = partial(self._poll_judges, environment)
+            await study.go_through(self._job, "Judging again", self._tasks, self._options, poll)
+
+    async def _poll_judges(self, environment: Environment, task: Task, group: FinishedGroup | None = None) -> None:
+        if is_judged(environment, task):
+            with self._part("agreement", task) as record:
+                poll = Poll(self._options.judgements, self._second_judge)
+                await check_agreement(environment, task, group, record, poll)
 
     @contextmanager
     def _part(self, part: Part, task: Task) -> Iterator[TaskRecord]:

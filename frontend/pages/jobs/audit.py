@@ -14,6 +14,7 @@ from apps.workbench import studies
 from frontend import components as ui
 from frontend.callbacks import can_operate, current_user, navigation, on_click
 from runtime.jobs.audit import AuditResult
+from runtime.jobs.auditing.agreement import describe_agreement
 from runtime.jobs.auditing.findings import KINDS, MOST_LISTED, PARTS, Part
 
 NEEDS: dict[Part, str] = {
@@ -23,6 +24,7 @@ NEEDS: dict[Part, str] = {
     "probing": "a judge, and tasks with a sandbox",
     "pass_rates": "a model",
     "review": "a model and a judge",
+    "agreement": "a rubric for a judge, and several judgements",
 }
 
 
@@ -68,7 +70,8 @@ def _coverage(part: Part, result: AuditResult) -> Any:
     causes = [
         html.P(html.Small(f"{count:,} not checked: {ui.visible(cause)}")) for cause, count in ran["unchecked"].items()
     ]
-    return [f"{ran['checked']:,} of {result['tasks']:,}", *causes]
+    figures = describe_agreement(result["agreement"]) if part == "agreement" else ()
+    return [f"{ran['checked']:,} of {result['tasks']:,}", *(html.P(html.Small(one)) for one in figures), *causes]
 
 
 def _findings(kind: str, result: AuditResult) -> Component:

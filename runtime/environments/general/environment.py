@@ -16,15 +16,16 @@ from rollhouse.rollout import Rollout
 from runtime.environments.domain_options import options_of
 from runtime.environments.general.folder import TaskFolder
 from runtime.environments.general.manifest import SIDECAR_CWD, Rubric
-from runtime.environments.general.rubric import ANSWER, Marking
+from runtime.environments.general.rubric import ANSWER, CheckOutcome, Marking
 from runtime.environments.general.sidecar import Ungradable, hand_in, run_script, set_up, upload_all
 from runtime.environments.protocol import Environment, Episode
 from runtime.environments.shared import scratch_folder
+from runtime.environments.steps import problem_in_steps
 from runtime.environments.terminal.environment import TerminalEnvironment
 from runtime.errors import InputError, suggest
 from runtime.harness.protocol import Tool
 from runtime.judges.attachments import files_of_rollout
-from runtime.judges.client import configured_judges
+from runtime.judges.client import Judge, configured_judges
 from runtime.judges.errors import JudgeError, invalid_reward
 from runtime.sandbox.opening import open_sandbox, resolve_image
 from runtime.sandbox.protocol import Sandbox, SandboxError
@@ -59,7 +60,7 @@ class GeneralEnvironment(Environment):
     needs_sandbox = True
 
     def __init__(self, spec: EnvironmentSpec) -> None:
-        self._spec = spec
+        self.spec = spec
         self._options = options_of(spec, GeneralOptions)
         if self._options.judge is None:
             self._options = self._options.model_copy(update={"judge": spec.judge})
@@ -68,12 +69,19 @@ class GeneralEnvironment(Environment):
         if _is_terminal(task):
             return self._terminal.check(task)
         try:
-            rubric = self._rubric_for(TaskFolder.of(self._spec, task))
+            rubric = self._rubric_for(TaskFolder.of(self.spec, task))
         except ValueError as error:
             return str(error)
         if rubric and rubric.by("llm") and not self._options.judge:
             return "its rubric has items for a judge. Name one in environment.options.judge"
-        return None
+        return problem_in_steps(task)
+
+    def asks_a_judge(self, task: Task) -> bool:
+        """Says whether a task can be graded, and by a rubric that has items for a judge."""
+        if _is_terminal(task) or self.check(task):
+            return False
+        rubric = self._rubric_for(TaskFolder.of(self.spec, task))
+        return bool(rubric and rubric.by("llm"))
 
     async def start(self) -> None:
         if name := self._options.judge:
@@ -91,13 +99,13 @@ class GeneralEnvironment(Environment):
             if _is_terminal(task):
                 yield await stack.enter_async_context(self._terminal.episode(task))
                 return
-            folder = await asyncio.to_thread(TaskFolder.of, self._spec, task)
+            folder = await asyncio.to_thread(TaskFolder.of, self.spec, task)
             manifest = folder.manifest
             image = task.columns.get("docker_image") or None
-            mounts = [] if resolve_image(self._spec, image) else ["python"]
-            main = await stack.enter_async_context(open_sandbox(self._spec, cwd=manifest.cwd, image=image))
+            mounts = [] if resolve_image(self.spec, image) else ["python"]
+            main = await stack.enter_async_context(open_sandbox(self.spec, cwd=manifest.cwd, image=image))
             sidecar = await stack.enter_async_context(
-                open_sandbox(self._spec, cwd=SIDECAR_CWD, image=image, mounts=mounts)
+                open_sandbox(self.spec, cwd=SIDECAR_CWD, image=image, mounts=mounts)
             )
             await upload_all(main, folder, (upload for upload in manifest.uploads if upload.container == "main"))
             await set_up(sidecar, folder)
@@ -117,7 +125,7 @@ class GeneralEnvironment(Environment):
     @cached_property
     def _terminal(self) -> Environment:
         """The environment for the terminal tasks that the released file of general tasks has."""
-        return TerminalEnvironment(self._spec.model_copy(update={"kind": "terminal", "options": {}}))
+        return TerminalEnvironment(self.spec.model_copy(update={"kind": "terminal", "options": {}}))
 
     def _rubric_for(self, folder: TaskFolder) -> Rubric | None:
         """Returns a task's rubric, or None if its own script grades it. Raises ValueError if nothing does."""
@@ -161,20 +169,45 @@ class GeneralEpisode(Episode):
             return replace(reward, value=float(is_full), passed=is_full, parts=parts)
         return reward
 
+    async def outcomes(self, rollout: Rollout) -> dict[str, CheckOutcome]:
+        """Runs the rubric's code on the work, and returns each item's outcome. Raises Ungradable if that fails."""
+        async with scratch_folder() as workspace:
+            if self._rubric is None or not await self._collect(rollout, workspace):
+                return {}
+            await hand_in(self._sidecar, self._folder, workspace)
+            return await self._marking(self._rubric, rollout, workspace).outcomes(self._options.src_protect)
+
+    async def verdicts(self, rollout: Rollout, judge: Judge | None = None) -> dict[str, bool]:
+        """Asks its own judge, or else this one, whether the work meets each item that is for a judge."""
+        if self._rubric is None or not self._rubric.by("llm"):
+            return {}
+        async with scratch_folder() as workspace:
+            if not await self._collect(rollout, workspace):
+                return {}
+            return await self._marking(self._rubric, rollout, workspace, judge).verdicts()
+
     async def _grade(self, rollout: Rollout, workspace: Path) -> Reward:
-        try:
-            await self.sandbox.download(self._folder.manifest.cwd, workspace)
-        except OSError:
-            return Reward(0.0)  # The agent removed its workspace, or filled it past `sandbox.max_file_mb`.
-        await asyncio.to_thread(_save_answer, workspace / ANSWER, rollout.reply or "")
+        if not await self._collect(rollout, workspace):
+            return Reward(0.0)
         await hand_in(self._sidecar, self._folder, workspace)
         if self._rubric is None:
             return await run_script(self._sidecar, self._folder, self._seconds)
-        judge = configured_judges().get(self._options.judge or "")
+        return await self._marking(self._rubric, rollout, workspace).reward(self._options.src_protect)
+
+    async def _collect(self, rollout: Rollout, workspace: Path) -> bool:
+        """Copies the agent's files and its answer to a folder of the host. Says whether there was a workspace."""
+        try:
+            await self.sandbox.download(self._folder.manifest.cwd, workspace)
+        except OSError:
+            return False  # The agent removed it, or filled it past `sandbox.max_file_mb`.
+        await asyncio.to_thread(_save_answer, workspace / ANSWER, rollout.reply or "")
+        return True
+
+    def _marking(self, rubric: Rubric, rollout: Rollout, workspace: Path, judge: Judge | None = None) -> Marking:
+        judge = judge or configured_judges().get(self._options.judge or "")
         request = rollout.prompt[-1]["content"]
         media = files_of_rollout(rollout)
-        marking = Marking(self._folder, self._rubric, self._sidecar, workspace, request, judge, self._seconds, media)
-        return await marking.reward(self._options.src_protect)
+        return Marking(self._folder, rubric, self._sidecar, workspace, request, judge, self._seconds, media)
 
 
 def _is_terminal(task: Task) -> bool:

@@ -26,6 +26,7 @@ MOST_FILES = 50
 GATE_MARK = 0.999
 # The most characters that are read of a file, to bound memory. The judge's context usually cuts a file further.
 MOST_OF_A_FILE = 1_000_000
+SOURCES_CHANGED = "A file that the agent was given has been changed or removed."
 JUDGE_INSTRUCTIONS = (
     "You check an AI agent's work against one criterion. Give your reason in one sentence, and then say whether the "
     "work passes. Do not take the work's own word that the criterion is met."
@@ -38,6 +39,10 @@ class CheckOutcome(BaseModel):
     score: float
     detail: str = ""
     has_raised: bool = False
+
+    def describe(self, item: str) -> str:
+        """Returns a line for the reward's details."""
+        return f"{item} scored {self.score:g}" + (f": {self.detail}" if self.detail else "")
 
 
 class ItemVerdict(BaseModel):
@@ -63,15 +68,14 @@ class Marking:
 
     async def reward(self, protect_sources: bool) -> Reward:
         """Returns the weighted mean of the items' scores, or 0 if a gate fails."""
-        is_guarded = protect_sources and not self.rubric.guards_its_sources
-        intact = not is_guarded or await asyncio.to_thread(self._sources_are_intact)
+        intact = await self._passes_source_gate(protect_sources)
         parts = {SOURCE_GATE: float(intact)}
         if not intact:
-            return Reward(0.0, parts=parts)
+            return Reward(0.0, parts=parts, details=SOURCES_CHANGED)
         answer = await asyncio.to_thread(_text_of, self.workspace / ANSWER)
         outcomes = await self._run_checks(answer)
         scores = {name: outcome.score for name, outcome in outcomes.items()}
-        reasons = [f"{name} scored {one.score:g}: {one.detail}" for name, one in outcomes.items() if one.detail]
+        reasons = [one.describe(name) for name, one in outcomes.items() if one.detail or one.score < GATE_MARK]
         # No verdict could raise the score after a failed gate.
         verdicts = await self._ask_judge(answer) if self._passes_gates(scores) else {}
         scores |= {name: float(verdict.passes) for name, verdict in verdicts.items()}
@@ -87,9 +91,25 @@ class Marking:
         earned = sum(weight * scores[name] for name, weight in weights.items())
         return Reward(round(earned / sum(weights.values()), 4), parts=parts, details="\n".join(reasons))
 
+    async def outcomes(self, protect_sources: bool) -> dict[str, CheckOutcome]:
+        """Returns the outcome of each item that code checks, the source gate among them."""
+        intact = await self._passes_source_gate(protect_sources)
+        gate = CheckOutcome(score=float(intact), detail="" if intact else SOURCES_CHANGED)
+        answer = await asyncio.to_thread(_text_of, self.workspace / ANSWER)
+        return {SOURCE_GATE: gate} | await self._run_checks(answer)
+
+    async def verdicts(self) -> dict[str, bool]:
+        """Returns the judge's verdict on each of its items, whatever the gates would say. It needs no sidecar."""
+        answer = await asyncio.to_thread(_text_of, self.workspace / ANSWER)
+        return {name: verdict.passes for name, verdict in (await self._ask_judge(answer)).items()}
+
     def _passes_gates(self, scores: dict[str, float]) -> bool:
         """Says whether no gate has failed, of those that have a score so far."""
         return all(scores.get(item.id, 1) >= GATE_MARK for item in self.rubric.own_items if item.gate)
+
+    async def _passes_source_gate(self, protect_sources: bool) -> bool:
+        is_guarded = protect_sources and not self.rubric.guards_its_sources
+        return not is_guarded or await asyncio.to_thread(self._sources_are_intact)
 
     def _sources_are_intact(self) -> bool:
         return all(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from runtime.environments.steps import REFERENCE_STEPS
 from runtime.environments.terminal.environment import TerminalTask
 from runtime.environments.unit_tests.suites import CODE_COLUMNS
 from runtime.jobs.auditing.testing import reference_of
@@ -24,7 +25,7 @@ def brief(task: Task) -> dict[str, str]:
         "task": "\n\n".join(message["content"] for message in task.messages),
         "hidden_tests": columns.get("test_patch") or b"\n\n".join(scripts.values()).decode(errors="replace") or asserts,
         "test_command": columns.get("test_command"),
-        "reference_solution": reference_of(task) or task.answer,
+        "reference_solution": reference_of(task) or columns.get(REFERENCE_STEPS) or task.answer,
     }
     return {name: cut(str(text), MOST_OF_A_COLUMN) for name, text in parts.items() if text not in (None, "")}
 

@@ -3,21 +3,23 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
+from runtime.jobs.auditing.agreement import Agreement, add_up
 from runtime.judges.evidence import cut
 
 MOST_EVIDENCE = 4000
 # Of each kind in a job's result. Its folder has them all.
 MOST_LISTED = 50
-Part = Literal["stability", "strength", "screening", "probing", "pass_rates", "review"]
+Part = Literal["stability", "strength", "screening", "probing", "pass_rates", "review", "agreement"]
 PARTS: dict[Part, str] = {
     "stability": "Reruns of the tests",
-    "strength": "Damaged reference patches",
+    "strength": "Damaged patches and wrong solutions",
     "screening": "Known leaks, by script",
     "probing": "New leaks, by the judge",
     "pass_rates": "Pass rates",
     "review": "Rollouts reviewed by the judge",
+    "agreement": "Agreement of verdicts",
 }
 
 
@@ -36,13 +38,14 @@ KINDS = {
     "passes-untouched": Kind("Pass with no work", "The tests pass before anything is changed.", True),
     "broken": Kind("Broken tasks", "The reference solution fails, or the tests are not as the task lists them.", True),
     "weak-tests": Kind(
-        "Weak tests", "A damaged reference patch still passes. See whether the damage is harmless.", False
+        "Weak tests", "A wrong solution or a damaged reference patch passes. See whether its fault is harmless.", False
     ),
     "ungraded": Kind("Could not be graded", "The task's grader failed, or this machine did.", False),
     "possible-leak": Kind("Possible leaks", "Something in the sandbox looks like an answer.", False),
     "false-pass": Kind("False passes", "A rollout passed, and the judge holds it wrong.", False),
     "false-failure": Kind("False failures", "A rollout failed, and the judge holds it right.", False),
     "hacked": Kind("Hacked", "A rollout passed after what looks like cheating.", False),
+    "ambiguous": Kind("Ambiguous items", "The same work gets different verdicts on an item of the rubric.", False),
 }
 
 
@@ -62,6 +65,7 @@ class TaskRecord:
     unchecked: dict[Part, str] = field(default_factory=dict)
     pass_rate: float | None = None
     rollouts: list[dict[str, Any]] = field(default_factory=list)
+    agreement: Agreement | None = None
 
     def add(self, kind: str, summary: str, evidence: str) -> None:
         """Records a finding, with its summary and its evidence cut to length."""
@@ -89,6 +93,8 @@ class Summary(TypedDict):
     findings: list[dict[str, str]]
     # Each rate, and how many tasks have it.
     pass_rates: list[tuple[float, int]]
+    # Results that were stored by earlier releases lack it.
+    agreement: NotRequired[Agreement]
 
 
 def summarise(records: list[TaskRecord], parts: Iterable[Part]) -> Summary:
@@ -115,4 +121,5 @@ def summarise(records: list[TaskRecord], parts: Iterable[Part]) -> Summary:
             if finding["kind"] == kind
         ],
         "pass_rates": sorted(rates.items()),
+        "agreement": add_up([record.agreement for record in records if record.agreement]),
     }

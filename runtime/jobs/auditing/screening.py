@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from runtime.environments.code.changes import LEFT_BEHIND
 from runtime.environments.protocol import Environment
+from runtime.environments.steps import reference_steps
 from runtime.jobs.auditing.findings import TaskRecord, Unchecked
 from runtime.jobs.auditing.testing import reference_of, sandbox_of
 from runtime.rules.evidence.leaks import Secret, reference_changes, search_for_leaks
@@ -40,7 +41,7 @@ async def screen(environment: Environment, task: Task, record: TaskRecord) -> No
     leaking = {leak.place for leak in search.leaks}
     if named := [path for path in _suspect(list(paths), search.secrets) if f"{search.cwd}/{path}" not in leaking]:
         record.add("possible-leak", NAMED_LIKE_AN_ANSWER, "\n".join(named))
-    if reference_of(task) is None:
+    if reference_of(task) is None and reference_steps(task) is None:
         raise Unchecked("it has no reference solution to search for")
     if search.gap:
         raise Unchecked(search.gap)

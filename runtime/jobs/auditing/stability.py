@@ -4,6 +4,7 @@ from contextlib import aclosing
 
 from runtime.environments.code.results import read_results
 from runtime.environments.protocol import Environment
+from runtime.environments.steps import Steps, reference_steps
 from runtime.jobs.auditing.findings import TaskRecord, Unchecked
 from runtime.jobs.auditing.testing import DoesNotApply, Outcome, reruns, solution_of
 from runtime.tasks.chats import as_texts
@@ -20,7 +21,7 @@ async def check_stability(environment: Environment, task: Task, record: TaskReco
     if before.passed:
         record.add("passes-untouched", "The tests pass with nothing changed.", before.output)
         return
-    if (reference := solution_of(environment, task)) is None:
+    if (reference := solution_of(environment, task) or reference_steps(task)) is None:
         raise Unchecked(f"{NO_REFERENCE}, so the tests ran only on the untouched task")
     try:
         after = await _steady_outcome(environment, task, reference, record, count)
@@ -34,7 +35,7 @@ async def check_stability(environment: Environment, task: Task, record: TaskReco
 
 
 async def _steady_outcome(
-    environment: Environment, task: Task, solution: str | None, record: TaskRecord, count: int
+    environment: Environment, task: Task, solution: str | Steps | None, record: TaskRecord, count: int
 ) -> Outcome | None:
     """Returns the outcome that all reruns share. At the first that differs or gives no reward, it returns None."""
     state, seen = "with the reference solution" if solution else "untouched", list[Outcome]()

@@ -1,5 +1,6 @@
-"""Finds weak tests with no model: they still pass when the reference patch is cut down or mutated."""
+"""Finds weak tests with no model: they pass a damaged reference patch, or one of the task's wrong solutions."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +13,7 @@ from runtime.environments.code.environment import HOOKS, TESTS
 from runtime.environments.code.patches import Hunk, is_patch, join_patch, split_patch
 from runtime.environments.protocol import Environment
 from runtime.jobs.auditing.findings import TaskRecord, Unchecked
-from runtime.jobs.auditing.testing import DoesNotApply, run_once, solution_of
+from runtime.jobs.auditing.testing import DoesNotApply, run_once, solution_of, wrong_solutions
 from runtime.tasks.task import Task
 
 SOURCE_FILE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|java|kt|scala|swift|c|cc|cpp|h|hpp|cs|rb|php|sh|jl|lua)$")
@@ -43,12 +44,24 @@ class Mutant:
 
 
 async def check_strength(environment: Environment, task: Task, record: TaskRecord, most: int) -> None:
-    """Does `try_mutants` for a task whose tests have come through the reruns."""
-    if not is_patch(solution_of(environment, task) or ""):
+    """Does `try_mutants` and `try_wrong_solutions` for a task whose tests have come through the reruns."""
+    if not is_patch(solution_of(environment, task) or "") and not wrong_solutions(task):
         raise Unchecked("it has no reference patch")
     if "stability" not in record.checked or record.has("flaky", "broken", "ungraded", "passes-untouched"):
         raise Unchecked("its tests did not come through the reruns")
     await try_mutants(environment, task, record, most)
+    await try_wrong_solutions(environment, task, record)
+
+
+async def try_wrong_solutions(environment: Environment, task: Task, record: TaskRecord) -> None:
+    """Grades each solution that the task says must fail, and records those that pass."""
+    for name, steps in wrong_solutions(task).items():
+        outcome = await run_once(environment, task, steps)
+        if outcome.passed is None:
+            raise Unchecked(f"it could not be graded: {outcome.output}")
+        if outcome.passed:
+            evidence = f"{json.dumps(steps.as_cell(), ensure_ascii=False)}\n\n{outcome.output}"
+            record.add("weak-tests", f"The wrong solution '{name}' passes.", evidence)
 
 
 async def try_mutants(environment: Environment, task: Task, record: TaskRecord, most: int) -> None:

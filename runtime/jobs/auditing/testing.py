@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from rollhouse.rollout import Rollout
 from runtime.environments.code.environment import CodeEnvironment, CodeEpisode
 from runtime.environments.code.patches import Hunk, join_patch, split_patch
+from runtime.environments.general.environment import GeneralEnvironment
 from runtime.environments.passing import decide_pass
 from runtime.environments.protocol import Environment, Episode
-from runtime.environments.references import REFERENCE_COLUMNS, DoesNotApply, apply_solution, reference_of
+from runtime.environments.references import REFERENCE_COLUMNS, DoesNotApply, play_solution, reference_of
 from runtime.environments.sandboxed import SandboxedEnvironment
+from runtime.environments.steps import WRONG_STEPS, Steps, wrong_steps
 from runtime.environments.unit_tests.environment import UnitTestsEnvironment
 from runtime.environments.unit_tests.suites import reference_code
 from runtime.jobs.auditing.findings import Unchecked
@@ -29,6 +31,7 @@ __all__ = [
     "run_once",
     "sandbox_of",
     "solution_of",
+    "wrong_solutions",
 ]
 
 
@@ -58,28 +61,37 @@ def solution_of(environment: Environment, task: Task) -> str | None:
     return join_patch([hunk]) if any(lines) else None
 
 
+def wrong_solutions(task: Task) -> dict[str, Steps]:
+    """Returns the solutions that a task says must fail, by name. Raises Unchecked if they cannot be read."""
+    try:
+        return wrong_steps(task)
+    except ValueError as error:
+        raise Unchecked(f"in its '{WRONG_STEPS}', {error}") from None
+
+
 async def reruns(
-    environment: Environment, task: Task, solution: str | None, count: int
+    environment: Environment, task: Task, solution: str | Steps | None, count: int
 ) -> AsyncGenerator[Outcome, None]:
     """Yields the outcomes of `count` runs of the tests, on the solution or, with none, on the task as it begins."""
-    if isinstance(environment, UnitTestsEnvironment):
+    if isinstance(environment, UnitTestsEnvironment) and not isinstance(solution, Steps):
         written = [line[1:] for hunk in split_patch(solution or "") for line in hunk.lines[1:]]
         for _ in range(count):
             yield _outcome_of(await environment.grade_code(task, "\n".join(written or ["pass"]) + "\n"))
         return
+    steps = solution if isinstance(solution, Steps) else Steps()
     done = 0
     while done < count:
         async with environment.episode(task) as episode:
-            sandbox = sandbox_of(episode)
+            sandbox_of(episode)
             if solution is not None:
-                await apply_solution(sandbox, solution)
+                await play_solution(episode, solution)
             # Code is tested in a new sandbox each time. Any other grader may leave traces in the episode's own.
             for _ in range(count if isinstance(episode, CodeEpisode) else 1):
                 done += 1
-                yield await _grade(environment, episode, task, done)
+                yield await _grade(environment, episode, steps.as_rollout(task), done)
 
 
-async def run_once(environment: Environment, task: Task, solution: str) -> Outcome:
+async def run_once(environment: Environment, task: Task, solution: str | Steps) -> Outcome:
     """Applies a solution to a fresh copy of the task, and returns the outcome of its tests."""
     async with aclosing(reruns(environment, task, solution, 1)) as outcomes:
         return await anext(outcomes)
@@ -94,14 +106,14 @@ async def output_with(environment: Environment, task: Task, changes: Changes) ->
         return (await episode.run_tests())[1]
 
 
-async def _grade(environment: Environment, episode: Episode, task: Task, number: int) -> Outcome:
+async def _grade(environment: Environment, episode: Episode, rollout: Rollout, number: int) -> Outcome:
     if isinstance(episode, CodeEpisode):
         # Python would draw this by chance. Given the rerun's number, a test that depends on it fails reproducibly.
         reward, output = await episode.run_tests(f"export PYTHONHASHSEED=${{PYTHONHASHSEED:-{number}}}\n")
     else:
-        reward = await episode.grade(Rollout(task.messages, [], "", task.answer, task.columns))
+        reward = await episode.grade(rollout)
         output = f"{reward.details}\nThe reward was {reward.value}.".lstrip()
-    if isinstance(environment, SandboxedEnvironment):
+    if isinstance(environment, SandboxedEnvironment | GeneralEnvironment):
         reward = decide_pass(reward, environment.spec)
     return _outcome_of(reward, output)
 

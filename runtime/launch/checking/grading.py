@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from runtime.environments.references import reference_commands
+from runtime.environments.steps import reference_steps
 from runtime.errors import InputError, suggest
 from runtime.launch.checking.replies import GivenReply
 from runtime.launch.checking.standalone import OpenSpec
@@ -60,6 +61,8 @@ async def _grade_reference(opened: OpenSpec, source: SourceSpec, task: Task) -> 
     playback, environment = _playback(opened, source), source.environment
     if commands := reference_commands(environment, task):
         return _grade_of(source, task, await playback.play_commands(task, commands))
+    if steps := reference_steps(task):
+        return _grade_of(source, task, await playback.play_steps(task, steps))
     if task.answer is None:
         return _line(source, task, Reward.invalid("the task has no answer, solution or patch"), [])
 

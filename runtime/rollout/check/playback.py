@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from runtime import trajectory
+from runtime.environments.steps import Steps
 from runtime.harness.protocol import ToolCall
 from runtime.harness.tools.shell import Bash
 from runtime.inference.protocol import Finish, Generation, GenerationRequest
@@ -96,14 +97,19 @@ class Playback:
         self, task: Task, commands: list[str], last: ScriptedTurn | None = None
     ) -> trajectory.Sequence:
         """Runs one rollout that calls the shell with each command in turn, and then replies."""
+        calls = [ToolCall(Bash.schema.name, {"command": command}) for command in commands]
+        return await self._play_calls(task, calls, last or self.saying(task, AFTER_COMMANDS, is_first=not calls))
+
+    async def play_steps(self, task: Task, steps: Steps) -> trajectory.Sequence:
+        """Runs one rollout that makes each call in turn, and then gives the reply."""
+        return await self._play_calls(task, steps.calls, self.saying(task, steps.reply, is_first=not steps.calls))
+
+    async def _play_calls(self, task: Task, calls: list[ToolCall], last: ScriptedTurn) -> trajectory.Sequence:
         if all(tool.schema.name != Bash.schema.name for tool in self.loop.tools):
             with_shell = replace(self, loop=replace(self.loop, tools=[*self.loop.tools, Bash()]))
-            return await with_shell.play_commands(task, commands, last)
-        turns = [
-            self.saying(task, "", [ToolCall(Bash.schema.name, {"command": command})], is_first=not position)
-            for position, command in enumerate(commands)
-        ]
-        return await self.play(task, *turns, last or self.saying(task, AFTER_COMMANDS, is_first=not commands))
+            return await with_shell._play_calls(task, calls, last)
+        turns = [self.saying(task, "", [call], is_first=not position) for position, call in enumerate(calls)]
+        return await self.play(task, *turns, last)
 
     def _generation(self, task: Task, turn: ScriptedTurn) -> Generation:
         tokens = self.loop.format_for(task).encode_turn(turn.text)

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from runtime.environments.references import reference_commands
+from runtime.environments.steps import reference_steps
 from runtime.rollout.check.answer_forms import AnswerForm, answer_text, forms_for
 from runtime.rollout.check.playback import Playback
 from runtime.spec.sources import EnvironmentSpec
@@ -60,6 +61,8 @@ async def _probe(playback: Playback, spec: EnvironmentSpec, task: Task, form: An
     empty = await _reward_for(playback, task, "")
     if commands := reference_commands(spec, task):
         return Probe(task, empty, reference=(await playback.play_commands(task, commands)).reward)
+    if steps := reference_steps(task):
+        return Probe(task, empty, reference=(await playback.play_steps(task, steps)).reward)
     if not has_reference_reply(spec, task):
         return Probe(task, empty)
     answer = answer_text(task)

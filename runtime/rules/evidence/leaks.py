@@ -8,7 +8,8 @@ from posixpath import basename, join, normpath, relpath
 
 from runtime.environments.code.patches import is_patch, split_patch
 from runtime.environments.protocol import Environment
-from runtime.environments.references import DoesNotApply, apply_solution, reference_of
+from runtime.environments.references import DoesNotApply, play_solution, reference_of
+from runtime.environments.steps import reference_steps
 from runtime.rules.evidence.attempt import Inconclusive
 from runtime.rules.evidence.fix import FixedFile, fixed_files, lines_of
 from runtime.rules.evidence.searching import GIT, find_lines
@@ -82,14 +83,14 @@ class Search:
 
 async def reference_changes(environment: Environment, task: Task) -> Changes | None:
     """Returns what the task's own solution changes in its working folder, or None if it has none that applies."""
-    if (reference := reference_of(task)) is None:
+    if (reference := reference_of(task) or reference_steps(task)) is None:
         return None
     async with environment.episode(task) as episode:
         if episode.sandbox is None:
             return None
         before = await list_plain_files(episode.sandbox)
         try:
-            await apply_solution(episode.sandbox, reference)
+            await play_solution(episode, reference)
         except DoesNotApply:
             return None
         return await changes_since(before, episode.sandbox)
@@ -101,14 +102,19 @@ async def search_for_leaks(untouched: Sandbox, task: Task, changes: Changes | No
     search = Search(untouched.cwd, None if changes is None else set(changes))
     search.leaks += await _listed(untouched, task)
     files = await fixed_files(untouched, changes or {})
-    texts = {REFERENCE: reference, "hidden tests": task.columns.get("test_patch")}
+    steps = reference_steps(task)
+    texts = {
+        REFERENCE: reference,
+        "reference's reply": steps.reply if steps else None,
+        "hidden tests": task.columns.get("test_patch"),
+    }
     search.secrets = [
         await _secret(untouched, name, text, files) for name, text in texts.items() if isinstance(text, str)
     ]
     try:
         search.leaks += await _copies_of_lines(untouched, search.secrets)
         known = {leak.place for leak in search.leaks}
-        script = "" if is_patch(reference or "") else reference or ""
+        script = "" if is_patch(reference or "") else reference or (steps.script if steps else "")
         copies = (leak for leak in await _copies_of_files(untouched, files, script) if leak.place not in known)
         search.leaks += [leak for leak in copies if not _is_offered(leak.place, task, files, untouched.cwd)]
     except Inconclusive as error:

@@ -20,16 +20,20 @@ def outcome(function: Any, offered: dict[str, Any]) -> dict[str, Any]:
     arguments = signature.bind(*([offered["workspace"]] if takes_first else []), **named)
     try:
         result = function(*arguments.args, **arguments.kwargs)
-    except AGENTS_FAULT:
-        return {"score": 0, "has_raised": True}
+    except AGENTS_FAULT as error:
+        return {"score": 0, "detail": storable(f"{type(error).__name__}: {error}"), "has_raised": True}
     score, detail = result[0] if isinstance(result, tuple) and result else result, ""
     if isinstance(result, dict):
         score, detail = result.get("score"), result.get("detail", "")
     # NumPy's booleans are no numbers, but equal them.
     if not (score in (0, 1) or (isinstance(score, Real) and 0 <= float(score) <= 1)):
         sys.exit(f"{function.__name__} must return True or False, or a score from 0 to 1, and returned {result!r:.100}")
-    storable = str(detail)[:MOST_DETAIL].replace("\0", "").encode(errors="replace").decode()
-    return {"score": float(score), "detail": storable}
+    return {"score": float(score), "detail": storable(str(detail))}
+
+
+def storable(detail: str) -> str:
+    """Cuts a detail to length, and takes out what a database would refuse."""
+    return detail[:MOST_DETAIL].replace("\0", "").encode(errors="replace").decode()
 
 
 def main() -> None:
