@@ -27,6 +27,7 @@ from apps.sharing import api as sharing
 from apps.trajectories.api import RunMediaView, TrajectoriesView, TrajectoryView
 from apps.workbench import api as workbench
 from apps.workbench.code_api import CodeView
+from apps.workbench.synthesis_api import SynthesisViewSet
 from apps.workspace import tidying_api as tidying
 from apps.workspace.run_api import ListedRunViewSet
 from frontend.export import ExportView
@@ -53,6 +54,7 @@ router.register("shares", sharing.ShareViewSet)
 router.register("jobs", tidying.RemovableJobViewSet)
 router.register("runs", workbench.RunJobsViewSet, "run-job")
 router.register("jobs", workbench.JobResultsViewSet, "job-result")
+router.register("jobs", SynthesisViewSet, "synthesis")
 router.register("judges", JudgeViewSet)
 router.register("clusters", ClusterViewSet)
 router.register("rules", penalties.RuleViewSet, "rule")

@@ -166,8 +166,13 @@ def facts(pairs: dict[str, Any]) -> Component:
     return html.Dl([html.Div([html.Dt(name), html.Dd(value)]) for name, value in pairs.items()], className="facts")
 
 
-def task_table(tasks: list[Task], addresses: Addresses = NO_MEDIA) -> Component:
-    """Draws the id, prompt and answer of each task, with long text cut short. `addresses` are those of their media."""
+def task_table(
+    tasks: list[Task], addresses: Addresses = NO_MEDIA, more: dict[str, list[Any]] | None = None
+) -> Component:
+    """Draws the id, prompt and answer of each task, with long text cut short. `addresses` are those of their media.
+
+    `more` has further columns, by their titles. They take the place of the answers if no task has one.
+    """
 
     def prompt(task: Task) -> list[Component]:
         show_roles = len(task.messages) > 1
@@ -183,8 +188,11 @@ def task_table(tasks: list[Task], addresses: Addresses = NO_MEDIA) -> Component:
     def answer(task: Task) -> Component:
         return html.P("none" if task.answer is None else _cut(str(task.answer)), className="verbatim")
 
-    rows = [[html.Code(task.id), prompt(task), answer(task)] for task in tasks]
-    return table(["Id", "Prompt", "Answer"], rows)
+    columns: dict[str, list[Any]] = {"Id": [html.Code(task.id) for task in tasks], "Prompt": [*map(prompt, tasks)]}
+    if not more or any(task.answer is not None for task in tasks):
+        columns["Answer"] = [*map(answer, tasks)]
+    columns |= more or {}
+    return table(list(columns), list(zip(*columns.values(), strict=True)))
 
 
 def tiles(*entries: tuple[str, str, str]) -> Component:

@@ -1,5 +1,6 @@
 """Makes inputs from a pydantic section, and reads their values back."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from runtime.spec.fields import Setting, sections_of, settings_of
 # Give a callback this as its last state, and `entries` reads every generated input on the page.
 SETTINGS = State({"setting": ALL}, "value")
 OUTLINE_CHARACTERS = 40
+# Parts several long texts in one box.
+DIVIDER = re.compile(r"^===\s*$", re.MULTILINE)
 TITLES = {
     "lora": "LoRA",
     "clip": "Clip bounds",
@@ -121,12 +124,15 @@ def input_for(path: str, setting: Setting, value: Any) -> Component:
     """Draws the labelled control that suits a setting's kind."""
     id = {"setting": path}
     control = control_for(id, setting, entry_of(setting, value))
-    return ui.field(setting.title, control, setting.help, is_wide(setting), labels=stringify_id(id))
+    help = f"{setting.help} Put a line of `===` between two." if setting.kind == "long texts" else setting.help
+    return ui.field(setting.title, control, help, is_wide(setting), labels=stringify_id(id))
 
 
 def is_wide(setting: Setting) -> bool:
     """Says whether a setting's control needs two columns."""
-    return setting.kind in ("long text", "blocks") or (setting.key in ("name", "pattern") and setting.required)
+    return setting.kind in ("long text", "long texts", "blocks") or (
+        setting.key in ("name", "pattern") and setting.required
+    )
 
 
 def entry_of(setting: Setting, value: Any) -> Any:
@@ -140,6 +146,8 @@ def entry_of(setting: Setting, value: Any) -> Any:
             return list(value)
         case "blocks":
             return dump_yaml(value) if value not in (None, [], {}) else ""
+        case "long texts":
+            return "\n===\n".join(value or [])
         case "words":
             return "[]" if value == [] and setting.nullable else ", ".join(map(str, value or []))
         case _:
@@ -155,7 +163,7 @@ def control_for(id: dict[str, str], setting: Setting, entry: Any) -> Component:
             return ui.switch(id, bool(entry))
         case "choices":
             return dcc.Checklist(list(setting.choices), entry, id=id, inline=True)
-        case "long text":
+        case "long text" | "long texts":
             lines = len(entry) // 70 + entry.count("\n") + 1
             return dcc.Textarea(entry, id=id, rows=min(max(3, lines), 16))
         case "blocks":
@@ -189,6 +197,8 @@ def parse_entry(setting: Setting, entry: Any, path: str) -> Any:
             return [word.strip() for word in entry.split(",") if word.strip()]
         case "blocks":
             return load_yaml(entry, path)
+        case "long texts":
+            return [text.strip() for text in DIVIDER.split(entry) if text.strip()]
         case "long text":
             return entry if entry.strip() else None
         case _:

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -247,6 +247,37 @@ class Client(RestClient):
         query = _compared(sweep) | _given(tag=tag, baseline=baseline, last=last)
         return list(self.each("variants/differences/", **query))
 
+    def synthesize(self, name: str, kind: str = "synthesize_repo", cluster: str | None = None, **options: Any) -> Row:
+        """Starts a job that makes tasks for the dataset `name`, and returns it. Paths are those of the server."""
+        return self.post("jobs/syntheses/", json=_given(kind=kind, name=name, options=options, cluster=cluster))
+
+    def funnel(self, job: Id) -> list[Row]:
+        """Returns a row for each of a job's routes so far: its `route`, `tried`, `kept`, and `dropped` by reason."""
+        return [{"route": route, **tally} for route, tally in self.get(f"jobs/{id_of(job)}/funnel/")["funnel"].items()]
+
+    def dropped(self, job: Id) -> list[Row]:
+        """Returns a row for each candidate that a job has dropped so far: its `id`, `route`, `reason` and `detail`."""
+        return list(self.each(f"jobs/{id_of(job)}/dropped/", page_size=1000))
+
+    def resume_job(self, job: Id, **options: Any) -> Row:
+        """Has a job that makes tasks go on where it ended, with a larger `count`, `minutes` or `tokens` if given."""
+        return self.post(f"jobs/{id_of(job)}/resume/", json={"options": options})
+
+    def wait_for_dataset(self, job: Id, timeout: float | None = None) -> Row:
+        """Waits until a job has made its dataset version, and returns that. Raises InputError if it ends with none."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        route = f"jobs/{id_of(job)}/"
+        ended = self._wait_while(route, lambda found: found["status"] in UNDER_WAY, _state_of_job, deadline)
+        made = self.get(f"{route}result/").get("dataset")
+        if made is None:
+            raise InputError(ended["error"] or f"Job {ended['id']} is {ended['status']}, and has made no dataset.")
+        dataset = self._wait_while(
+            f"datasets/{made}/", lambda found: found["status"] == "importing", _state_of_dataset, deadline
+        )
+        if dataset["error"]:
+            raise InputError(dataset["error"])
+        return dataset
+
     def _tidy(self, route: str, run: Id) -> None:
         if refused := self.post(route, json={"runs": [id_of(run)]})["refused"]:
             raise InputError(refused[0]["detail"])
@@ -263,15 +294,24 @@ class Client(RestClient):
         self.download(route, file.expanduser(), query | {"as": ending})
 
     def _wait_until(self, run: Id, step: int | None, deadline: float | None) -> Row:
-        found = self.run(run)
+        def is_short(found: Row) -> bool:
+            return found["status"] in UNDER_WAY and (step is None or found["step"] < step)
+
+        return self._wait_while(f"runs/{id_of(run)}/", is_short, _state_of_run, deadline)
+
+    def _wait_while(
+        self, route: str, goes_on: Callable[[Row], bool], describe: Callable[[Row], str], deadline: float | None
+    ) -> Row:
+        """Reads a route until `goes_on` is false of it. `describe` words the error if the deadline comes first."""
+        found = self.get(route)
         answered = time.monotonic()
-        while found["status"] in UNDER_WAY and (step is None or found["step"] < step):
+        while goes_on(found):
             seconds_left = POLL_SECONDS if deadline is None else deadline - time.monotonic()
             if seconds_left <= 0:
-                raise StillUnderWay(f"Run {found['id']} is still {found['status']}, at step {found['step']}.")
+                raise StillUnderWay(describe(found))
             time.sleep(min(POLL_SECONDS, seconds_left))
             try:
-                found = self.run(run)
+                found = self.get(route)
                 answered = time.monotonic()
             except (Unreachable, Refused) as error:
                 # A proxy answers for a server that is down.
@@ -282,11 +322,23 @@ class Client(RestClient):
 
 
 def id_of(given: Id) -> int:
-    """Returns the id of a run or a sweep that is given by its id or by its row."""
+    """Returns the id of a run, a sweep or a job that is given by its id or by its row."""
     try:
         return int(given["id"] if hasattr(given, "keys") else given)  # type: ignore[index]
     except (KeyError, TypeError, ValueError):
         raise InputError(f"Give an id, or a row that has one, and not {given!r:.100}.") from None
+
+
+def _state_of_run(run: Row) -> str:
+    return f"Run {run['id']} is still {run['status']}, at step {run['step']}."
+
+
+def _state_of_job(job: Row) -> str:
+    return f"Job {job['id']} is still {job['status']}."
+
+
+def _state_of_dataset(dataset: Row) -> str:
+    return f"The dataset '{dataset['name']}' is still being imported."
 
 
 def _compared(given: Compared) -> Row:

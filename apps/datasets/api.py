@@ -26,6 +26,7 @@ from apps.datasets.models import Dataset, Upload
 from apps.datasets.selectors import visible_datasets, visible_uploads
 from runtime.rules.rubrics import COLUMN
 from runtime.spec.sources import DEFAULT_HELD_OUT, Columns, Reading
+from runtime.tasks.stored_files import ARCHIVE
 from runtime.tasks.task import Task
 
 
@@ -70,8 +71,8 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
     """One version of a dataset."""
 
     owner = serializers.CharField()
-    file_name = serializers.CharField(source="upload.file_name")
-    sha256 = serializers.CharField(source="upload.sha256")
+    file_name = serializers.CharField(source="upload.file_name", allow_null=True)
+    sha256 = serializers.CharField(source="upload.sha256", allow_null=True)
 
     class Meta:
         model = Dataset
@@ -100,6 +101,9 @@ class TaskSerializer(serializers.Serializer[Any]):
     media = serializers.ListField(
         child=serializers.CharField(), required=False, help_text="The items whose marks are in its messages."
     )
+    origin = serializers.JSONField(required=False, help_text="What it was made from, if its row says.")
+    licence = serializers.JSONField(required=False)
+    route = serializers.JSONField(required=False, help_text="The way in which it was made.")
 
 
 class TaskListSerializer(serializers.Serializer[Any]):
@@ -139,7 +143,8 @@ def _part_of(values: dict[str, Any], section: type[Columns | Reading]) -> dict[s
 
 
 def _task_list(tasks: list[Task]) -> Response:
-    return Response({"results": [json.loads(task.to_json(with_extra=False)) for task in tasks], "next": None})
+    results = [json.loads(task.to_json(with_extra=False)) | services.provenance_of(task) for task in tasks]
+    return Response({"results": results, "next": None})
 
 
 class DatasetViewSet(ListsUnarchived[Dataset]):
@@ -176,6 +181,14 @@ class DatasetViewSet(ListsUnarchived[Dataset]):
         split = checked(SplitQuerySerializer, request.query_params)["split"]
         file = services.open_tasks(caller(request), self.get_object(), split)
         return attachment(read_and_close(file), f"{split}.jsonl", "application/jsonl")
+
+    @extend_schema(responses={(200, "application/x-tar"): OpenApiTypes.BINARY})
+    @action(detail=True)
+    def files(self, request: Request, pk: int) -> StreamingHttpResponse:
+        """Downloads the files that the tasks name, as a tar file. Unpacked, they can be an `environment.folder`."""
+        dataset = self.get_object()
+        file = services.open_files(caller(request), dataset)
+        return attachment(read_and_close(file), ARCHIVE, "application/x-tar", dataset.files_size)
 
     @extend_schema(operation_id="datasets_media_download", responses={(200, "application/zip"): OpenApiTypes.BINARY})
     @action(detail=True, url_path="media")

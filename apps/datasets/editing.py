@@ -65,13 +65,16 @@ def derive(owner: User, parent: Dataset, note: str, **edits: Any) -> Dataset:
     return dataset
 
 
-def newest_edit_of(dataset: Dataset) -> Dataset:
+def newest_edit_of(dataset: Dataset, passing_over_job: int | None = None) -> Dataset:
     """Returns the last ready version in the chain of edits made from this one, or this one if there is none.
 
-    Versions in the bin are passed over, so an edit that was made after one went there comes first.
+    Versions in the bin are passed over, so an edit that was made after one went there comes first. So are the
+    versions of the job `passing_over_job`, since what a resumed job makes takes the place of what it made before.
     """
     newest = dataset
-    while child := dataset.children.filter(status=Dataset.Status.READY).order_by("id").last():
+    ready = Dataset.objects.filter(status=Dataset.Status.READY).order_by("id")
+    ready = ready.exclude(job=passing_over_job) if passing_over_job else ready
+    while child := ready.filter(parent=dataset).last():
         dataset = child
         newest = newest if child.binned else child
     return newest

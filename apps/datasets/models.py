@@ -6,6 +6,7 @@ from django.db import models
 from apps.accounts.models import User
 from apps.common.removable import Removable
 from runtime.media.store import MediaStore
+from runtime.tasks.stored_files import StoredFiles
 
 
 class Upload(models.Model):
@@ -48,7 +49,15 @@ class Dataset(Removable):
     status = models.CharField(choices=Status, default=Status.IMPORTING)
     error = models.TextField(blank=True)
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
-    upload = models.ForeignKey(Upload, models.PROTECT, related_name="datasets")
+    upload = models.ForeignKey(
+        Upload, models.PROTECT, null=True, related_name="datasets", help_text="Null if a job made its tasks."
+    )
+    # No foreign key, since jobs belong to an app above this one, and the version outlasts its job.
+    job = models.PositiveBigIntegerField(null=True, help_text="The id of the job that made or cleaned its tasks.")
+    recommended = models.JSONField(
+        db_default={}, default=dict, help_text="The settings that a source of it gets where it gives none."
+    )
+    files_size = models.BigIntegerField(null=True, help_text="The bytes of its tasks' files. Null if it carries none.")
     columns = models.JSONField()
     reading = models.JSONField(default=dict, help_text="The sheet, encoding and so on, where they were chosen.")
     remarks = models.JSONField(default=list, help_text="What the import guessed, or passed over.")
@@ -77,3 +86,8 @@ class Dataset(Removable):
     def media(self) -> MediaStore:
         """The images and audio of its tasks."""
         return MediaStore.under(self.url)
+
+    @property
+    def files(self) -> StoredFiles:
+        """The files that its tasks name, if `files_size` says that it carries any."""
+        return StoredFiles(self.url)

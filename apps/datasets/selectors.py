@@ -30,6 +30,11 @@ def get_ready_dataset(user: User, dataset_id: int) -> Dataset:
     return get_or_explain(visible_datasets(user).filter(status=Dataset.Status.READY), dataset_id)
 
 
+def versions_made_by(user: User, job_id: int) -> QuerySet[Dataset]:
+    """Returns the visible versions whose tasks a job has made or cleaned, the newest first."""
+    return visible_datasets(user).filter(job=job_id).order_by("-id")
+
+
 def visible_uploads(user: User) -> QuerySet[Upload]:
     """Returns the uploaded files that the user may see. One whose versions are all in the bin is there with them."""
     return Upload.objects.filter(Q(datasets=None) | Q(datasets__in=visible_datasets(user))).distinct()

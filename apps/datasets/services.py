@@ -6,10 +6,12 @@ from datetime import timedelta
 from itertools import islice
 from typing import IO, Any
 
+import fsspec
 from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
 from django.db.models import Max
 from django.db.models.functions import Greatest
+from django.http import Http404
 from django.utils import timezone
 
 from apps.accounts.models import Role, User
@@ -23,7 +25,7 @@ from runtime.errors import InputError, suggest
 from runtime.media.item import Keep, keep_nothing
 from runtime.media.store import MediaStore
 from runtime.spec.base import validate
-from runtime.spec.sources import DEFAULT_HELD_OUT, Columns, Reading
+from runtime.spec.sources import DEFAULT_HELD_OUT, Columns, DataSpec, Reading
 from runtime.storage import artifacts
 from runtime.tasks.mapping import list_columns, read_tasks
 from runtime.tasks.readers import check_ending
@@ -33,6 +35,7 @@ from runtime.tasks.task import Task
 
 logger = logging.getLogger(__name__)
 UNUSED_UPLOAD_LIFE = timedelta(days=1)
+PROVENANCE = ("route", "origin", "licence")
 
 
 def receive_file(actor: User, file: UploadedFile) -> Upload:
@@ -96,6 +99,22 @@ def create_dataset(
 
 
 @transaction.atomic
+def create_from_job(
+    owner: User, name: str, job_id: int, note: str, held_out: float, recommended: dict[str, Any]
+) -> Dataset:
+    """Starts the import of the `tasks.jsonl` and the `files` that a job has left in its folder.
+
+    `recommended` has the settings of a source that trains on them. The caller has checked the owner's role.
+    """
+    dataset = Dataset.objects.create(
+        name=name, owner=owner, job=job_id, note=note, columns={}, held_out=held_out, recommended=recommended
+    )
+    record_change(owner, "made the dataset", dataset)
+    enqueue("reconcile")  # The scheduler gives it a job.
+    return dataset
+
+
+@transaction.atomic
 def publish(dataset: Dataset) -> None:
     """Makes a dataset whose files are written the next version of its name."""
     take_turn(f"versions of {dataset.name}")
@@ -119,6 +138,12 @@ def first_tasks(dataset: Dataset, split: str, limit: int) -> list[Task]:
     return list(islice(read_split(dataset.url, split), limit)) if dataset.status == Dataset.Status.READY else []
 
 
+def provenance_of(task: Task) -> dict[str, Any]:
+    """Returns the columns in which a task that a job has made records how, or nothing for any other task."""
+    # All three, since a column of an upload may have one of these names and hold anything, even the answer.
+    return {name: task.extra[name] for name in PROVENANCE} if all(name in task.extra for name in PROVENANCE) else {}
+
+
 def open_tasks(actor: User, dataset: Dataset, split: str) -> IO[bytes]:
     """Opens every task of a split, with all its columns, as JSON lines."""
     _check_may_download(actor, dataset)
@@ -129,6 +154,14 @@ def all_media(actor: User, dataset: Dataset) -> MediaStore:
     """Returns the images and audio of every task, to be downloaded."""
     _check_may_download(actor, dataset)
     return dataset.media
+
+
+def open_files(actor: User, dataset: Dataset) -> IO[bytes]:
+    """Opens the tar file of the files that the tasks name. Raises Http404 if the dataset carries none."""
+    _check_may_download(actor, dataset)
+    if dataset.files_size is None:
+        raise Http404(f"{dataset} carries no files.")
+    return fsspec.open(dataset.files.url, "rb").open()
 
 
 def _check_may_download(actor: User, dataset: Dataset) -> None:
@@ -149,6 +182,11 @@ def find_version(name: str, version: int | None) -> Dataset:
     if version is not None and version not in versions:
         raise InputError(f"'{name}' has no version {version}. Choose from: {', '.join(map(str, versions))}.")
     return versions[version] if version else list(versions.values())[-1]
+
+
+def recommended_for(data: DataSpec) -> dict[str, Any]:
+    """Returns the settings that the dataset of a source recommends. Raises InputError if there is no such dataset."""
+    return find_version(data.dataset, data.version).recommended if data.dataset else {}
 
 
 def discard_unused_uploads() -> None:

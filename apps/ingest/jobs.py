@@ -13,13 +13,16 @@ from apps.penalties.services.audits import record_audited_part
 from apps.runs.models import Job
 from apps.workbench.services import record_evaluation
 from apps.workbench.studies import keep_rubrics
+from apps.workbench.synthesis import keep_tasks
 from rollhouse.events import Phase, storable
 from runtime.jobs.events import JOB_EVENT, JobEvent, JobFailed, JobFinished, PartFinished
+from runtime.synthesis.reading import is_synthesis
 
 logger = logging.getLogger(__name__)
 # For the kinds whose findings change more than their own job. Each returns what to add to the job's result.
 Effect = Callable[[Job, Any], Mapping[str, Any]]
 AFTER_A_PART: dict[str, Effect] = {"hack_audit": record_audited_part}
+# A kind that makes tasks, and is not named here, ends in a dataset version.
 AFTER_THE_END: dict[str, Effect] = {"evaluation": record_evaluation, "import": publish_import, "rubrics": keep_rubrics}
 
 
@@ -67,19 +70,19 @@ def _record(job: Job, event: JobEvent) -> None:
             job.done = (event.done or 0) // scale
             job.total = (event.total or 0) // scale
         case PartFinished():
-            _add_to_result(job, event.result, AFTER_A_PART)
+            _add_to_result(job, event.result, AFTER_A_PART.get(job.kind))
             job.done = event.number
             job.restarts = 0
         case JobFinished():
-            _add_to_result(job, event.result, AFTER_THE_END)
+            usual = keep_tasks if is_synthesis(job.kind) else None
+            _add_to_result(job, event.result, AFTER_THE_END.get(job.kind, usual))
             job.status = Job.Status.FINISHED
         case JobFailed():
             job.status = Job.Status.FAILED
             job.error = event.error
 
 
-def _add_to_result(job: Job, found: dict[str, Any], effects: Mapping[str, Effect]) -> None:
-    effect = effects.get(job.kind)
+def _add_to_result(job: Job, found: dict[str, Any], effect: Effect | None) -> None:
     job.result = {**job.result, **(effect(job, found) if effect else found)}
     # At once, so that a value which the database refuses, such as a NaN, fails this job alone.
     job.save(update_fields=["result"])

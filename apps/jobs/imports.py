@@ -11,6 +11,7 @@ from apps.runs.services.code import code_store
 from runtime.jobs.dataset_import import Edit, ImportOptions, ImportResult, UploadedFile
 from runtime.jobs.request import JobRequest
 from runtime.spec.sources import Columns, Reading
+from runtime.synthesis.output import FILES, TASKS
 
 KIND = "import"
 
@@ -36,15 +37,25 @@ def publish_import(job: Job, result: ImportResult) -> ImportResult:
     dataset = Dataset.objects.get(pk=job.input["dataset"])
     dataset.train_tasks = result["train_tasks"]
     dataset.held_out_tasks = result["held_out_tasks"]
+    dataset.files_size = result.get("files_size")
     dataset.edits = ""
     if dataset.parent_id is None:
         dataset.columns = result["columns"]
         dataset.remarks = result["remarks"]
-        if not dataset.upload.columns:
+        if dataset.upload and not dataset.upload.columns:
             dataset.upload.columns = result["available_columns"]
             dataset.upload.save()
     datasets.publish(dataset)
+    if dataset.job and dataset.parent_id is None:
+        _tie_to_its_job(dataset)
     return result
+
+
+def _tie_to_its_job(dataset: Dataset) -> None:
+    """Makes the job that made a version one of that version's jobs. It has a copy of the tasks, so it goes with it."""
+    for maker in Job.objects.select_for_update().filter(pk=dataset.job or 0).only("input"):
+        maker.input |= {"dataset": dataset.pk}
+        maker.save(update_fields=["input"])
 
 
 def _queue_import(dataset: Dataset) -> None:
@@ -52,9 +63,20 @@ def _queue_import(dataset: Dataset) -> None:
     origin: UploadedFile | Edit
     if dataset.parent:
         # On top of any edits that were made since, or it would undo them: runs take the newest version.
-        dataset.parent = newest_edit_of(dataset.parent)
-        dataset.save(update_fields=["parent"])
+        dataset.parent = newest_edit_of(dataset.parent, passing_over_job=dataset.job)
+        dataset.recommended = dataset.recommended or dataset.parent.recommended
+        dataset.save(update_fields=["parent", "recommended"])
         origin = Edit(parent_url=dataset.parent.url, **json.loads(dataset.edits))
+    elif dataset.upload is None:
+        made = Job(pk=dataset.job).folder.url
+        origin = UploadedFile(
+            url=f"{made}/{TASKS}.jsonl",
+            name=f"{TASKS}.jsonl",
+            columns=Columns(),
+            reading=Reading(),
+            held_out=dataset.held_out,
+            files_url=f"{made}/{FILES}",
+        )
     else:
         origin = UploadedFile(
             url=dataset.upload.url,

@@ -102,6 +102,23 @@ def cancel_job(actor: User, job: Job) -> Job:
     return job
 
 
+def queue_again(actor: User, job: Job, options: JobOptions) -> Job:
+    """Puts a job that has ended back in the queue, with these options. The caller has locked its row."""
+    require(actor, Role.OPERATOR)
+    request = job.request.model_copy(update={"options": options.model_dump(mode="json")})
+    job.folder.write(Job.REQUEST_FILE, request.model_dump(mode="json"))
+    job.status = Job.Status.QUEUED
+    job.phase = job.error = ""
+    job.done = job.total = job.restarts = 0
+    job.result = {}
+    job.archived = None
+    job.save()
+    record_change(actor, "resumed", job)
+    announce_job(job)
+    enqueue("reconcile")
+    return job
+
+
 def announce_job(job: Job) -> None:
     """Tells the pages of the job's run, if it has one, that the job has changed."""
     if job.run_id:

@@ -9,6 +9,7 @@ from django.core.files.uploadedfile import UploadedFile
 from apps.accounts.models import Role, User
 from apps.accounts.services import require
 from apps.common.errors import Conflict
+from apps.datasets.services import recommended_for
 from apps.jobs.services import cancel_job, start_job
 from apps.metrics.services.recording import record_late_metrics
 from apps.metrics.services.series import read_series, tag_names
@@ -30,13 +31,16 @@ from runtime.jobs.model_card import scores_at
 from runtime.jobs.playground import MEDIA_KIND, READY, PlaygroundOptions, Question
 from runtime.jobs.regrade import RegradeOptions
 from runtime.jobs.request import JobOptions
-from runtime.jobs.settings import for_one_source, named
+from runtime.jobs.settings import choose_source, for_one_source, named
 from runtime.jobs.trial import TrialOptions
 from runtime.media.errors import MediaError
 from runtime.media.item import LARGEST_BYTES, Media
 from runtime.spec import RunSpec, parse_spec
 from runtime.spec.base import validate
+from runtime.spec.loading import source_blocks
+from runtime.spec.recommended import changes_for_dataset
 from runtime.spec.references import is_reference
+from runtime.spec.sources import DataSpec
 from runtime.spec.tasks import TaskSpec
 
 
@@ -79,12 +83,24 @@ def start_evaluation(
     changes = dict(overrides or {})
     if "arms" in changes:
         changes = {"harness": {}} | changes  # They take the place of all of the source's own, as a harness does.
-    resolved = resolve_spec(for_one_source(today, source, changes))
+    resolved = resolve_spec(for_one_source(today, source, _suiting_its_dataset(today, source, changes) | changes))
     resolved.spec.check_can_continue(today)
     chosen = named(validate(EvaluationOptions, options or {}), resolved.spec)
     if chosen.name in [own.name for own in today.all_sources]:
         raise InputError(f"'{chosen.name}' is the curve of the run's own evaluations. Choose another name.")
     return start_on_spec(actor, chosen, resolved.spec, resolved.dataset_urls, run=run, step=step, cluster=cluster)
+
+
+def _suiting_its_dataset(spec: RunSpec, source: str | None, changes: dict[str, Any]) -> dict[str, Any]:
+    """Returns the settings that an evaluation takes from its dataset, if that is not the one which the source reads."""
+    own = choose_source(spec, source)
+    changed = source_blocks(for_one_source(spec, source, changes))
+    try:
+        data = validate(DataSpec, changed[0].get("data") if changed else None)
+        recommended = {} if data == own.data else recommended_for(data)
+    except InputError:
+        return {}  # The check of the whole spec says what is wrong, and where.
+    return changes_for_dataset(own.model_dump(mode="json"), recommended)
 
 
 def record_evaluation(job: Job, result: EvaluationResult) -> EvaluationResult:

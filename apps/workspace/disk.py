@@ -15,6 +15,7 @@ from django.db import connection
 from django.utils import timezone
 
 from runtime.storage import artifacts
+from runtime.tasks.stored_files import UNPACKED
 
 # By a file's first folder in the store. In a run's folder, its checkpoints are counted apart from the rest.
 PARTS_OF_THE_STORE = {
@@ -24,7 +25,14 @@ PARTS_OF_THE_STORE = {
     "datasets": "Datasets",
     "uploads": "Datasets",
 }
-PARTS_OF_THE_HOME = {"runs": "Logs", "jobs": "Logs", "logs": "Logs", "models": "Built-in models", "replay": "Rollouts"}
+PARTS_OF_THE_HOME = {
+    "runs": "Logs",
+    "jobs": "Logs",
+    "logs": "Logs",
+    "models": "Built-in models",
+    "replay": "Rollouts",
+    UNPACKED: "Datasets",
+}
 CACHE_KEY = "disk-survey"
 # A survey that takes over a second is kept for so many times as long as it took.
 KEPT_FOR = 20

@@ -40,11 +40,14 @@ def folders_of(item: Item) -> list[Leftover]:
     folders = [Leftover(place=place, path=path) for path in of_work for place in Leftover.Place]
     if isinstance(item, Dataset):
         folders.append(Leftover(place=Leftover.Place.STORE, path=f"datasets/{item.pk}"))
+        if item.files_size is not None:
+            folders.append(Leftover(place=Leftover.Place.HOME, path=item.files.path_in_home))
         if is_last_of_its_upload(item):
             folders.append(Leftover(place=Leftover.Place.STORE, path=f"uploads/{item.upload_id}"))
     return folders
 
 
 def is_last_of_its_upload(dataset: Dataset) -> bool:
-    """Returns whether no other version was made from the file that this one was."""
-    return not Dataset.objects.filter(upload=dataset.upload_id).exclude(pk=dataset.pk).exists()
+    """Returns whether this version was made from an uploaded file, and no other was made from the same one."""
+    others = Dataset.objects.filter(upload=dataset.upload_id).exclude(pk=dataset.pk)
+    return dataset.upload_id is not None and not others.exists()

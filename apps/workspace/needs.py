@@ -32,6 +32,8 @@ class Needs:
             return objection
         if isinstance(item, Dataset) and (objection := self._objection_to_dataset(item)):
             return objection
+        if Dataset.objects.filter(job__in=jobs_of(item).values("pk"), status=Dataset.Status.IMPORTING).exists():
+            return "The tasks that a job has made are being imported. Try again in a moment."
         if reader := self._reader_of_files(item):
             return f"The spec of {reader} names a file of it. Delete that for good first."
         return None

@@ -115,7 +115,9 @@ def _sizes_by_item(found: Survey) -> dict[Key, Size]:
     versions_by_upload = defaultdict(list)
     for dataset_id, upload_id in Dataset.objects.values_list("pk", "upload"):
         sizes["dataset", dataset_id] += found.folders[f"datasets/{dataset_id}"]
-        versions_by_upload[upload_id].append(dataset_id)
+        sizes["dataset", dataset_id] += found.folders[Dataset(pk=dataset_id).files.path_in_home]
+        if upload_id:
+            versions_by_upload[upload_id].append(dataset_id)
     for upload_id, versions in versions_by_upload.items():
         upload = found.folders[f"uploads/{upload_id}"]
         for dataset_id in versions:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +20,7 @@ from runtime.errors import InputError, suggest
 from runtime.spec import RunSpec
 from runtime.spec.harness import shipped_harness, shipped_names
 from runtime.spec.loading import source_blocks
+from runtime.spec.recommended import with_recommended
 from runtime.spec.sources import HUB_DATASETS, DataSpec
 
 MOST_NAMED = 10
@@ -27,19 +28,23 @@ OR_UPLOAD = "Or have an admin let you upload code, with `rollhouse users change 
 
 
 def with_saved_harnesses(values: Any) -> Any:
-    """Replaces each harness that a spec names by the server's copy of it."""
-    return expand_spec(values, _saved_harness)
+    """Replaces each harness that a spec names by the server's copy of it, and adds what its datasets recommend."""
+    return expand_spec(with_recommended(values, _recommended_for), _saved_harness)
 
 
 def with_any_harnesses(values: Any) -> Any:
-    """Replaces each harness that a spec names, and asks the server only for those that Rollhouse does not ship."""
+    """Does as `with_saved_harnesses` does, but asks the server only for harnesses that Rollhouse does not ship."""
     has_server = bool(running_server() or os.environ.get("ROLLHOUSE_URL"))
 
     def find(name: str) -> dict[str, Any]:
         return shipped_harness(name) if name in shipped_names() else _saved_harness(name)
 
     # With no server, the spec's own check says which name is unknown.
-    return expand_spec(values, find) if has_server else values
+    return expand_spec(with_recommended(values, _recommended_for), find) if has_server else values
+
+
+def _recommended_for(data: DataSpec) -> dict[str, Any]:
+    return _find_dataset(data).get("recommended", {})
 
 
 def _saved_harness(reference: str) -> dict[str, Any]:
@@ -94,17 +99,19 @@ def upload_if_missing(api: Api, data: DataSpec) -> DataSpec:
 @contextmanager
 def uploaded_datasets(spec: RunSpec) -> Iterator[dict[str, str]]:
     """Downloads the datasets that a spec names on the server. Gives the folder of each, by source."""
-    with TemporaryDirectory(prefix="rollhouse-datasets-") as scratch:
+    from runtime.tasks.stored_files import StoredFiles
+
+    with TemporaryDirectory(prefix="rollhouse-datasets-") as scratch, ExitStack() as copies:
         uploaded = [source for source in spec.all_sources if source.data.dataset is not None]
         for source in uploaded:
+            copies.callback(StoredFiles(str(Path(scratch, source.name))).remove_unpacked)
             _download_dataset(source.data, Path(scratch, source.name))
         yield {source.name: str(Path(scratch, source.name)) for source in uploaded}
 
 
-def _download_dataset(data: DataSpec, folder: Path) -> None:
+def _find_dataset(data: DataSpec) -> dict[str, Any]:
     try:
-        api = Api()
-        versions = [dataset for dataset in api.each("datasets/", archived="any") if dataset["status"] == "ready"]
+        versions = [dataset for dataset in Api().each("datasets/", archived="any") if dataset["status"] == "ready"]
     except InputError as error:
         raise InputError(
             f"The dataset '{data.dataset}' lives on a server. {error} Or give the source a 'path' in its place."
@@ -114,8 +121,16 @@ def _download_dataset(data: DataSpec, folder: Path) -> None:
         wanted = f"'{data.dataset}'" + (f" version {data.version}" if data.version else "")
         hint = suggest(str(data.dataset), dict.fromkeys(one["name"] for one in versions))
         raise InputError(f"The server has no dataset {wanted}. {hint}")
-    newest = max(matching, key=lambda one: one["version"])
+    return max(matching, key=lambda one: one["version"])
+
+
+def _download_dataset(data: DataSpec, folder: Path) -> None:
+    from runtime.tasks.stored_files import ARCHIVE
+
+    newest, api = _find_dataset(data), Api()
     folder.mkdir()
+    if newest.get("files_size") is not None:
+        api.download(f"datasets/{newest['id']}/files/", folder / ARCHIVE)
     for split in ("train", "held_out"):
         api.download(f"datasets/{newest['id']}/download/?split={split}", folder / f"{split}.jsonl")
     api.download(f"datasets/{newest['id']}/media/", folder / "media.zip")

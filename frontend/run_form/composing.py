@@ -17,6 +17,7 @@ from frontend.run_form.fields import MISSING, Field, Offer, Values, put, run_fie
 from runtime.errors import InputError
 from runtime.spec import RunSpec, parse_spec
 from runtime.spec.base import validate
+from runtime.spec.recommended import changes_for_dataset
 from runtime.spec.sources import DataSpec
 
 # The settings of a preset that suit only its own tasks.
@@ -133,6 +134,12 @@ class Composed:
         profile = self._profile(index)
         self.tasks.append(profile)
 
+        if profile and is_new:
+            source |= deepcopy(profile.recommended)
+        elif profile and self.entry(tasks.path) != self._inherited[tasks.path]:
+            changes = changes_for_dataset(source, profile.recommended)
+            source |= changes | ({"arms": [], "held_out_arms": []} if "harness" in changes else {})
+            self._expand(index)
         guess = guess_grading(source.get("data", {}), profile) if is_new else None
         if guess:
             source["environment"] = guess.environment

@@ -69,7 +69,7 @@ class JobContext:
     """The first argument of every job's `run`."""
 
     request: JobRequest
-    # The request's spec, with its code unpacked.
+    # The request's spec, with its code unpacked and its datasets' files as their folders.
     unpacked: RunSpec | TaskSpec | None
     # A local folder, which is removed when the job ends.
     scratch: Path

@@ -1,4 +1,4 @@
-"""Writes one version of a dataset: from an uploaded file, or from an earlier version with some edits."""
+"""Writes one version of a dataset: from an uploaded file, from what a job has made, or from an earlier version."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,8 @@ from runtime.storage import artifacts
 from runtime.tasks.mapping import list_columns, read_tasks
 from runtime.tasks.names import complete_columns
 from runtime.tasks.store import SPLITS, read_split, write_dataset
+from runtime.tasks.stored_files import StoredFiles
+from runtime.tasks.task import Task
 
 MOST_REMARKS = 50
 
@@ -30,6 +32,8 @@ class UploadedFile(BaseModel):
     columns: Columns
     reading: Reading
     held_out: float
+    # A folder with the files that its tasks name. There need be none at that URL.
+    files_url: str | None = None
 
 
 class Edit(BaseModel):
@@ -37,8 +41,17 @@ class Edit(BaseModel):
 
     parent_url: str
     excluded: list[str] = []
+    # If it is given, all other tasks are left out too.
+    only: list[str] | None = None
     # By task. None removes a task's rubrics.
     rubrics: dict[str, Any] = {}
+    # By task, the new values of other columns.
+    columns: dict[str, dict[str, Any]] = {}
+
+    def applied_to(self, task: Task) -> Task:
+        """Returns a task with its columns changed."""
+        rubrics = {COLUMN: self.rubrics[task.id]} if task.id in self.rubrics else {}
+        return replace(task, extra=task.columns | rubrics | self.columns.get(task.id, {}))
 
 
 class ImportOptions(JobOptions):
@@ -55,17 +68,20 @@ class ImportResult(TypedDict):
 
     train_tasks: int
     held_out_tasks: int
+    # Of the files that its tasks name, or None if it carries none.
+    files_size: NotRequired[int | None]
     available_columns: NotRequired[list[str]]
     columns: NotRequired[dict[str, Any]]
     remarks: NotRequired[list[str]]
 
 
 async def run(job: JobContext, options: ImportOptions) -> ImportResult:
-    """Writes the version's two splits, and its images and audio."""
+    """Writes the version's two splits, its images and audio, and its files."""
     job.report("Writing the tasks", 0, 0)
-    if isinstance(options.origin, Edit):
-        return _write_edited(options.origin, options.url)
-    return _import_file(options.origin, options.url)
+    origin, url = options.origin, options.url
+    result = _write_edited(origin, url) if isinstance(origin, Edit) else _import_file(origin, url)
+    result["files_size"] = StoredFiles(url).size()
+    return result
 
 
 def _import_file(file: UploadedFile, url: str) -> ImportResult:
@@ -75,6 +91,9 @@ def _import_file(file: UploadedFile, url: str) -> ImportResult:
     keep = MediaStore.under(url).put
     read = partial(read_tasks, file.url, file.name, file.columns, file.reading, remarks.append, keep=keep)
     train_tasks, held_out_tasks = write_dataset(url, read, file.held_out)
+    if file.files_url and artifacts.exists(file.files_url):
+        with artifacts.reading_folder(file.files_url) as folder:
+            StoredFiles(url).pack(folder)
     return {
         "train_tasks": train_tasks,
         "held_out_tasks": held_out_tasks,
@@ -86,16 +105,16 @@ def _import_file(file: UploadedFile, url: str) -> ImportResult:
 
 def _write_edited(edit: Edit, url: str) -> ImportResult:
     excluded = set(edit.excluded)
+    only = None if edit.only is None else set(edit.only)
     counts = dict.fromkeys(SPLITS, 0)
     media: set[str] = set()
     with artifacts.writing_folder(url) as folder:
         for split in SPLITS:
             with (folder / f"{split}.jsonl").open("w") as file:
                 for task in read_split(edit.parent_url, split):
-                    if task.id in excluded:
+                    if task.id in excluded or (only is not None and task.id not in only):
                         continue
-                    changed = {COLUMN: edit.rubrics[task.id]} if task.id in edit.rubrics else {}
-                    line = replace(task, extra=task.columns | changed).to_json()
+                    line = edit.applied_to(task).to_json()
                     print(line, file=file)
                     # Not only those in its messages, since a template may show others of its row.
                     media.update(names_in(line))
@@ -103,6 +122,7 @@ def _write_edited(edit: Edit, url: str) -> ImportResult:
     if not counts["train"]:
         raise InputError("That would leave no task to train on.")
     MediaStore.under(url).clone_from(MediaStore.under(edit.parent_url), media)
+    StoredFiles(url).clone_from(StoredFiles(edit.parent_url))
     return {"train_tasks": counts["train"], "held_out_tasks": counts["held_out"]}
 
 

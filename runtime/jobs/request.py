@@ -22,7 +22,7 @@ class JobOptions(Section):
 
 
 class JobRequest(BaseModel):
-    """Everything that a job needs to know. It stays the same through all of the job's attempts."""
+    """Everything that a job needs to know. Only a user who resumes a job changes it between attempts."""
 
     # A dump of the kind's `JobOptions`.
     options: dict[str, Any]

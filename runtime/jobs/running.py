@@ -18,6 +18,7 @@ from runtime.jobs.kinds import load_kind
 from runtime.jobs.request import JobLaunch, JobRequest
 from runtime.launch.channel import shipping
 from runtime.launch.inputs import EVENT_LOG, SCRATCH
+from runtime.tasks.stored_files import with_dataset_files
 from runtime.telemetry.reporting import PhaseReporter
 from runtime.usercode.pinning import unpack_code
 
@@ -40,6 +41,7 @@ def run_request(
     spec = request.spec
     if spec and kind.needs_code:
         spec = unpack_code(spec, request.code_url, scratch)  # type: ignore[type-var]  # It is one of the two.
+        spec = with_dataset_files(spec, request.dataset_urls)  # type: ignore[type-var]
     job = JobContext(
         request=request,
         unpacked=spec,

@@ -40,6 +40,7 @@ from runtime.storage import artifacts
 from runtime.storage.checkpoints import CheckpointStore
 from runtime.storage.home import home
 from runtime.storage.resuming import Start
+from runtime.tasks.stored_files import with_dataset_files
 from runtime.telemetry.desired import DesiredState
 from runtime.telemetry.mirrors import Mirrors
 from runtime.telemetry.reporting import PROGRESS_SECONDS, EventLogHandler, PhaseReporter
@@ -110,7 +111,7 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog, task_media: Tas
     checkpoints = CheckpointStore(launch.checkpoints_url)
     launch.start.check(checkpoints)  # The driver does so too, but only after the model has been loaded.
     phase("Starting", "reading the tasks")
-    unpacked = unpack_code(spec, launch.code_url, launch.event_log.parent)
+    unpacked = with_dataset_files(unpack_code(spec, launch.code_url, launch.event_log.parent), launch.dataset_urls)
     if spec.code.hash:
         logger.info("The code is snapshot %s.", spec.code.hash)
     tasks = asyncio.run(control.haltable(load_sources(unpacked, launch.dataset_urls, task_media.keep)))
@@ -152,7 +153,8 @@ def _run_on_ray(launch: Launch, control: Control, log: EventLog, task_media: Tas
         fitted = placed.spec
         for warning in estimate_memory(fitted, placed.memory).warnings:
             logger.warning("This run may not fit. %s", warning)
-        actors = Actors(fitted.model_copy(update={"code": unpacked.code}), placed.slots, task_media)
+        for_workers = with_dataset_files(fitted.model_copy(update={"code": unpacked.code}), launch.dataset_urls)
+        actors = Actors(for_workers, placed.slots, task_media)
         folder = await control.haltable(fetch_model(actors))
         workers = await control.haltable(
             actors.load(folder, lambda done, total: phase("Starting", "loading the model", done, total, "workers"))

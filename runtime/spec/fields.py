@@ -11,7 +11,9 @@ from pydantic.fields import FieldInfo
 from runtime.spec.auto import AUTO, AutoSection
 from runtime.spec.base import NamedIn
 
-Kind = Literal["choice", "choices", "true or false", "integer", "number", "text", "long text", "words", "blocks"]
+Kind = Literal[
+    "choice", "choices", "true or false", "integer", "number", "text", "long text", "long texts", "words", "blocks"
+]
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 
@@ -66,13 +68,14 @@ def _describe(key: str, field: FieldInfo) -> Setting:
     item = get_args(item)[0] if get_origin(item) is Annotated else item
     choices = get_args(item) if get_origin(item) is Literal else ()
     choices = next((tuple(mark.registry.paths) for mark in metadata if isinstance(mark, NamedIn)), choices)
+    is_long = field.json_schema_extra == {"multiline": True}
     kind: Kind
     if choices:
         kind = "choices" if is_list else "choice"
     elif is_list and item in (str, float):
-        kind = "words"
+        kind = "long texts" if is_long else "words"
     elif item is str:
-        kind = "long text" if field.json_schema_extra == {"multiline": True} else "text"
+        kind = "long text" if is_long else "text"
     elif item is bool:
         kind = "true or false"
     elif item in (int, float):

@@ -141,7 +141,8 @@ class EnvironmentSpec(Section):
     kind: Annotated[str, NamedIn(plugins.ENVIRONMENTS, check_function)] = Field("answer", title="Environment")
     """`answer` checks the reply, `judge` asks a model, `env.py:Class` is your own. See docs/reference/domains.md."""
     folder: str | None = Field(None, title="Task folder")
-    """Holds the files that the tasks name. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`."""
+    """Holds the files that the tasks name. Over HTTP it must lie under `ROLLHOUSE_FILE_ROOTS`. A dataset that has
+    files of its own needs none."""
     reward: list[Function] = Field([], title="Reward functions")
     """Your own, as `reward.py:compute_score`, written for verl, for TRL or for Rollhouse. They replace `match`."""
     reward_weights: list[float] = []

@@ -9,6 +9,11 @@ from runtime.synthesis.options import SynthesisOptions
 Limit = Literal["minutes", "tokens"]
 
 
+def tokens_in(usage: Usage) -> float:
+    """Returns how many tokens all of the models in a ledger have read and written."""
+    return sum(used.get("input_tokens", 0) + used.get("output_tokens", 0) for used in usage.values())
+
+
 class Budget:
     """Counts time and tokens. `usage` is the ledger to which the job's calls of models are charged."""
 
@@ -23,7 +28,7 @@ class Budget:
 
     @property
     def tokens(self) -> float:
-        return sum(used.get("input_tokens", 0) + used.get("output_tokens", 0) for used in self.usage.values())
+        return tokens_in(self.usage)
 
     def limit_reached(self) -> Limit | None:
         """Names the limit that has been reached, if one has."""

@@ -1,4 +1,7 @@
-"""Loads a source's tasks, and stores a dataset version: a folder with `train.jsonl`, `held_out.jsonl` and `media/`."""
+"""Loads a source's tasks, and stores a dataset version: a folder with `train.jsonl`, `held_out.jsonl` and `media/`.
+
+`stored_files` keeps any other files that the tasks name.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence

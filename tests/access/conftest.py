@@ -97,6 +97,7 @@ def world(run, operator, make_user, sealed):
         "jobs": open_playground(operator, run, 1).pk,
         "judges": register_judge(admin, "judge", "http://judge.invalid/v1", "model").pk,
         "live": 0,
+        "make": "synthesize_repo",
         "media": shown.name,
         "notices": run.notices.get().pk,
         "penalties": "tool_call_error",

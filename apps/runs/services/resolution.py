@@ -20,6 +20,7 @@ from runtime.spec import RunSpec, parse_spec
 from runtime.spec.base import validate
 from runtime.spec.loading import source_blocks
 from runtime.spec.mistakes import blaming
+from runtime.spec.recommended import with_recommended
 from runtime.spec.schema import ModelSpec
 from runtime.spec.sources import SourceSpec
 from runtime.spec.tasks import TaskSpec
@@ -42,14 +43,19 @@ class Resolved(Generic[Spec]):
 
 def resolve_spec(values: Any) -> Resolved[RunSpec]:
     """Checks a whole spec, and pins its code, judges, datasets and model."""
-    resolved = _resolve_tasks(parse_spec(expanded(values)))
+    resolved = _resolve_tasks(parse_spec(_filled_in(values)))
     sizes = {source: dataset.train_tasks for source, dataset in resolved.datasets.items()}
     return Resolved(pin_for_training(resolved.spec, sizes), resolved.datasets)
 
 
 def resolve_task_spec(values: Any) -> Resolved[TaskSpec]:
     """Checks a spec that has no model, and pins its code, judges and datasets."""
-    return _resolve_tasks(validate(TaskSpec, expanded(values)))
+    return _resolve_tasks(validate(TaskSpec, _filled_in(values)))
+
+
+def _filled_in(values: Any) -> Any:
+    """Adds the settings that the spec's datasets recommend, and writes out the harnesses that it names."""
+    return expanded(with_recommended(values, datasets.recommended_for))
 
 
 def _resolve_tasks(spec: Spec) -> Resolved[Spec]:
@@ -81,8 +87,15 @@ def _resolve_tasks(spec: Spec) -> Resolved[Spec]:
         used[source.name] = dataset
         source_values["data"]["version"] = dataset.version
         with blaming(_path_of(spec, source, "environment")):
-            check_tasks(source, datasets.first_tasks(dataset, "train", TASKS_CHECKED))
+            check_tasks(_with_files(source, dataset), datasets.first_tasks(dataset, "train", TASKS_CHECKED))
     return Resolved(validate(type(spec), pinned), used)
+
+
+def _with_files(source: SourceSpec, dataset: Dataset) -> SourceSpec:
+    """Returns the source as it will be launched: with its dataset's files as its folder, if that carries any."""
+    if dataset.files_size is None:
+        return source
+    return source.model_copy(update={"environment": dataset.files.given_to(source.environment)})
 
 
 def _path_of(spec: RunSpec | TaskSpec, source: SourceSpec, key: str) -> str:
@@ -93,20 +106,20 @@ def _path_of(spec: RunSpec | TaskSpec, source: SourceSpec, key: str) -> str:
 def _check_may_read(spec: RunSpec | TaskSpec) -> None:
     for name in _model_folders(spec):
         with blaming("model.name" if isinstance(spec, RunSpec) and name == spec.model.name else ""):
-            _check_under_roots(name)
+            check_under_roots(name)
     for source in spec.all_sources:
         if source.data.path:
             with blaming(_path_of(spec, source, "data.path")):
                 check_may_read_data(source.data.path)
         for folder in _folders_of(source):
             with blaming(_path_of(spec, source, "environment")):
-                _check_under_roots(folder)
+                check_under_roots(folder)
 
 
 def check_may_read_data(path: str) -> None:
     """Raises InputError unless tasks may be read from a path. A project's own data file may lie beside its code."""
     if not (_is_plain(path) and is_in_a_project(Path(path)) and Path(path).is_file()):
-        _check_under_roots(path)
+        check_under_roots(path)
 
 
 def local_files(spec: RunSpec | TaskSpec) -> list[str]:
@@ -146,7 +159,8 @@ def _is_under_roots(path: str) -> bool:
     return _is_plain(path) and any(Path(path).resolve().is_relative_to(root) for root in settings.FILE_ROOTS)
 
 
-def _check_under_roots(path: str) -> None:
+def check_under_roots(path: str) -> None:
+    """Raises InputError unless a path lies in a folder that an admin lets this server read."""
     if not _is_under_roots(path):
         raise InputError(
             f"This server may not read {path}. Upload the data, or have an admin add its folder to "

@@ -1,11 +1,13 @@
 """Works out how a source's tasks are graded, and what its agent must be told."""
 
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 from apps.workbench.suggesting.tasks import TaskProfile
 from runtime.environments.matching.expected import expected_texts
+from runtime.spec.recommended import kind_of
 from runtime.tasks.examples import DOMAINS
 from runtime.tasks.published.layouts import recognise_layout
 from runtime.tasks.task import Task
@@ -43,6 +45,8 @@ def guess_grading(data: Mapping[str, Any], tasks: TaskProfile | None) -> Grading
         return GradingGuess({"kind": domain}, "These examples were made for it.")
     if tasks is None:
         return None
+    if environment := tasks.recommended.get("environment"):
+        return GradingGuess(deepcopy(environment), "The dataset was made for it.")
     if kind := kind_for_columns(tasks.columns):
         return GradingGuess({"kind": kind}, "The columns are those of such tasks.")
     if {"rubric", "rubrics"}.intersection(tasks.columns):
@@ -71,6 +75,8 @@ def kind_for_columns(columns: Iterable[str]) -> str | None:
 def guess_harness(environment: Mapping[str, Any], tasks: TaskProfile | None) -> str | dict[str, Any]:
     """Returns the harness for tasks that are graded in this way. It has only the tools that the grader needs."""
     kind = environment.get("kind", "answer")
+    if tasks and "harness" in tasks.recommended and kind == kind_of(tasks.recommended):
+        return deepcopy(tasks.recommended["harness"])
     if kind in HARNESS_BY_KIND:
         return HARNESS_BY_KIND[kind]
     if kind == "lab":

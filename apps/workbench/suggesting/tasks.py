@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 from statistics import median
-from typing import Literal
+from typing import Any, Literal
 
 from apps.datasets.services import find_version
 from apps.runs.services.resolution import TASKS_CHECKED, check_may_read_data
@@ -49,6 +49,8 @@ class TaskProfile:
     most_media: int
     # Short training tasks with different answers, which could be shown as worked examples. The first is not one.
     examples: tuple[Task, ...] = ()
+    # The settings of a source that their dataset was made for.
+    recommended: dict[str, Any] = field(default_factory=dict)
 
 
 def profile_tasks(data: DataSpec) -> TaskProfile | None:
@@ -58,7 +60,8 @@ def profile_tasks(data: DataSpec) -> TaskProfile | None:
     """
     if data.dataset is not None:
         dataset = find_version(data.dataset, data.version)
-        return _of_dataset(dataset.url, dataset.name, dataset.train_tasks, data.template)
+        profile = _of_dataset(dataset.url, dataset.name, dataset.train_tasks, data.template)
+        return replace(profile, recommended=dataset.recommended) if profile else None
     if data.builtin is not None:
         return _of_builtin(data.builtin, data.held_out, data.template)
     if data.path is None:

@@ -9,12 +9,16 @@ from dash.development.base_component import Component
 from apps.datasets import services
 from apps.datasets.models import Dataset
 from apps.datasets.selectors import get_dataset
+from apps.jobs.selectors import visible_jobs
 from apps.workbench.studies import studies_of
 from frontend import components as ui
 from frontend.callbacks import can_operate, current_user
 from frontend.media import addresses_under
+from frontend.pages.datasets import provenance
 from frontend.pages.jobs.detail import job_title
 from frontend.tidying import tidying_controls
+from runtime.spec import dump_yaml
+from runtime.spec.recommended import kind_of
 
 TASKS_SHOWN = 8
 STUDIES_SHOWN = 10
@@ -47,12 +51,8 @@ def wait_for_import(_: int, dataset_id: int) -> tuple[Any, Any]:
 
 
 def _body(dataset: Dataset) -> Component:
-    origin = ["From ", html.Code(dataset.upload.file_name), f" · imported by {dataset.owner} ", ui.ago(dataset.created)]
-    if parent := dataset.parent:
-        link = "a deleted version" if parent.binned else dcc.Link(str(parent), href=f"/datasets/{parent.pk}")
-        origin = ["From ", link, f" · {dataset.note} · by {dataset.owner} ", ui.ago(dataset.created)]
     title = [html.Span(str(dataset)), ui.badge(dataset.status)]
-    header = ui.page_header(title, origin, [tidying_controls(dataset), *_actions(dataset)])
+    header = ui.page_header(title, _origin(dataset), [tidying_controls(dataset), *_actions(dataset)])
     if dataset.status == Dataset.Status.IMPORTING:
         return ui.stack(header, ui.card(None, ui.loading("Reading and checking every row")))
     if dataset.status == Dataset.Status.FAILED:
@@ -67,6 +67,7 @@ def _body(dataset: Dataset) -> Component:
         "Held out": f"{dataset.held_out_tasks:,}",
         "Prompt": html.Code(" + ".join(dataset.columns["prompt"])),
         "Answer": html.Code(dataset.columns["answer"] or "none"),
+        **_made_for(dataset),
         "Used by": html.Span(links, className="actions") if links else "no run yet",
     }
     splits = {"First training tasks": "train", "First held-out tasks": "held_out"}
@@ -76,10 +77,47 @@ def _body(dataset: Dataset) -> Component:
     return ui.stack(
         header,
         *map(ui.banner, dataset.remarks),
-        ui.card(None, ui.facts(facts)),
+        ui.card(None, ui.facts(facts), _recommended(dataset), _downloads(dataset)),
         _studies(dataset),
-        *(ui.card(title, ui.task_table(some, addresses)) for title, some in tasks.items() if some),
+        *(ui.card(title, provenance.task_table(some, addresses)) for title, some in tasks.items() if some),
     )
+
+
+def _origin(dataset: Dataset) -> list[Any]:
+    when = ui.ago(dataset.created)
+    if dataset.upload and not dataset.parent:
+        return ["From ", html.Code(dataset.upload.file_name), f" · imported by {dataset.owner} ", when]
+    has_job = visible_jobs(current_user()).filter(pk=dataset.job or 0).exists()
+    note = dcc.Link(dataset.note, href=f"/jobs/{dataset.job}") if has_job else dataset.note
+    made = [note, f" · by {dataset.owner} ", when]
+    if parent := dataset.parent:
+        link = "a deleted version" if parent.binned else dcc.Link(str(parent), href=f"/datasets/{parent.pk}")
+        return ["From ", link, " · ", *made]
+    return made
+
+
+def _made_for(dataset: Dataset) -> dict[str, Any]:
+    kind = kind_of(dataset.recommended)
+    files = {} if dataset.files_size is None else {"Files": ui.size(dataset.files_size)}
+    return files | ({"Environment": html.Code(kind)} if kind else {})
+
+
+def _recommended(dataset: Dataset) -> Component | None:
+    if not dataset.recommended:
+        return None
+    settings = html.Pre(dump_yaml(dataset.recommended), className="verbatim")
+    note = "A run, an audit or an evaluation of it gets these, where it gives none of its own"
+    return ui.fold("Recommended settings", settings, note=note, card=False)
+
+
+def _downloads(dataset: Dataset) -> Component | None:
+    """Offers the parts of a version that a job made, since the user has no file of it."""
+    if (dataset.upload and not dataset.job) or not can_operate():
+        return None
+    routes = {"Training tasks": "download/?split=train", "Held-out tasks": "download/?split=held_out"}
+    routes |= {} if dataset.files_size is None else {"Files": "files/"}
+    links = [ui.download_button(name, f"/api/v1/datasets/{dataset.pk}/{to}", "small") for name, to in routes.items()]
+    return html.Div([html.Span("Download", className="muted"), *links], className="actions")
 
 
 def _studies(dataset: Dataset) -> Component | None:
@@ -95,7 +133,7 @@ def _actions(dataset: Dataset) -> list[Component]:
     if not can_operate():
         return [rubrics] if dataset.status == Dataset.Status.READY else []
     href = f"/datasets/import/{dataset.upload_id}?{urlencode({'name': dataset.name, **dataset.reading})}"
-    again = [ui.link_button("Import with other columns", href)] if dataset.upload.columns else []
+    again = [ui.link_button("Import with other columns", href)] if dataset.upload and dataset.upload.columns else []
     if dataset.status == Dataset.Status.FAILED:
         return again
     if dataset.status == Dataset.Status.READY:

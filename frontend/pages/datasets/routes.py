@@ -1,11 +1,12 @@
 """The addresses of the pages of datasets."""
 
 from frontend.pages import Routes
-from frontend.pages.datasets import detail, importing, listing, rubrics, study_form
+from frontend.pages.datasets import detail, importing, listing, making, rubrics, study_form
 
 ROUTES: Routes = {
     r"/datasets": listing.layout,
     r"/datasets/import/(\d{1,18})": importing.layout,
+    r"/datasets/make/(?P<kind>[^/]+)": making.layout,
     r"/datasets/(\d{1,18})": detail.layout,
     r"/datasets/(\d{1,18})/audit": study_form.audit_layout,
     r"/datasets/(\d{1,18})/rubrics": rubrics.layout,

@@ -39,7 +39,9 @@ def rubrics_layout(query: dict[str, str], dataset_id: int) -> Component:
 
 
 def _form(kind: str, dataset: Dataset) -> Component:
-    last = job.input if (job := studies.studies_of(current_user(), dataset).first()) else _first_guess(dataset)
+    earlier = studies.studies_of(current_user(), dataset).first()
+    # An earlier study may be of a version that was made from another repository, for another environment.
+    last = _first_guess(dataset) | (earlier.input if earlier else {}) | _recommended(dataset)
     title, action, about = WORDS[kind]
     is_audit = kind == "audit"
     harnesses = [harness.reference for harness in list_harnesses()]
@@ -60,7 +62,7 @@ def _form(kind: str, dataset: Dataset) -> Component:
     limits = [forms.input_for(f"limit.{s.key}", s, LIMITS[s.key]) for s in settings_of(SamplingSpec) if s.key in LIMITS]
     return ui.stack(
         ui.page_header(f"{title} {dataset}", about),
-        _grading(last["environment"]),
+        _grading(last["environment"], needs_folder=dataset.files_size is None),
         ui.card("Model and judge", ui.fields(*chosen, *limits), note="Both are optional." if is_audit else None),
         ui.card("How much", ui.fields(*forms.inputs(studies.OPTIONS[kind], "options.", {}, skip=("judge",)))),
         html.Div([html.Div(id="study-problem"), ui.button(action, "start-study", "primary")], className="form-foot"),
@@ -68,7 +70,7 @@ def _form(kind: str, dataset: Dataset) -> Component:
     )
 
 
-def _grading(values: dict[str, Any]) -> Component:
+def _grading(values: dict[str, Any], needs_folder: bool) -> Component:
     main = ("kind", "folder")
     code = code_choices()
     rest = tuple(key for key in EnvironmentSpec.model_fields if key not in main)
@@ -78,12 +80,17 @@ def _grading(values: dict[str, Any]) -> Component:
         *forms.inner_folds(EnvironmentSpec, "environment.", values, code),
         card=False,
     )
-    first = ui.fields(*forms.inputs(EnvironmentSpec, "environment.", values, skip=rest, code=code))
+    skip = rest if needs_folder else (*rest, "folder")
+    first = ui.fields(*forms.inputs(EnvironmentSpec, "environment.", values, skip=skip, code=code))
     return ui.card("Grading", first, more, note="As in the run that will train on it.")
 
 
+def _recommended(dataset: Dataset) -> dict[str, Any]:
+    return {key: dataset.recommended[key] for key in ("environment", "harness") if key in dataset.recommended}
+
+
 def _first_guess(dataset: Dataset) -> dict[str, Any]:
-    kind = kind_for_columns(dataset.upload.columns)
+    kind = kind_for_columns(dataset.upload.columns if dataset.upload else [])
     return {"environment": {"kind": kind}, "harness": HARNESS_BY_KIND.get(kind)} if kind else {"environment": {}}
 
 

@@ -11,11 +11,12 @@ from apps.runs.lineage import has_discarded_weights
 from apps.runs.models import Job
 from frontend import components as ui
 from frontend.callbacks import can_operate, clicked, current_user, on_click
-from frontend.pages.jobs import comparison, playground
+from frontend.pages.jobs import comparison, playground, synthesis
 from frontend.pages.jobs.views import draw_result
 from frontend.tidying import tidying_controls
 from runtime.jobs.kinds import JOBS, load_kind
 from runtime.jobs.playground import READY
+from runtime.synthesis.reading import is_synthesis
 
 DISCARDED = (
     "{job} is of discarded weights. The run has since gone back past that step, so any checkpoint of that number is "
@@ -101,7 +102,8 @@ def _body(jobs: list[Job], seed: int) -> Component:
 
 def _progress_or_result(jobs: list[Job], seed: int) -> Component:
     if unfinished := [job for job in jobs if job.status != Job.Status.FINISHED]:
-        return ui.stack(*map(_state, unfinished))
+        funnels = [synthesis.draw(job) for job in unfinished if is_synthesis(job.kind)]
+        return ui.stack(*map(_state, unfinished), *funnels)
     if len(jobs) == 2:
         return comparison.draw(jobs[0], jobs[1], seed)
     (job,) = jobs

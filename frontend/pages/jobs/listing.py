@@ -25,7 +25,7 @@ def layout(query: dict[str, str]) -> Component:
         newest_first = newest_first.filter(id__lt=int(query["before"][:18]))
     # One more than a page holds, to learn whether there is another page.
     jobs = list(newest_first.defer("result", "run__spec")[: PAGE_SIZE + 1])
-    header = ui.page_header("Jobs", "Trials, evaluations, exports, audits and imports.", [switch])
+    header = ui.page_header("Jobs", "Trials, evaluations, exports, audits, imports, and the making of tasks.", [switch])
     if not jobs:
         text = "Start one from a run's checkpoints, or from a dataset. Its own page archives or deletes it."
         return ui.stack(header, ui.card(None, ui.empty("No jobs here", text)))

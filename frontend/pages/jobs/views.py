@@ -18,8 +18,10 @@ from frontend.pages.jobs import (
     question,
     regrade,
     rubrics,
+    synthesis,
     trial,
 )
+from runtime.synthesis.reading import is_synthesis
 
 VIEWS: dict[str, Callable[[Job], Component]] = {
     "audit": audit.draw,
@@ -37,7 +39,7 @@ VIEWS: dict[str, Callable[[Job], Component]] = {
 
 def draw_result(job: Job) -> Component:
     """Draws a finished job with its kind's view. A kind that has none gets a list of the result's values."""
-    return VIEWS.get(job.kind, _draw_values)(job)
+    return VIEWS.get(job.kind, synthesis.draw if is_synthesis(job.kind) else _draw_values)(job)
 
 
 def _draw_values(job: Job) -> Component:

@@ -18,6 +18,7 @@ from runtime.models.tokenizer import load_tokenizer
 from runtime.models.without_weights import folder_without_weights
 from runtime.rollout.host import RolloutHost
 from runtime.spec import RunSpec
+from runtime.tasks.stored_files import with_dataset_files
 from runtime.tasks.task import TaskSet
 from runtime.usercode.pinning import pin_code, unpack_code
 
@@ -44,6 +45,7 @@ async def open_spec(
     with TemporaryDirectory(prefix="rollhouse-check-") as scratch:
         # From a snapshot, so that a file which a run would not have is missing here too.
         spec = unpack_code(pin_code(spec, scratch), scratch, Path(scratch))
+        spec = with_dataset_files(spec, dataset_urls)
         task_media = TaskMedia.of(f"{scratch}/tasks", dataset_urls.values())
         tasks = await load_sources(spec, dataset_urls, task_media.keep)
         spec = spec.model_copy(update={"model": hub.pin_revision(spec.model)})
