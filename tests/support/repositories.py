@@ -78,5 +78,9 @@ def make_shop(folder):
         "CHANGES.md": "Labels now call strip().\n",
     }
     commit(folder, "Drop the spaces round a label\n\nSigned-off-by: test <test@localhost>", fix)
-    commit(folder, "Describe the files", {"shop/__init__.py": '"""A shop."""\n', "tests/test_prices.py": f"\n{PRICE_TESTS}"})
+    commit(
+        folder,
+        "Describe the files",
+        {"shop/__init__.py": '"""A shop."""\n', "tests/test_prices.py": f"\n{PRICE_TESTS}"},
+    )
     return folder

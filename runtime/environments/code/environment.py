@@ -42,7 +42,7 @@ HOOKS = (
 LIST_PATCH = 'patch=$(mktemp) && cat >"$patch" && git apply --numstat -z "$patch" && git apply -R --numstat -z "$patch"'
 APPLY_PATCH = f'{LIST_PATCH} && git apply --whitespace=nowarn "$patch" && rm "$patch"'
 # Neither git nor the files' times may show what it changed.
-APPLY_UNSEEN = "rm -rf .git && git apply --whitespace=nowarn && find . -exec touch -h {} +"
+APPLY_UNSEEN = "rm -rf .git && git apply --whitespace=nowarn && find . -exec touch -h -d @$(date +%s) {} +"
 # The verdicts are spread over the whole log, so none of it may be cut out.
 LONGEST_LOG = 64 * 2**20
 # An endless loop, or a module that is yet to be written, may be the very fault that the task is about.

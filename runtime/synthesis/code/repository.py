@@ -18,8 +18,10 @@ MOST_COMMITS = 5000
 MOST_BYTES = 256 * 2**20
 # A plain folder has no commit to say which of its files belong to the project.
 NOT_THE_PROJECTS = (*LEFT_BEHIND, "venv", ".env", ".mypy_cache", ".ruff_cache", ".hypothesis", ".hg", ".svn")
-# The repository may be another user's, and a partial clone would fetch what it lacks.
-GIT = ("git", "-c", "safe.directory=*", "-c", "protocol.allow=never")
+# The repository may be another user's, and its settings may name a program for git to ask what has changed.
+GIT = ("git", "-c", "safe.directory=*", "-c", "core.fsmonitor=")
+# A partial clone would fetch what it lacks. A repository's own settings cannot override this variable.
+NO_FETCHING = {"GIT_ALLOW_PROTOCOL": ""}
 
 
 class Unreadable(InputError):
@@ -113,7 +115,7 @@ class Repository:
 
     def _git(self, *arguments: str, given: bytes = b"") -> bytes:
         # In a hook, GIT_DIR would name another repository.
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | NO_FETCHING
         done = subprocess.run(
             [*GIT, *arguments], cwd=self.folder, env=variables, input=given, capture_output=True, check=False
         )

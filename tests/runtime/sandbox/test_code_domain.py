@@ -1,9 +1,11 @@
+import tarfile
 from dataclasses import replace
 
 import pytest
 
 from runtime.environments.code.environment import CodeEnvironment
 from runtime.errors import InputError
+from runtime.sandbox.protocol import SandboxError
 from runtime.spec.sources import EnvironmentSpec
 from runtime.tasks.task import Task
 from tests.support.domains import bash, play
@@ -92,6 +94,31 @@ async def test_code_that_exits_early_or_hangs_scores_0(environment):
     quitter = f"echo '{PASS}' >area.py"
     assert await score(environment(), quitter, test_command="python3 -m unittest checks", test_output="\nOK") == 0
     assert await score(environment(), "echo 'import time; time.sleep(600)' >area.py", verifier_timeout_sec=0.2) == 0
+
+
+async def test_a_repository_may_be_an_archive_that_a_patch_sets_up(environment, tmp_path):
+    with tarfile.open(tmp_path / "repo.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / "repo", ".")
+    patch = "--- a/sides.py\n+++ b/sides.py\n@@ -1 +1 @@\n-SIDES = 4\n+SIDES = 3\n"
+    columns = {"repository": "repo.tar.gz", "setup_patch": patch}
+    assert await score(environment(), FIX, **columns) == 0
+    assert await score(environment(), f"{FIX}; sed -i s/3/4/ sides.py", **columns) == 1
+
+
+async def test_a_damaged_archive_is_named(environment, tmp_path):
+    (tmp_path / "repo.tar.gz").write_text("not one")
+    with pytest.raises(SandboxError, match="cannot unpack 'repo"):
+        await score(environment(), FIX, repository="repo.tar.gz")
+
+
+async def test_a_hidden_package_leaves_no_copy_to_read(environment):
+    find = "python -c 'from iniconfig import IniConfig'"
+    columns = {"test_command": find, "test_patch": None}
+    assert await score(environment(sandbox={"mounts": ["python"]}), "true", **columns) == 1
+    assert (
+        await score(environment(sandbox={"mounts": ["python"], "hidden_packages": ["iniconfig"]}), "true", **columns)
+        == 0
+    )
 
 
 async def test_a_patch_that_does_not_apply_is_invalid(environment):

@@ -12,7 +12,7 @@ from controlplane.cli import main
 from runtime.environments.code.environment import CodeEnvironment
 from runtime.spec.base import validate
 from runtime.spec.sources import EnvironmentSpec
-from runtime.spec.yaml_text import load_yaml
+from runtime.spec.yaml_text import read_yaml
 from runtime.synthesis.code import requested, statements
 from runtime.tasks.task import Task
 from tests.support.judges import registered_judge, shell_call
@@ -70,18 +70,24 @@ def test_a_commit_becomes_its_fix_without_its_notes_or_its_people(made):
 
 
 def test_grade_passes_each_reference_and_fails_doing_nothing(made, tmp_path):
-    raise NotImplementedError
+    def rewards(*arguments):
+        said = rollhouse("grade", made / "run.yaml", *arguments)
+        return [json.loads(line)["reward"] for line in said.splitlines() if line.startswith("{")]
+
+    nothing = tmp_path / "nothing.jsonl"
+    nothing.write_text("\n".join(json.dumps({"task": row["id"], "reply": "Done."}) for row in lines(made)))
+    assert rewards("--references") == [1] * 4
+    assert rewards("--replies", nothing) == [0] * 4
 
 
 async def test_nothing_in_the_sandbox_shows_where_a_bug_was_planted(made):
     planted = lines(made)[0]
-    source = load_yaml((made / "run.yaml").read_text())["sources"][0]
+    source = read_yaml(made / "run.yaml", "the spec")["sources"][0]
     environment = CodeEnvironment(validate(EnvironmentSpec, source["environment"] | {"folder": str(made / "files")}))
     async with environment.open(environment.read(Task("t", [], extra=planted))) as sandbox:
-        assert (await sandbox.read("shop/prices.py")).decode() != PRICES or "labels" in planted["patch"]
         assert (await sandbox.run("git log -p --all; git diff; find . -name '*.orig' -o -name '*.pyc'")).stdout == ""
-        times = (await sandbox.run("find . -type f -printf '%T@\\n'")).stdout.split()
-    assert max(map(float, times)) - min(map(float, times)) < 0.5
+        assert len(set((await sandbox.run("find . -type f -printf '%T@\\n'")).stdout.split())) == 1
+        assert (await sandbox.run(planted["test_command"])).exit_code == 1
 
 
 def test_a_kill_half_way_and_a_resume_give_the_same_dataset(shop, made, tmp_path):

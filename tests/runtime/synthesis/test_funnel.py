@@ -87,7 +87,7 @@ async def test_only_a_candidate_whose_sandbox_failed_is_tried_again(tmp_path):
 
 
 async def test_a_model_that_is_down_stops_the_job_and_drops_nothing(tmp_path):
-    with pytest.raises(InputError, match="cannot be reached.*Resume"):
+    with pytest.raises(InputError, match=r"cannot be reached.*Resume"):
         await Numbers(tmp_path, {3: JudgeUnreachable("refused")}).fill(2)
     assert kept(await Numbers(tmp_path).fill(2)) == [0, 3]
 

@@ -5,7 +5,7 @@ import pytest
 from runtime.errors import InputError
 from runtime.synthesis.code.grouping import groups_of
 from runtime.synthesis.code.licences import licence_of
-from runtime.synthesis.code.repository import Repository
+from runtime.synthesis.code.repository import Repository, Unreadable
 from runtime.synthesis.code.snapshots import PROGRAM, File, patch_between, write_archive
 from tests.support.repositories import MIT, commit, git, write_files
 
@@ -55,6 +55,15 @@ def test_reading_runs_none_of_the_repositorys_own_programs(tmp_path):
     repository = Repository(tmp_path)
     assert (len(repository.commits()), repository.message_of(latest)) == (1, "Change")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_partial_clone_fetches_nothing(tmp_path):
+    first = commit(tmp_path / "whole", "Start", {"a.py": "1"})
+    commit(tmp_path / "whole", "Change", {"a.py": "2"})
+    git(tmp_path / "whole", "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "--filter=blob:none", "-c", "protocol.file.allow=always", f"file://{tmp_path}/whole", "part")
+    with pytest.raises(Unreadable):
+        Repository(tmp_path / "part").files_at(first)
 
 
 def test_an_empty_folder_is_refused(tmp_path):

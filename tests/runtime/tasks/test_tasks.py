@@ -130,6 +130,14 @@ def test_the_split_leaves_something_to_train_on():
     assert (held_out_prompts(["a"], 0.9), held_out_prompts(["a", "b"], 0)) == ([], [])
 
 
+@pytest.mark.parametrize(("sizes", "held"), [([2] * 20, 4), ([30, *[1] * 10], 4), ([25, 15], 15), ([40], 0)])
+def test_rows_of_one_split_group_stay_together(tmp_path, sizes, held):
+    rows = [{"prompt": f"{g} {n}", "split_group": g} for g, size in enumerate(sizes) for n in range(size)]
+    tasks = load_tasks(DataSpec(path=str(write(tmp_path / "a.jsonl", rows)), held_out=0.1))
+    trained, evaluated = ({task.extra["split_group"] for task in side} for side in (tasks.train, tasks.held_out))
+    assert (len(tasks.held_out), trained & evaluated) == (held, set())
+
+
 def test_the_quickstarts_held_out_tasks_are_not_among_its_training_tasks():
     tasks = load_tasks(DataSpec(builtin="word-problems"))
     assert len(tasks.held_out) > 200
