@@ -71,7 +71,7 @@ def test_a_commit_becomes_its_fix_without_its_notes_or_its_people(made):
 
 def test_grade_passes_each_reference_and_fails_doing_nothing(made, tmp_path):
     def rewards(*arguments):
-        said = rollhouse("grade", made / "run.yaml", *arguments)
+        said = rollhouse("grade", made / "run.yaml", "--set", "model=builtin:tiny-agent", *arguments)
         return [json.loads(line)["reward"] for line in said.splitlines() if line.startswith("{")]
 
     nothing = tmp_path / "nothing.jsonl"
