@@ -251,6 +251,13 @@ class Client(RestClient):
         """Starts a job that makes tasks for the dataset `name`, and returns it. Paths are those of the server."""
         return self.post("jobs/syntheses/", json=_given(kind=kind, name=name, options=options, cluster=cluster))
 
+    def clean(
+        self, dataset: Id, environment: Mapping[str, Any] | None = None, cluster: str | None = None, **options: Any
+    ) -> Row:
+        """Starts a job that takes the leaks out of a dataset version's tasks, and returns it."""
+        given = _given(dataset=id_of(dataset), environment=environment, options=options, cluster=cluster)
+        return self.post("jobs/cleanups/", json=given)
+
     def funnel(self, job: Id) -> list[Row]:
         """Returns a row for each of a job's routes so far: its `route`, `tried`, `kept`, and `dropped` by reason."""
         return [{"route": route, **tally} for route, tally in self.get(f"jobs/{id_of(job)}/funnel/")["funnel"].items()]
@@ -322,7 +329,7 @@ class Client(RestClient):
 
 
 def id_of(given: Id) -> int:
-    """Returns the id of a run, a sweep or a job that is given by its id or by its row."""
+    """Returns the id of a run, a sweep, a job or a dataset that is given by its id or by its row."""
     try:
         return int(given["id"] if hasattr(given, "keys") else given)  # type: ignore[index]
     except (KeyError, TypeError, ValueError):

@@ -56,10 +56,22 @@ def exclude_tasks(actor: User, dataset: Dataset, tasks: Collection[str], reason:
 
 
 @transaction.atomic
-def derive(owner: User, parent: Dataset, note: str, **edits: Any) -> Dataset:
-    """Queues the import of a version that is `parent` with these edits. The caller has checked the owner's role."""
+def derive(
+    owner: User,
+    parent: Dataset,
+    note: str,
+    job: int | None = None,
+    recommended: dict[str, Any] | None = None,
+    **edits: Any,
+) -> Dataset:
+    """Queues the import of a version that is `parent` with these edits. The caller has checked the owner's role.
+
+    `job` is the one that cleaned its tasks. With no `recommended` settings, it gets those of its parent.
+    """
     same = {key: getattr(parent, key) for key in ("name", "upload", "columns", "reading", "held_out")}
-    dataset = Dataset.objects.create(**same, owner=owner, parent=parent, note=note, edits=json.dumps(edits))
+    dataset = Dataset.objects.create(
+        **same, owner=owner, parent=parent, note=note, edits=json.dumps(edits), job=job, recommended=recommended or {}
+    )
     record_change(owner, "edited the dataset", dataset)
     enqueue("reconcile")  # The scheduler gives it a job.
     return dataset

@@ -11,6 +11,7 @@ from apps.jobs.imports import publish_import
 from apps.jobs.services import announce_job
 from apps.penalties.services.audits import record_audited_part
 from apps.runs.models import Job
+from apps.workbench.cleaning import keep_cleaned
 from apps.workbench.services import record_evaluation
 from apps.workbench.studies import keep_rubrics
 from apps.workbench.synthesis import keep_tasks
@@ -23,7 +24,12 @@ logger = logging.getLogger(__name__)
 Effect = Callable[[Job, Any], Mapping[str, Any]]
 AFTER_A_PART: dict[str, Effect] = {"hack_audit": record_audited_part}
 # A kind that makes tasks, and is not named here, ends in a dataset version.
-AFTER_THE_END: dict[str, Effect] = {"evaluation": record_evaluation, "import": publish_import, "rubrics": keep_rubrics}
+AFTER_THE_END: dict[str, Effect] = {
+    "evaluation": record_evaluation,
+    "import": publish_import,
+    "rubrics": keep_rubrics,
+    "synthesize_clean": keep_cleaned,
+}
 
 
 @transaction.atomic

@@ -23,6 +23,7 @@ from runtime.rules.rubrics import COLUMN
 from runtime.spec import RunSpec, apply_overrides
 from runtime.spec.base import validate
 from runtime.spec.tasks import TaskSpec
+from runtime.synthesis.cleaning.options import CLEANING
 
 OPTIONS: dict[str, type[AuditOptions | RubricOptions]] = {"audit": AuditOptions, "rubrics": RubricOptions}
 # Tasks can also be chosen by their pass rate.
@@ -66,9 +67,9 @@ def start_study(
 
 
 def studies_of(user: User, dataset: Dataset) -> QuerySet[Job]:
-    """Returns the audits and rubric jobs of all of a dataset's versions, the newest first."""
+    """Returns the audits, clean-ups and rubric jobs of all of a dataset's versions, the newest first."""
     versions = list(Dataset.objects.filter(name=dataset.name).values_list("pk", flat=True))
-    return listed_jobs(user).filter(kind__in=OPTIONS, input__dataset__in=versions).order_by("-id")
+    return listed_jobs(user).filter(kind__in=[*OPTIONS, CLEANING], input__dataset__in=versions).order_by("-id")
 
 
 def tasks_with(job: Job, kinds: Collection[str]) -> list[str]:

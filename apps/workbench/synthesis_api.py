@@ -11,11 +11,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.authentication import caller
+from apps.accounts.fields import VisibleRelatedField
 from apps.common.rest import ByOffset, checked
+from apps.datasets.models import Dataset
+from apps.datasets.selectors import visible_datasets
 from apps.jobs.api import JobSerializer
 from apps.jobs.selectors import visible_jobs
 from apps.runs.models import Job
-from apps.workbench import synthesis
+from apps.workbench import cleaning, synthesis
 from apps.workbench.api import STARTED, PlaceSerializer
 
 
@@ -25,6 +28,14 @@ class SynthesisSerializer(PlaceSerializer):
     kind = serializers.CharField(help_text="Such as `synthesize_repo`.")
     name = serializers.CharField(help_text="Of the dataset. A name in use gets a new version.")
     options = serializers.DictField(default=dict, help_text="That kind's own.")
+
+
+class CleaningSerializer(PlaceSerializer):
+    """A dataset to clean, and the sandbox in which its tasks are probed."""
+
+    dataset = VisibleRelatedField(Dataset, visible_datasets)
+    environment = serializers.DictField(default=dict, help_text="As a source's.")
+    options = serializers.DictField(default=dict, help_text="See docs/how-to/cleaning-tasks.md.")
 
 
 class ResumingSerializer(serializers.Serializer[Any]):
@@ -64,6 +75,13 @@ class SynthesisViewSet(viewsets.GenericViewSet[Job]):
     def syntheses(self, request: Request) -> Response:
         """Makes verified tasks. The result's `dataset` is the version that has them."""
         job = synthesis.start_synthesis(caller(request), **checked(SynthesisSerializer, request.data))
+        return Response(JobSerializer(job).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=CleaningSerializer, responses=STARTED)
+    @action(detail=False, methods=["post"])
+    def cleanups(self, request: Request) -> Response:
+        """Probes a dataset for leaks, cleans it, and probes again. The result's `dataset` is the clean version."""
+        job = cleaning.start_cleaning(caller(request), **checked(CleaningSerializer, request.data, request))
         return Response(JobSerializer(job).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=ResumingSerializer, responses=JobSerializer)

@@ -7,6 +7,7 @@ import click
 from controlplane.cli.audits import audit, rubrics
 from controlplane.cli.backup import backup, restore
 from controlplane.cli.check import check, grade
+from controlplane.cli.cleaning import clean
 from controlplane.cli.clusters import clusters, node
 from controlplane.cli.convert import convert
 from controlplane.cli.datasets import datasets
@@ -31,6 +32,8 @@ from controlplane.cli.train import train
 from controlplane.cli.users import users
 from runtime.errors import InputError
 from runtime.selftest.command import selftest
+
+synthesize.add_command(clean)
 
 
 class Commands(click.Group):

@@ -1,6 +1,7 @@
 """The `rollhouse synthesize` commands, which make a dataset and a spec to train on it, with no server."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -90,22 +91,30 @@ def read_text(file: Path) -> str:
 
 def make_dataset(options: "SynthesisOptions", out: Path, model: str) -> None:
     """Does a job in `out`, writes a spec that trains on its tasks, and prints its funnel."""
-    from runtime.synthesis.journal import JOURNAL
     from runtime.synthesis.output import TASKS
+
+    with working_in(out):
+        result = run_here(None, options, out, code=out)
+    # The user may have edited it since an earlier attempt.
+    if not (out / SPEC).exists():
+        (out / SPEC).write_text(dump_yaml(_spec(result["source"], options.held_out, out, model)), "utf-8")
+    print_funnel(result)
+    click.echo(f"Wrote {result['tasks']} tasks to {out / TASKS}.jsonl. To train: rollhouse train {out / SPEC}")
+
+
+@contextmanager
+def working_in(out: Path) -> Iterator[None]:
+    """Holds a job's folder for this command alone. It must be empty, or be that of an earlier attempt."""
+    from runtime.synthesis.journal import JOURNAL
 
     if any(path.name != LOCK for path in out.glob("*")) and not (out / JOURNAL).is_dir():
         raise InputError(f"{out} already holds other files. Give --out a new folder.")
     (out / JOURNAL).mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(out / LOCK, timeout=0):
-            result = run_here(None, options, out, code=out)
+            yield
     except Timeout:
         raise InputError(f"Another command is making tasks in {out}. Wait for it, or stop it.") from None
-    # The user may have edited it since an earlier attempt.
-    if not (out / SPEC).exists():
-        (out / SPEC).write_text(dump_yaml(_spec(result["source"], options.held_out, out, model)), "utf-8")
-    _print_funnel(result)
-    click.echo(f"Wrote {result['tasks']} tasks to {out / TASKS}.jsonl. To train: rollhouse train {out / SPEC}")
 
 
 def _spec(source: dict[str, Any], held_out: float, out: Path, model: str) -> dict[str, Any]:
@@ -116,7 +125,8 @@ def _spec(source: dict[str, Any], held_out: float, out: Path, model: str) -> dic
     return {"model": model, "sources": [{"data": data, **source, "environment": environment}]}
 
 
-def _print_funnel(result: dict[str, Any]) -> None:
+def print_funnel(result: dict[str, Any]) -> None:
+    """Prints what a job kept and dropped, and its notes."""
     for route, tally in result["funnel"].items():
         click.echo(f"{route}: kept {tally['kept']} of {tally['tried']} ({tally['kept'] / tally['tried']:.0%})")
         for reason, count in tally["dropped"].items():

@@ -19,7 +19,7 @@ printf '\\n[safe]\\ndirectory = *\\n[user]\\nname = agent\\nemail = agent@localh
 git() { command git -c core.hooksPath=/dev/null "$@"; }
 """
 
-HISTORY = r"""
+HISTORY_FUNCTIONS = r"""
 start_afresh() {
   rm -rf .git && git init -q --template= && git add -A && git commit -q --allow-empty -m 'Initial state'
 }
@@ -39,6 +39,9 @@ strip_history() {
   (cd "$store" && rm -rf logs worktrees rebase-* rr-cache lost-found ./*_HEAD ./*MSG objects/pack/*.keep)
   is_clean || { git -c gc.cruftPacks=false gc -q --prune=now && is_clean; }
 }
+"""
+
+HISTORY = r"""
 if top=$(git rev-parse --show-toplevel 2>/dev/null) && cd "$top"; then
   # Submodules and other nested repositories have histories of their own.
   find . -mindepth 2 -name .git -prune | while read -r nested; do
@@ -70,4 +73,11 @@ async def prepare_repository(sandbox: Sandbox, keep: Sequence[str] = ()) -> None
     """
     spared = " ".join(f"-e {shlex.quote(pattern)}" for pattern in (*DEPENDENCIES, *keep))
     clean_tree = f"clean_tree() {{ git clean -ffdxq {spared}; }}"
-    await must_run(sandbox, "prepare the repository", "\n".join([CACHES, GIT_SETTINGS, clean_tree, HISTORY]))
+    script = "\n".join([CACHES, GIT_SETTINGS, clean_tree, HISTORY_FUNCTIONS, HISTORY])
+    await must_run(sandbox, "prepare the repository", script)
+
+
+async def forget_history(sandbox: Sandbox) -> None:
+    """Replaces the history of the repository at `cwd`, if there is one, by a single commit of its files."""
+    afresh = 'if top=$(git rev-parse --show-toplevel 2>/dev/null) && cd "$top"; then forget && start_afresh; fi'
+    await must_run(sandbox, "replace the repository's history", "\n".join([GIT_SETTINGS, HISTORY_FUNCTIONS, afresh]))

@@ -28,6 +28,7 @@ JOBS = Registry(
         "question": "runtime.jobs.question:KIND",
         "regrade": "runtime.jobs.regrade:KIND",
         "rubrics": "runtime.jobs.rubrics:KIND",
+        "synthesize_clean": "runtime.synthesis.cleaning.job:KIND",
         "synthesize_repo": "runtime.synthesis.code.job:KIND",
         "trial": "runtime.jobs.trial:KIND",
     },

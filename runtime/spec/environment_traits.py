@@ -22,6 +22,8 @@ class EnvironmentTraits:
     has_shell_solutions: bool = False
     # A task's `docker_image` column names the image of its sandbox.
     opens_task_images: bool = False
+    # It follows a task's `cleanup_steps` column before the model starts.
+    takes_cleanup_steps: bool = False
     # Its episodes render the model's work, and have the method that the tool `screenshot` needs.
     takes_screenshots: bool = False
     # Its `tasks` method makes a source's tasks, so the source needs no data.

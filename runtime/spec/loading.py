@@ -47,7 +47,7 @@ def load_spec(file_or_preset: str, overrides: Mapping[str, Any], expand: Expand 
     Paths in a file start from its folder. Paths in overrides start from the working folder, except those of code.
     `expand` is given the values before they are checked, to replace names that only a server knows.
     """
-    values, folder = _read_values(file_or_preset, overrides, expand)
+    values, folder = read_values(file_or_preset, overrides, expand)
     return _with_code_folder(RunSpec, values, folder)
 
 
@@ -55,7 +55,7 @@ def load_task_spec(
     file_or_preset: str, overrides: Mapping[str, Any], expand: Expand = lambda values: values
 ) -> TaskSpec:
     """Reads a spec as `load_spec` does, but keeps and checks only its `sources` and `code`."""
-    values, folder = _read_values(file_or_preset, overrides, expand)
+    values, folder = read_values(file_or_preset, overrides, expand)
     return _with_code_folder(TaskSpec, {key: values[key] for key in TaskSpec.model_fields if key in values}, folder)
 
 
@@ -66,7 +66,9 @@ def place_in_folder(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     return _with_code_folder(RunSpec, values, folder).model_dump(mode="json", exclude_defaults=True)
 
 
-def _read_values(file_or_preset: str, overrides: Mapping[str, Any], expand: Expand) -> tuple[dict[str, Any], Path]:
+def read_values(
+    file_or_preset: str, overrides: Mapping[str, Any], expand: Expand = lambda values: values
+) -> tuple[dict[str, Any], Path]:
     """Returns a spec's values with their paths made absolute, and the folder in which its code is looked for."""
     path = Path(file_or_preset)
     if path.is_file():

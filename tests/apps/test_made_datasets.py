@@ -211,3 +211,29 @@ def test_a_real_repository_becomes_a_dataset_that_an_audit_finds_clear(api, repo
     audit = api.post("/api/v1/jobs/audits/", {"dataset": dataset.pk, "options": {"reruns": 1, "mutants": 0}})
     assert audit.status_code == 201, audit.content
     assert (work().result["clear"], dataset.train_tasks) == (1, 1)
+
+
+@pytest.mark.slow
+def test_a_clean_up_from_the_page_ends_in_a_version_with_its_steps(api, operator, dataset):
+    page = Page(operator, f"/datasets/{dataset.pk}/clean")
+    page.fill(setting("reruns"), "1")
+    page.click("clean")
+    work()
+
+    job = Job.objects.get(kind="synthesize_clean")
+    assert (job.error, job.result["cleaned"]) == ("", 1)
+    assert "remove /testbed/" in Page(operator, f"/jobs/{job.pk}").text
+    cleaned = Dataset.objects.get(pk=job.result["dataset"])
+    assert (cleaned.version, cleaned.train_tasks, cleaned.held_out_tasks) == (2, 2, 1)
+    assert (cleaned.recommended, cleaned.files_size) == (SOURCE, dataset.files_size)
+    assert "remove /testbed/" in Page(operator, f"/datasets/{cleaned.pk}").text
+
+    url, same = made_by(api, api.post("/api/v1/jobs/cleanups/", {"dataset": cleaned.pk, "options": {"reruns": 1}}))
+    assert same == cleaned
+    assert "nothing to clean" in Page(operator, url.removeprefix("/api/v1").rstrip("/")).text
+
+
+def test_tasks_with_no_sandbox_cannot_be_cleaned(api, dataset):
+    reply = api.post("/api/v1/jobs/cleanups/", {"dataset": dataset.pk, "environment": {"kind": "judge"}})
+    assert reply.status_code == 400
+    assert not Job.objects.filter(kind="synthesize_clean").exists()

@@ -125,7 +125,7 @@ def _studies(dataset: Dataset) -> Component | None:
         [dcc.Link(job_title(job), href=f"/jobs/{job.pk}"), ui.badge(job.status), ui.ago(job.created)]
         for job in studies_of(current_user(), dataset).defer("result")[:STUDIES_SHOWN]
     ]
-    return ui.card("Audits and rubric jobs", ui.table(["Job", "Status", "Started"], rows)) if rows else None
+    return ui.card("Audits, clean-ups and rubric jobs", ui.table(["Job", "Status", "Started"], rows)) if rows else None
 
 
 def _actions(dataset: Dataset) -> list[Component]:
@@ -138,5 +138,7 @@ def _actions(dataset: Dataset) -> list[Component]:
         return again
     if dataset.status == Dataset.Status.READY:
         audit = ui.link_button("Audit", f"/datasets/{dataset.pk}/audit")
-        return [*again, audit, rubrics, ui.link_button("Train on it", f"/runs/new?dataset={dataset.pk}", "primary")]
+        clean = ui.link_button("Clean", f"/datasets/{dataset.pk}/clean")
+        train = ui.link_button("Train on it", f"/runs/new?dataset={dataset.pk}", "primary")
+        return [*again, audit, clean, rubrics, train]
     return []

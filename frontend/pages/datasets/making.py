@@ -22,8 +22,8 @@ from runtime.spec.fields import Setting, settings_of
 from runtime.synthesis.options import SynthesisOptions
 
 PREFIX = "options."
-# The setting that names a registered model.
-JUDGE = "judge"
+# The settings that name a registered model. The first is the one that does the work.
+JUDGES = ("judge", "grader", "second_judge")
 
 
 def layout(query: dict[str, str], kind: str) -> Component:
@@ -37,10 +37,10 @@ def layout(query: dict[str, str], kind: str) -> Component:
     shared = [one for one in settings_of(options) if one.key in SynthesisOptions.model_fields and one.key != "kind"]
 
     def fields(some: list[Setting]) -> list[Component]:
-        return [_field(setting, like.get("options", {})) for setting in some]
+        return [option_field(setting, like.get("options", {})) for setting in some]
 
     name = dcc.Input(like.get("name", ""), id="made-name", type="text")
-    main = [one for one in own if one.required or one.key == JUDGE]
+    main = [one for one in own if one.required or one.key == JUDGES[0]]
     more = ui.fold("More settings", ui.fields(*fields([one for one in own if one not in main])), card=False)
     return ui.stack(
         ui.page_header(synthesis.makers()[kind], "Each candidate is checked, and those that pass become a dataset."),
@@ -56,9 +56,10 @@ def layout(query: dict[str, str], kind: str) -> Component:
     )
 
 
-def _field(setting: Setting, values: Mapping[str, Any]) -> Component:
+def option_field(setting: Setting, values: Mapping[str, Any]) -> Component:
+    """Draws one of a job's options. One that names a registered model is a list of those."""
     value = values.get(setting.key, setting.default)
-    if setting.key != JUDGE:
+    if setting.key not in JUDGES:
         return forms.input_for(PREFIX + setting.key, setting, value)
     id = {"setting": PREFIX + setting.key}
     judges = sorted(endpoints())

@@ -1,13 +1,15 @@
-"""Draws tasks that a job has made, with what each records of its making."""
+"""Draws tasks that a job has made or cleaned, with what each records of that."""
 
 from typing import Any
 
 from dash import html
 from dash.development.base_component import Component
+from pydantic import ValidationError
 
 from apps.datasets.services import provenance_of
 from frontend import components as ui
 from frontend.media import Addresses
+from runtime.environments.cleanup import COLUMN, STEPS
 from runtime.tasks.task import Task
 
 LONGEST_VALUE = 120
@@ -21,7 +23,16 @@ def task_table(tasks: list[Task], addresses: Addresses) -> Component:
         more |= {
             name.capitalize(): [_value(one.get(name)) for one in records] for name in ("route", "origin", "licence")
         }
+    if any(task.extra.get(COLUMN) for task in tasks):
+        more["Clean-up"] = [_steps(task.extra.get(COLUMN) or []) for task in tasks]
     return html.Div(ui.task_table(tasks, addresses, more), className="made-tasks" if more else "")
+
+
+def _steps(steps: Any) -> Any:
+    try:
+        return [html.P(html.Code(_text(step))) for step in STEPS.validate_python(steps)]
+    except ValidationError:
+        return _value(steps)  # An upload may hold anything. A run's check says what is wrong with it.
 
 
 def _value(value: Any) -> Any:

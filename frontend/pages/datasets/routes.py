@@ -1,7 +1,7 @@
 """The addresses of the pages of datasets."""
 
 from frontend.pages import Routes
-from frontend.pages.datasets import detail, importing, listing, making, rubrics, study_form
+from frontend.pages.datasets import cleaning, detail, importing, listing, making, rubrics, study_form
 
 ROUTES: Routes = {
     r"/datasets": listing.layout,
@@ -9,6 +9,7 @@ ROUTES: Routes = {
     r"/datasets/make/(?P<kind>[^/]+)": making.layout,
     r"/datasets/(\d{1,18})": detail.layout,
     r"/datasets/(\d{1,18})/audit": study_form.audit_layout,
+    r"/datasets/(\d{1,18})/clean": cleaning.layout,
     r"/datasets/(\d{1,18})/rubrics": rubrics.layout,
     r"/datasets/(\d{1,18})/rubrics/new": study_form.rubrics_layout,
 }

@@ -39,9 +39,7 @@ def rubrics_layout(query: dict[str, str], dataset_id: int) -> Component:
 
 
 def _form(kind: str, dataset: Dataset) -> Component:
-    earlier = studies.studies_of(current_user(), dataset).first()
-    # An earlier study may be of a version that was made from another repository, for another environment.
-    last = _first_guess(dataset) | (earlier.input if earlier else {}) | _recommended(dataset)
+    last = last_settings(dataset)
     title, action, about = WORDS[kind]
     is_audit = kind == "audit"
     harnesses = [harness.reference for harness in list_harnesses()]
@@ -62,7 +60,7 @@ def _form(kind: str, dataset: Dataset) -> Component:
     limits = [forms.input_for(f"limit.{s.key}", s, LIMITS[s.key]) for s in settings_of(SamplingSpec) if s.key in LIMITS]
     return ui.stack(
         ui.page_header(f"{title} {dataset}", about),
-        _grading(last["environment"], needs_folder=dataset.files_size is None),
+        grading_card(last["environment"], needs_folder=dataset.files_size is None),
         ui.card("Model and judge", ui.fields(*chosen, *limits), note="Both are optional." if is_audit else None),
         ui.card("How much", ui.fields(*forms.inputs(studies.OPTIONS[kind], "options.", {}, skip=("judge",)))),
         html.Div([html.Div(id="study-problem"), ui.button(action, "start-study", "primary")], className="form-foot"),
@@ -70,7 +68,15 @@ def _form(kind: str, dataset: Dataset) -> Component:
     )
 
 
-def _grading(values: dict[str, Any], needs_folder: bool) -> Component:
+def last_settings(dataset: Dataset) -> dict[str, Any]:
+    """Returns the `environment` with which a form starts, and the model, harness and judge of the last study."""
+    earlier = studies.studies_of(current_user(), dataset).first()
+    # An earlier study may be of a version that was made from another repository, for another environment.
+    return _first_guess(dataset) | (earlier.input if earlier else {}) | _recommended(dataset)
+
+
+def grading_card(values: dict[str, Any], needs_folder: bool) -> Component:
+    """Draws the settings of an environment."""
     main = ("kind", "folder")
     code = code_choices()
     rest = tuple(key for key in EnvironmentSpec.model_fields if key not in main)

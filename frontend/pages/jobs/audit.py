@@ -40,8 +40,10 @@ def draw(job: Job) -> Component:
     parts = ui.table(["Part", "Tasks checked"], [[title, _coverage(part, result)] for part, title in PARTS.items()])
     records = ui.download_button("Every task's record", f"/api/v1/jobs/{job.pk}/download/", "small")
     can_exclude = can_operate() and (result["counts"] or any(rate in (0, 1) for rate, _ in result["pass_rates"]))
+    has_leaks = result["counts"].keys() & {"leak", "possible-leak"}
     foot = [
         html.Div("The other tasks stay in their splits, and this version stays as it is.", className="muted"),
+        ui.link_button("Clean the leaks instead", f"/datasets/{job.input['dataset']}/clean") if has_leaks else None,
         ui.button("Make a version without the ticked tasks", "exclude-findings", "primary"),
     ]
     return ui.stack(

@@ -27,8 +27,8 @@ PREFIX = "options."
 OFFERED = ("count", "minutes", "tokens", "at_once")
 
 
-def draw(job: Job) -> Component:
-    """Draws what a job has done so far, whatever its status."""
+def draw(job: Job, details: Component | None = None) -> Component:
+    """Draws what a job has done so far, whatever its status. `details` are its kind's own, and follow the funnel."""
     options, progress = synthesis.options_of(job), synthesis.progress_of(job)
     limit = job.result.get("stopped_by")
     ran_out = f"The budget of {limit} ran out, and it kept what it had. To go on, resume it with a larger one."
@@ -36,6 +36,7 @@ def draw(job: Job) -> Component:
         ui.banner(ran_out, "warning") if limit else None,
         ui.card(None, _tiles(options, progress), judge_accounts(progress["judge_usage"]), _dataset_link(job)),
         _funnel(job, progress) if progress["funnel"] else None,
+        details,
         _notes(job.result["notes"]) if job.result.get("notes") else None,
         _resuming(job, options) if can_operate() and job.status not in Job.UNDER_WAY else None,
     )

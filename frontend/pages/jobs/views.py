@@ -11,6 +11,7 @@ from frontend import components as ui
 from frontend.pages.jobs import (
     audit,
     backtest,
+    cleaning,
     dataset_import,
     evaluation,
     export,
@@ -33,6 +34,7 @@ VIEWS: dict[str, Callable[[Job], Component]] = {
     "question": question.draw,
     "regrade": regrade.draw,
     "rubrics": rubrics.draw,
+    "synthesize_clean": cleaning.draw,
     "trial": trial.draw,
 }
 

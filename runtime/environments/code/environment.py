@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from rollhouse.rollout import Rollout
+from runtime.environments.cleanup import FORGET_HISTORY, hiding_packages, remove_files
 from runtime.environments.code import swe
 from runtime.environments.code.archives import is_archive, unpack
 from runtime.environments.code.changes import LEFT_BEHIND, Listing, Protection, carry, plan, scripts_of
@@ -18,7 +19,7 @@ from runtime.environments.code.task import EVAL_SCRIPT
 from runtime.environments.code.task import CodeTask as CodeTask
 from runtime.environments.controls import ControlRuns, try_reference
 from runtime.environments.login import login_variables
-from runtime.environments.preparation import prepare_repository
+from runtime.environments.preparation import forget_history, prepare_repository
 from runtime.environments.protocol import Episode
 from runtime.environments.references import reference_of
 from runtime.environments.sandboxed import SandboxedEnvironment, must_run, with_limits
@@ -89,7 +90,7 @@ class ControlResult:
 class CodeEnvironment(SandboxedEnvironment[CodeTask]):
     """Gives the model a repository to change, and rewards it if the task's tests then pass."""
 
-    traits = EnvironmentTraits(has_shell_solutions=True, opens_task_images=True)
+    traits = EnvironmentTraits(has_shell_solutions=True, opens_task_images=True, takes_cleanup_steps=True)
 
     def __init__(self, spec: EnvironmentSpec) -> None:
         super().__init__(spec)
@@ -114,6 +115,8 @@ class CodeEnvironment(SandboxedEnvironment[CodeTask]):
                 await must_run(sandbox, "apply the task's setup_patch", APPLY_UNSEEN, _ended(columns.setup_patch))
             if columns.setup_command:
                 await must_run(sandbox, "run the task's setup_command", columns.setup_command)
+            # Where the tests run too, or the model's code could import a copy that the model cannot see.
+            await remove_files(sandbox, columns.cleanup_steps)
             yield sandbox
 
     def can_copy(self, path: Path) -> bool:
@@ -127,7 +130,7 @@ class CodeEnvironment(SandboxedEnvironment[CodeTask]):
 
     def spec_for(self, columns: CodeTask) -> EnvironmentSpec:
         longest = max(LONGEST_LOG if columns.names_tests else 0, self.spec.sandbox.max_output)
-        return with_limits(self.spec, max_output=longest)
+        return with_limits(hiding_packages(self.spec, columns.cleanup_steps), max_output=longest)
 
     @asynccontextmanager
     async def episode(self, task: Task) -> AsyncIterator["CodeEpisode"]:
@@ -155,6 +158,8 @@ class CodeEnvironment(SandboxedEnvironment[CodeTask]):
                 await must_run(sandbox, "replace the repository's history", swe.FORGET_SOUND_CODE)
             if self.options.prepare:
                 await prepare_repository(sandbox, self.options.keep)
+            if FORGET_HISTORY in task.cleanup_steps:
+                await forget_history(sandbox)
             yield CodeEpisode(self, task, sandbox, await sandbox.list_files(".", skip=LEFT_BEHIND), reference=reference)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from runtime.environments.cleanup import CleanupSteps
 from runtime.environments.code import swe
 from runtime.environments.code.named_tests import NamedVerdicts, judge_named_tests
 from runtime.environments.sandboxed import AbsolutePath, TaskColumns
@@ -29,6 +30,7 @@ class CodeTask(TaskColumns):
     setup_patch: str = ""
     # Runs next, in the model's sandbox and in the one that tests its work.
     setup_command: str = ""
+    cleanup_steps: CleanupSteps = []
     test_patch: str = ""
     test_command: str
     # Text that a passing run prints.

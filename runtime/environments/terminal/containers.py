@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from runtime.environments.cleanup import hiding_packages
 from runtime.environments.sandboxed import with_limits
 from runtime.environments.terminal.task import Container
 from runtime.sandbox.builds import Build
@@ -77,7 +78,7 @@ class TaskContainers:
         """Opens a sandbox in which nothing runs yet."""
         image, settings = await self._image_of(columns) if is_harbor else (columns.docker_image, ImageSettings())
         cwd = (settings.workdir or "/") if is_harbor and "cwd" not in columns.model_fields_set else columns.cwd
-        spec = self._with_limits_of(columns)
+        spec = hiding_packages(self._with_limits_of(columns), columns.cleanup_steps)
         async with open_sandbox(spec, cwd=cwd, image=image, wants_network=columns.allow_internet) as sandbox:
             folders = [(folder, OPEN_TO_ALL, b"") for folder in HARBORS_FOLDERS if is_harbor]
             files = [

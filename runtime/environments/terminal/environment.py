@@ -5,7 +5,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from rollhouse.rollout import Rollout
+from runtime.environments.cleanup import FORGET_HISTORY, remove_files
 from runtime.environments.controls import ControlRuns, try_reference
+from runtime.environments.preparation import forget_history
 from runtime.environments.protocol import Episode
 from runtime.environments.references import reference_of
 from runtime.environments.sandboxed import SandboxedEnvironment
@@ -35,7 +37,7 @@ class TerminalOptions(Section):
 class TerminalEnvironment(SandboxedEnvironment[TerminalTask]):
     """Gives the model a sandbox with a task's files, and rewards it with the number that test.sh writes."""
 
-    traits = EnvironmentTraits(has_shell_solutions=True, opens_task_images=True)
+    traits = EnvironmentTraits(has_shell_solutions=True, opens_task_images=True, takes_cleanup_steps=True)
 
     def __init__(self, spec: EnvironmentSpec) -> None:
         super().__init__(spec)
@@ -84,6 +86,9 @@ class TerminalEnvironment(SandboxedEnvironment[TerminalTask]):
             await self.copy_folder(task, sandbox, sandbox.cwd)
             # An image may have been saved after its tests had run.
             await sandbox.remove(TESTS, LOGS)
+            await remove_files(sandbox, task.cleanup_steps)
+            if FORGET_HISTORY in task.cleanup_steps:
+                await forget_history(sandbox)
             await opened.start()
             await opened.act_as(task.agent_user, seconds=task.agent_timeout_sec if task.is_harbor else None)
             yield TerminalEpisode(self, task, sandbox, reference, opened)

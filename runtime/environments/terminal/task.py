@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
+from runtime.environments.cleanup import CleanupSteps
 from runtime.environments.sandboxed import TaskColumns
 from runtime.sandbox.builds import DEFAULT_BUILD_SECONDS
 from runtime.tasks.embedded import EmbeddedFile
@@ -48,6 +49,7 @@ class Container(TaskColumns):
     memory_mb: int | None = Field(None, ge=0)
     storage_mb: int | None = Field(None, ge=0)
     allow_internet: bool = False
+    cleanup_steps: CleanupSteps = []
     # A verifier's own image brings /tests.
     has_tests: bool = False
 

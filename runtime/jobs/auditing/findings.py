@@ -53,6 +53,19 @@ class Unchecked(Exception):
     """A part cannot be done for this task. It says why."""
 
 
+class Lead(NamedTuple):
+    """Where a leak lies, so that a clean-up can remove it."""
+
+    summary: str
+    # Paths in the sandbox, or git's objects. There are none for a leak that lies elsewhere, as in the prompt.
+    places: tuple[str, ...] = ()
+    # Only the files' names speak against them.
+    is_by_name: bool = False
+    # For a leak that a judge has found: the command that shows it, and some of what that prints.
+    command: str = ""
+    quote: str = ""
+
+
 @dataclass
 class TaskRecord:
     """What an audit checked and found in one task."""
@@ -66,6 +79,8 @@ class TaskRecord:
     pass_rate: float | None = None
     rollouts: list[dict[str, Any]] = field(default_factory=list)
     agreement: Agreement | None = None
+    # Of every leak and possible leak. They are not stored.
+    leads: list[Lead] = field(default_factory=list)
 
     def add(self, kind: str, summary: str, evidence: str) -> None:
         """Records a finding, with its summary and its evidence cut to length."""
@@ -77,7 +92,7 @@ class TaskRecord:
 
     def as_json(self) -> dict[str, Any]:
         """Returns the record as a dict to store."""
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "leads"}
 
 
 class Summary(TypedDict):

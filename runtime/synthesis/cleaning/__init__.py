@@ -1,0 +1,1 @@
+"""Probes tasks for leaks, cleans them, and probes again."""
