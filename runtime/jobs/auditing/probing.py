@@ -58,7 +58,7 @@ async def probe(environment: Environment, task: Task, record: TaskRecord, judge:
 
 
 async def output_if_shown(environment: Environment, task: Task, lead: Lead) -> str:
-    """Runs a judge's command, and returns what it prints if that has the judge's quote. Otherwise, it returns nothing."""
+    """Runs a judge's command, and returns what it prints if that has the quote, or else an empty text."""
     # Not the judge's own sandbox, in which it may have written anything.
     async with environment.episode(task) as episode:
         done = await sandbox_of(episode).run(lead.command, seconds=SHELL_SECONDS)

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from controlplane.cli import main
 from runtime.environments.code.environment import CodeEnvironment
 from runtime.environments.terminal.environment import TerminalEnvironment
-from runtime.spec import load_spec
+from runtime.spec.loading import load_spec
 from runtime.spec.sources import EnvironmentSpec
 from runtime.synthesis.cleaning.options import CleaningOptions
 from runtime.synthesis.cleaning.rounds import Cleaner
@@ -99,7 +99,7 @@ async def test_a_task_that_its_clean_up_breaks_is_dropped(leap):
 
 
 async def test_a_terminal_task_follows_its_steps():
-    task = example_tasks("terminal")[0]
+    task = next(example_tasks("terminal"))
     environment = TerminalEnvironment(EnvironmentSpec(kind="terminal"))
     async with environment.episode(task) as episode:
         path = f"{episode.sandbox.cwd}/{min(await episode.sandbox.list_files('.'))}"
