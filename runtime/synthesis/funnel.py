@@ -34,6 +34,8 @@ class Candidate:
     route: str
     # Builds and checks it. It returns what is to be kept, as JSON values, or raises Dropped.
     make: Callable[[], Awaitable[Json]]
+    # It is something that tasks are made from, such as a workspace. It has a row in the funnel, but is no task.
+    is_material: bool = False
 
 
 class Dropped(Exception):
@@ -87,11 +89,12 @@ class Funnel:
         self.outcomes: dict[str, Outcome] = {}
         self.stopped_by: Limit | None = None
         self._latest: dict[str, Outcome] = {}
+        self._materials: set[str] = set()
 
     @property
     def kept(self) -> list[Json]:
-        """What all calls of `fill` have kept."""
-        return [outcome.kept for outcome in self.outcomes.values() if outcome.kept is not None]
+        """The tasks that all calls of `fill` have kept."""
+        return self._tasks_among(self.outcomes.values())
 
     async def fill(self, candidates: Iterable[Candidate], wanted: int, most_tries: int | None = None) -> list[Outcome]:
         """Tries candidates until `wanted` are kept, and returns the outcomes in order. It skips those tried before."""
@@ -130,6 +133,8 @@ class Funnel:
 
     async def _decide(self, candidate: Candidate) -> Outcome | None:
         """Returns a candidate's outcome, or None if that is not known and the budget is spent."""
+        if candidate.is_material:
+            self._materials.add(candidate.id)
         if written := self.journal.read(candidate.id):
             self._latest[candidate.id] = Outcome(**written)
             return self._latest[candidate.id]
@@ -148,8 +153,11 @@ class Funnel:
         self._job.folder.write(PROGRESS, self.progress())
         return outcome
 
+    def _tasks_among(self, outcomes: Iterable[Outcome]) -> list[Json]:
+        return [one.kept for one in outcomes if one.kept is not None and one.id not in self._materials]
+
     def _report(self) -> None:
-        kept = sum(outcome.kept is not None for outcome in self._latest.values())
+        kept = len(self._tasks_among(self._latest.values()))
         self._job.report("Trying candidates", min(kept, self._options.count), self._options.count)
 
 

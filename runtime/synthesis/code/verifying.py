@@ -1,35 +1,30 @@
 """The last stage of a code task: the parts of the dataset audit, the cheapest first, until one finds something."""
 
-from runtime.jobs.auditing.findings import KINDS, TaskRecord, Unchecked
+from runtime.jobs.auditing.findings import TaskRecord
 from runtime.jobs.auditing.probing import probe
 from runtime.jobs.auditing.screening import NAMED_LIKE_AN_ANSWER, screen
 from runtime.jobs.auditing.stability import check_stability
 from runtime.jobs.auditing.strength import try_mutants
 from runtime.jobs.study import StudyOptions
 from runtime.judges.client import Judge
+from runtime.synthesis.auditing import audited, drop_if_found
 from runtime.synthesis.code.project import Project
-from runtime.synthesis.funnel import Dropped
 from runtime.tasks.task import Task
 
 
 async def verify(project: Project, task: Task, judge: Judge | None) -> list[str]:
     """Raises Dropped unless the audit finds the task clear. Returns remarks on the repository, for the user."""
     environment, options = project.environment, project.options
-    record = TaskRecord(task.id)
-    try:
+    with audited(TaskRecord(task.id)) as record:
         await screen(environment, task, record)
         remarks = _take_remarks(record)
-        _drop_if_found(record)
+        drop_if_found(record)
         await try_mutants(environment, task, record, options.mutants)
-        _drop_if_found(record)
+        drop_if_found(record)
         await check_stability(environment, task, record, options.reruns)
-        _drop_if_found(record)
+        drop_if_found(record)
         if judge:
             await probe(environment, task, record, judge, StudyOptions(kind="audit"))
-    except Unchecked as cause:
-        _drop_if_found(record)
-        raise Dropped("The audit could not check it", str(cause), is_final=False) from None
-    _drop_if_found(record)
     return remarks
 
 
@@ -43,10 +38,3 @@ def _take_remarks(record: TaskRecord) -> list[str]:
         for finding in named
         for path in finding["evidence"].split("\n")[:1]
     ]
-
-
-def _drop_if_found(record: TaskRecord) -> None:
-    for finding in record.findings:
-        reason = f"The audit: {KINDS[finding['kind']].title.lower()}"
-        detail = f"{finding['summary']}\n{finding['evidence']}"
-        raise Dropped(reason, detail, is_final=finding["kind"] != "ungraded")
