@@ -72,6 +72,8 @@ class Tally(TypedDict):
 class Progress(TypedDict):
     """How far a job is. It is written anew after each candidate."""
 
+    # How many are kept. The funnel also counts material, such as workspaces.
+    tasks: int
     funnel: dict[str, Tally]
     seconds: float
     judge_usage: Usage
@@ -128,8 +130,12 @@ class Funnel:
 
     def progress(self) -> Progress:
         """Returns the funnel so far, and what it has cost."""
-        seconds = round(self._budget.seconds, 1)
-        return {"funnel": tally(self._latest.values()), "seconds": seconds, "judge_usage": self._budget.usage}
+        return {
+            "tasks": len(self._tasks_among(self._latest.values())),
+            "funnel": tally(self._latest.values()),
+            "seconds": round(self._budget.seconds, 1),
+            "judge_usage": self._budget.usage,
+        }
 
     async def _decide(self, candidate: Candidate) -> Outcome | None:
         """Returns a candidate's outcome, or None if that is not known and the budget is spent."""

@@ -19,7 +19,6 @@ FILES = "files"
 class SynthesisResult(Progress):
     """How many tasks a job made, its funnel, and how to train on them."""
 
-    tasks: int
     # The settings of a source that trains on them, without its name, its data and `environment.folder`.
     source: Json
     stopped_by: Limit | None

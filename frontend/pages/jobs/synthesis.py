@@ -48,7 +48,7 @@ def _tiles(options: SynthesisOptions, progress: Progress) -> Component:
     minutes = f"of a budget of {options.minutes:,g}" if options.minutes else "with no limit"
     tokens = f"of a budget of {options.tokens:,}" if options.tokens else "with no limit"
     return ui.tiles(
-        ("Kept", f"{kept:,}", f"of at most {options.count:,}"),
+        ("Tasks", f"{progress['tasks']:,}", f"of at most {options.count:,}"),
         ("Dropped", f"{tried - kept:,}", f"of {tried:,} tried"),
         ("Minutes", f"{progress['seconds'] / 60:,.1f}", minutes),
         *([("Tokens", f"{tokens_in(progress['judge_usage']):,.0f}", tokens)] if options.judges() else []),
