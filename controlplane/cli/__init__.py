@@ -27,6 +27,7 @@ from controlplane.cli.runs import runs
 from controlplane.cli.server import link, token, up
 from controlplane.cli.sweeps import sweeps
 from controlplane.cli.synthesis import synthesize
+from controlplane.cli.synthesis_general import general
 from controlplane.cli.tidying import bin_commands, jobs, storage
 from controlplane.cli.train import train
 from controlplane.cli.users import users
@@ -34,6 +35,7 @@ from runtime.errors import InputError
 from runtime.selftest.command import selftest
 
 synthesize.add_command(clean)
+synthesize.add_command(general)
 
 
 class Commands(click.Group):

@@ -29,6 +29,7 @@ JOBS = Registry(
         "regrade": "runtime.jobs.regrade:KIND",
         "rubrics": "runtime.jobs.rubrics:KIND",
         "synthesize_clean": "runtime.synthesis.cleaning.job:KIND",
+        "synthesize_general": "runtime.synthesis.general.job:KIND",
         "synthesize_repo": "runtime.synthesis.code.job:KIND",
         "trial": "runtime.jobs.trial:KIND",
     },
