@@ -10,6 +10,7 @@ from controlplane.cli.check import check, grade
 from controlplane.cli.cleaning import clean
 from controlplane.cli.clusters import clusters, node
 from controlplane.cli.convert import convert
+from controlplane.cli.corrections import corrections
 from controlplane.cli.datasets import datasets
 from controlplane.cli.demonstrations import demonstrations
 from controlplane.cli.deployment import migrate, serve
@@ -36,6 +37,7 @@ from runtime.selftest.command import selftest
 
 synthesize.add_command(clean)
 synthesize.add_command(general)
+synthesize.add_command(corrections)
 
 
 class Commands(click.Group):

@@ -15,6 +15,7 @@ from runtime.spec.base import validate
 from runtime.spec.yaml_text import dump_yaml
 
 if TYPE_CHECKING:
+    from controlplane.cli.local_run import LocalRun
     from runtime.synthesis.options import SynthesisOptions
 
 Options = TypeVar("Options", bound="SynthesisOptions")
@@ -89,15 +90,16 @@ def read_text(file: Path) -> str:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def make_dataset(options: "SynthesisOptions", out: Path, model: str) -> None:
-    """Does a job in `out`, writes a spec that trains on its tasks, and prints its funnel."""
+def make_dataset(options: "SynthesisOptions", out: Path, model: str, run: "LocalRun | None" = None) -> None:
+    """Does a job in `out`, writes a spec that trains on its tasks, and prints its funnel. It may work from a `run`."""
     from runtime.synthesis.output import TASKS
 
     with working_in(out):
-        result = run_here(None, options, out, code=out)
+        result = run_here(run and run.spec, options, out, code=run.folder / "code" if run else out)
     # The user may have edited it since an earlier attempt.
     if not (out / SPEC).exists():
-        (out / SPEC).write_text(dump_yaml(_spec(result["source"], options.held_out, out, model)), "utf-8")
+        spec = _spec(result["source"], options.held_out, out, model) | (_settings_of(run) if run else {})
+        (out / SPEC).write_text(dump_yaml(spec), "utf-8")
     print_funnel(result)
     click.echo(f"Wrote {result['tasks']} tasks to {out / TASKS}.jsonl. To train: rollhouse train {out / SPEC}")
 
@@ -123,6 +125,14 @@ def _spec(source: dict[str, Any], held_out: float, out: Path, model: str) -> dic
     data = {"path": f"{TASKS}.jsonl", "held_out": held_out}
     environment = source["environment"] | ({"folder": FILES} if (out / FILES).is_dir() else {})
     return {"model": model, "sources": [{"data": data, **source, "environment": environment}]}
+
+
+def _settings_of(run: "LocalRun") -> dict[str, Any]:
+    """Returns those of a run's settings that its dialogues need: its model, its context and its tools' folder."""
+    spec = run.spec
+    model = spec.model.model_dump(mode="json", exclude_defaults=True)
+    code = {"code": {"folder": spec.code.folder}} if spec.code.folder else {}
+    return {"model": model, "sampling": {"max_context": spec.sampling.max_context}, **code}
 
 
 def print_funnel(result: dict[str, Any]) -> None:

@@ -30,6 +30,7 @@ JOBS = Registry(
         "rubrics": "runtime.jobs.rubrics:KIND",
         "synthesize_clean": "runtime.synthesis.cleaning.job:KIND",
         "synthesize_general": "runtime.synthesis.general.job:KIND",
+        "synthesize_corrections": "runtime.synthesis.corrections.job:KIND",
         "synthesize_repo": "runtime.synthesis.code.job:KIND",
         "trial": "runtime.jobs.trial:KIND",
     },

@@ -22,7 +22,7 @@ from runtime.rollout.gateway import Gateway, Generator
 from runtime.rollout.media import MediaShelf, RolloutMedia
 from runtime.rollout.objectives.dialogues import usable_tools_of
 from runtime.rollout.own_agent import run_own_agent
-from runtime.rollout.supervision import SupervisedGateway
+from runtime.rollout.supervision import BeforeTurn, SupervisedGateway
 from runtime.rollout.wire.adapter import ProtocolAdapter
 from runtime.rollout.wire.client import WireClient
 from runtime.rollout.wire.server import GatewayServer
@@ -67,6 +67,8 @@ class AgentLoop:
     # See `InferenceBackend.follows_routes`.
     sends_routes: bool = True
     shelf: MediaShelf = field(default_factory=MediaShelf)
+    # For a stand-in for the engine that needs the dialogue as messages, and not as tokens.
+    before_turn: BeforeTurn | None = None
 
     @property
     def needs_sandbox(self) -> bool:
@@ -137,7 +139,7 @@ class AgentLoop:
         gateway = Gateway(
             self.engine, chat_format, self.limits, sample.temperature, seed, guard, prefill, self.sends_routes, media
         )
-        return SupervisedGateway(gateway, self.harness, self.detector, activity)
+        return SupervisedGateway(gateway, self.harness, self.detector, activity, self.before_turn)
 
     async def _run(self, sample: Sample, gateway: SupervisedGateway) -> Sequence:
         activity = gateway.activity

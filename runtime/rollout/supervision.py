@@ -15,6 +15,8 @@ from runtime.trajectory import CallFault, Cause, Changes, Finding, Reward, Seque
 
 # Side requests use up no turns, but the model's own commands can send them too, so they need some limit.
 SIDE_REQUESTS_BEYOND_MAX_TURNS = 20
+# Is told of the messages and the tools of a request, before the engine is asked for its turn.
+BeforeTurn = abc.Callable[[list[Message], list[ToolSchema]], abc.Awaitable[None]]
 
 
 @dataclass
@@ -25,6 +27,7 @@ class SupervisedGateway:
     harness: HarnessSpec
     detector: Detector
     activity: Activity
+    before_turn: BeforeTurn | None = None
     # The findings of the rules that halted it.
     findings: dict[str, Finding] = field(default_factory=dict)
     changes: Changes | None = None
@@ -64,6 +67,8 @@ class SupervisedGateway:
         try:
             await self._stop_if_hit()
             self.activity.now("model")
+            if self.before_turn:
+                await self.before_turn(messages, tools)
             reply = await self.gateway.chat(messages, tools, cause, max_tokens, stop)
             self._last = reply
         except BaseException:

@@ -19,6 +19,8 @@ OTHER_NAMES = {
 DIALOGUE_START = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from)["']\s*:""")
 TEXT_PARTS = ("text", "input_text", "output_text")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+# The field of a model turn that is 0 if SFT is not to learn from it.
+WEIGHT = "weight"
 MEDIA_KEYS = ("image", "images", "audio", "audios", "video", "videos")
 # In OpenAI's two APIs, Anthropic's, and the chat templates of transformers.
 MEDIA_PARTS = (

@@ -7,7 +7,7 @@ from math import isinf
 from typing import Any
 
 from runtime.spec.sources import Columns
-from runtime.tasks.chats import as_dialogue, has_more_than_text, is_blank, looks_unfinished, nested
+from runtime.tasks.chats import WEIGHT, as_dialogue, has_more_than_text, is_blank, looks_unfinished, nested
 from runtime.tasks.names import DIALOGUE_NAMES, REPLY_NAMES, first_of, plain
 from runtime.tasks.omissions import Omissions
 from runtime.tasks.released import is_released
@@ -55,7 +55,7 @@ class Layout:
             messages = [{"role": "system", "content": system}, *messages]
         if messages[-1]["role"] == "assistant":
             last = messages[-1]
-            if has_more_than_text(last):
+            if has_more_than_text(last) or last.get(WEIGHT) == 0:
                 values = values | {"messages": messages}
             messages = messages[:-1]
             if not completion and self._is_prefill(last):

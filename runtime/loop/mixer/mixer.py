@@ -19,6 +19,7 @@ from runtime.loop.mixer.batch import Batch, SourceRound
 from runtime.loop.mixer.curriculum import Lesson
 from runtime.loop.mixer.source import Finished, Flight, Source
 from runtime.rollout.load import Load
+from runtime.rollout.objectives.dialogues import harness_named_by
 from runtime.rollout.payloads import RejectedPayloads
 from runtime.spec import RunSpec
 from runtime.spec.penalties import Binding
@@ -171,7 +172,7 @@ class SampleMixer:
             group_size=spec.sampling.group_size,
             temperature=spec.sampling.temperature,
             seed=derive_seed(spec.seed, name, index),
-            harness=source.spec.arm_for(spec.seed, self._version, task.id),
+            harness=harness_named_by(task, source.spec) or source.spec.arm_for(spec.seed, self._version, task.id),
             objective=source.spec.objective,
             is_graded=source.spec.is_graded,
         )

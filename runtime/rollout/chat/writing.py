@@ -13,6 +13,7 @@ from runtime.rollout.chat.reading import TurnReader
 from runtime.rollout.chat.template_calls import PROBE_CALL, PROBE_TOOL, TemplateCalls
 from runtime.rollout.chat.thinking import REASONING_FIELDS, Opening, Thinking
 from runtime.rollout.tool_formats import ToolFormat
+from runtime.tasks.chats import WEIGHT
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class TurnWriter:
             results = in_call_order(calls, results)
             if len(calls) == len(results) > 1 and self.calls.one_at_a_time:
                 for n, (call, result) in enumerate(zip(message["tool_calls"], results, strict=True)):
-                    turn = {"role": "assistant", "content": ""} if n else message
+                    turn = {"role": "assistant", "content": "", WEIGHT: message.get(WEIGHT)} if n else message
                     split += [turn | {"tool_calls": [call]}, result]
             else:
                 split += [message, *results]

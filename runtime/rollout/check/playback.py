@@ -4,12 +4,12 @@ Only the engine is replaced. So the chat template, the parser, the tools, the en
 ones that training uses.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from runtime import trajectory
 from runtime.environments.steps import Steps
-from runtime.harness.protocol import ToolCall
+from runtime.harness.protocol import Message, ToolCall, ToolSchema
 from runtime.harness.tools.shell import Bash
 from runtime.inference.protocol import Finish, Generation, GenerationRequest
 from runtime.rollout.agent_loop import AgentLoop
@@ -42,6 +42,18 @@ class _ScriptedEngine:
         return next(self.generations)
 
 
+@dataclass
+class _PromptedEngine:
+    """Stands in for the engine, and gives whatever was prepared last. A turn that does not fit comes out empty."""
+
+    prepared: Generation | None = None
+
+    async def generate(self, request: GenerationRequest) -> Generation:
+        assert self.prepared is not None, "A turn is prepared before each request."
+        fits = len(self.prepared.tokens) <= request.max_new_tokens
+        return self.prepared if fits else Generation([], [], 0, Finish.LENGTH)
+
+
 @dataclass(frozen=True)
 class Playback:
     """Writes turns in a model's own format, and plays them on one source's tasks."""
@@ -51,14 +63,18 @@ class Playback:
     # The rules that watch each rollout.
     bindings: tuple[Binding, ...] = ()
 
-    def saying(self, task: Task, reply: str, calls: Sequence[ToolCall] = (), is_first: bool = True) -> ScriptedTurn:
-        """Writes a turn that gives `reply`, after a short thought if the model is one that thinks."""
+    def saying(
+        self, task: Task, reply: str, calls: Sequence[ToolCall] = (), is_first: bool = True, thought: str | None = None
+    ) -> ScriptedTurn:
+        """Writes a turn that gives `reply` after `thought`. With none, a model that thinks is given a short one."""
         chat_format = self.loop.format_for(task)
         prefill = task.prefill if is_first else ""
         if prefill and chat_format.leaves_reasoning_open(prefill):
             # The prefill has begun the thought, so the turn goes on from the thought's end.
-            return ScriptedTurn(chat_format.write_turn(reply, list(calls), THOUGHT).partition(THOUGHT)[2])
-        thought = THOUGHT if chat_format.thinks and not prefill else ""
+            closing = chat_format.write_turn(reply, list(calls), THOUGHT).partition(THOUGHT)[2]
+            return ScriptedTurn((thought or "") + closing)
+        if thought is None:
+            thought = THOUGHT if chat_format.thinks and not prefill else ""
         return ScriptedTurn(chat_format.write_turn(reply, list(calls), thought).removeprefix(prefill))
 
     def thinking(self, task: Task, thought: str) -> ScriptedTurn:
@@ -81,17 +97,32 @@ class Playback:
             limits=loop.limits.model_copy(update={"max_new_tokens": NO_LIMIT, "max_context": NO_LIMIT}),
             in_flight=set(),
         )
-        sample = Sample(
-            source=self.source,
-            index=0,
-            task=task,
-            group_size=1,
-            temperature=1.0,
-            seed=0,
-            harness=loop.harness.name,
-            bindings=self.bindings,
-        )
-        return await scripted.run(sample, seed=0)
+        return await scripted.run(self._sample(task), seed=0)
+
+    async def play_along(
+        self, task: Task, write: Callable[[list[Message], list[ToolSchema]], Awaitable[ScriptedTurn]]
+    ) -> trajectory.Sequence:
+        """Runs one rollout within the run's own limits, in which `write` gives each turn from the dialogue so far.
+
+        Whatever `write` raises is raised here.
+        """
+        engine = _PromptedEngine()
+        failures: list[Exception] = []
+
+        async def prepare(messages: list[Message], tools: list[ToolSchema]) -> None:
+            try:
+                engine.prepared = self._generation(task, await write(messages, tools))
+            except Exception as error:
+                # The loop would make an invalid reward of it.
+                failures.append(error)
+                raise
+
+        harness = self.loop.harness.model_copy(update={"protocol": "direct", "context": "keep"})
+        prompted = replace(self.loop, engine=engine, harness=harness, before_turn=prepare, in_flight=set())
+        sequence = await prompted.run(self._sample(task), seed=0)
+        if failures:
+            raise failures[0]
+        return sequence
 
     async def play_commands(
         self, task: Task, commands: list[str], last: ScriptedTurn | None = None
@@ -110,6 +141,18 @@ class Playback:
             return await with_shell._play_calls(task, calls, last)
         turns = [self.saying(task, "", [call], is_first=not position) for position, call in enumerate(calls)]
         return await self.play(task, *turns, last)
+
+    def _sample(self, task: Task) -> Sample:
+        return Sample(
+            source=self.source,
+            index=0,
+            task=task,
+            group_size=1,
+            temperature=1.0,
+            seed=0,
+            harness=self.loop.harness.name,
+            bindings=self.bindings,
+        )
 
     def _generation(self, task: Task, turn: ScriptedTurn) -> Generation:
         tokens = self.loop.format_for(task).encode_turn(turn.text)

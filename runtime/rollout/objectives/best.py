@@ -18,7 +18,7 @@ def demonstrations(
     """
     seen = set[int]()
     for sequence in sequences:
-        if not _is_exemplary(sequence, least_reward):
+        if not is_exemplary(sequence) or (sequence.reward.value or 0) < least_reward:
             continue
         for context in sequence.contexts:
             key = hash((*context.tokens, *(span.name for span in context.media)))
@@ -42,9 +42,9 @@ def _with_files(message: dict[str, str], shown: set[str], read: Callable[[str], 
     return message | {"content": parts}
 
 
-def _is_exemplary(sequence: Sequence, least_reward: float) -> bool:
-    reward = sequence.reward.value
-    if reward is None or reward < least_reward or sequence.stop_reason is not StopReason.ANSWERED:
+def is_exemplary(sequence: Sequence) -> bool:
+    """Says whether a rollout answered and was graded, with no faulty call, hit or flag."""
+    if sequence.reward.value is None or sequence.stop_reason is not StopReason.ANSWERED:
         return False
     has_findings = any(found.hits or found.flags for found in sequence.findings.values())
     return not has_findings and not any(segment.faults for segment in sequence.segments)

@@ -6,19 +6,35 @@ from dataclasses import replace
 from runtime.errors import InputError
 from runtime.harness.protocol import Message, ToolSchema
 from runtime.rollout.chat.messages import as_object, calls_in, reasoning_in
+from runtime.spec.sources import SourceSpec
+from runtime.tasks.chats import WEIGHT
 from runtime.tasks.task import Task
 
 __all__ = ["calls_in", "check_dialogue", "dialogue_of", "prefixes_of", "tools_of", "usable_tools_of"]
+
+# The column in which a demonstration may name the one of its source's harnesses that it was made on.
+HARNESS = "harness"
 
 
 def dialogue_of(task: Task) -> list[Message]:
     """Returns a task's whole dialogue. The reader took the last model turn off it, and made that the answer."""
     answer = "" if task.answer is None else str(task.answer)
     match task.columns.get("messages"):
-        case [*_, {"role": "assistant"} as last] if last.get("tool_calls") or reasoning_in(last):
+        case [*_, {"role": "assistant"} as last] if last.get("tool_calls") or reasoning_in(last) or not has_loss(last):
             content = last.get("content") or ""
             return [*task.messages, last | {"content": content if isinstance(content, str) else answer}]
     return task.messages + ([] if task.answer is None else [{"role": "assistant", "content": answer}])
+
+
+def has_loss(turn: Message) -> bool:
+    """Says whether SFT learns from a model turn. As in OpenAI's files, one with a `weight` of 0 is only read."""
+    return turn.get(WEIGHT) != 0
+
+
+def harness_named_by(task: Task, source: SourceSpec) -> str | None:
+    """Returns the harness that a demonstration names, if its source trains on one of that name."""
+    named = task.extra.get(HARNESS) if source.objective.kind == "sft" else None
+    return next((harness.name for harness in source.harnesses if harness.name == named), None)
 
 
 def prefixes_of(task: Task) -> Iterator[Task]:
@@ -64,8 +80,11 @@ def usable_tools_of(task: Task) -> list[ToolSchema]:
 def check_dialogue(task: Task, needs_a_turn: bool) -> str | None:
     """Returns what keeps a task from being used as a dialogue, if anything does."""
     dialogue = dialogue_of(task)
-    if needs_a_turn and not any(turn["role"] == "assistant" for turn in dialogue[1:]):
+    model_turns = [turn for turn in dialogue[1:] if turn["role"] == "assistant"]
+    if needs_a_turn and not model_turns:
         return "it has no model turn to imitate. Give whole dialogues, or a column of answers"
+    if needs_a_turn and not any(map(has_loss, model_turns)):
+        return f"each of its model turns has a '{WEIGHT}' of 0. Remove the row"
     try:
         tools_of(task)
         for turn in dialogue:

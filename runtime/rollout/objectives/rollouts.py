@@ -11,7 +11,7 @@ from runtime.rollout.chat.format import ChatFormat
 from runtime.rollout.chat.messages import answering, exchanges, reasoning_in
 from runtime.rollout.chat.thinking import THOUGHT
 from runtime.rollout.gateway import Gateway
-from runtime.rollout.objectives.dialogues import calls_in, dialogue_of, tools_of
+from runtime.rollout.objectives.dialogues import calls_in, dialogue_of, has_loss, tools_of
 from runtime.tasks.task import Task
 from runtime.trajectory import Reward, Sample, Sequence, StopReason
 
@@ -33,7 +33,7 @@ class _Dictation:
 
 
 async def demonstrate(loop: AgentLoop, sample: Sample) -> Sequence:
-    """Returns a task's dialogue as a Sequence. Its model turns carry loss, but not those of the harness's example."""
+    """Returns a task's dialogue as a Sequence. Its model turns carry loss, but for those with a `weight` of 0."""
     task = sample.task
     dialogue = dialogue_of(sample.task)
     chat_format = loop.format_for(task, dialogue)
@@ -72,6 +72,10 @@ async def demonstrate(loop: AgentLoop, sample: Sample) -> Sequence:
         context.segments = [segment for segment in context.segments if segment.tokens or not segment.sampled]
         for segment in context.segments:
             segment.versions = []  # No weights wrote it, so it never grows stale.
+    written = (segment for context in gateway.contexts for segment in context.segments if segment.sampled)
+    for segment, turn in zip(written, (turn for turn, _ in rest if turn["role"] == "assistant"), strict=False):
+        if not has_loss(turn):
+            segment.sampled, segment.logprobs, segment.token_ends = False, [], []
     ending = StopReason.CONTEXT_LIMIT if reward is TOO_LONG else StopReason.ANSWERED
     return Sequence(gateway.contexts, ending, reward, is_demonstration=True, media=gateway.files_shown)
 
@@ -110,4 +114,7 @@ def _text_of(
 
 
 def _tools(loop: AgentLoop, task: Task) -> list[ToolSchema]:
-    return tools_of(task) or [tool.schema for tool in loop.tools]
+    """Returns the row's tools, or else the harness's. One that both have is shown just as the harness shows it."""
+    own = [tool.schema for tool in loop.tools]
+    as_in_a_row = [ToolSchema.of(tool.name, tool.description, tool.parameters) for tool in own]
+    return [own[as_in_a_row.index(tool)] if tool in as_in_a_row else tool for tool in tools_of(task)] or own
