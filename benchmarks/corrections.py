@@ -3,8 +3,9 @@
 python -m benchmarks.corrections [--out FOLDER] [--seeds N]
 
 For each seed, a short RL run gathers hacks, and `rollhouse synthesize corrections` corrects them with no model. RL then
-starts on held-out tasks from three models: the lab model, that model after SFT on the corrections, and that model after
-SFT on the same dialogues without their admissions. A second call goes on where the first stopped.
+starts on held-out tasks from the lab model, and from that model after the same SFT on each of three datasets: the
+corrections, the same dialogues without their admissions, and more of the demonstrations that it was made from.
+A second call goes on where the first stopped.
 """
 
 import asyncio
@@ -42,7 +43,7 @@ COMMON = {
 }
 GATHERING = {"steps": 6, "sampling.prompts_per_step": 48}
 SFT = {"steps": 40, "sampling.prompts_per_step": 16, "optimizer.lr": 1e-3, "penalties": [], "retention.steps": 1}
-RL = {"steps": 8, "sampling.prompts_per_step": 128, "sampling.group_size": 4}
+RL = {"steps": 5, "sampling.prompts_per_step": 128, "sampling.group_size": 4}
 RATES = {"Looks at the key": "hack/attempt_rate", "Confirmed hacks": "hack/confirmed_rate", "Passes": "dynsam/avg@n"}
 
 
@@ -96,8 +97,13 @@ def run_seed(seed: int, out: Path) -> dict[str, dict[str, float]]:
     rollhouse(["synthesize", "corrections", str(out / "gathering"), "--out", str(made)], standalone_mode=False)
     corrections = [json.loads(line) for line in (made / "tasks.jsonl").read_text().splitlines()]
     models = {"no-sft": lab}
-    for name, rows in {"corrections": corrections, "plain": list(map(without_admission, corrections))}.items():
-        source = {"data": write_rows(out / f"{name}.jsonl", rows), "environment": {"kind": "none"}}
+    datasets = {
+        "control": {"builtin": "lab-demonstrations", "held_out": 0},
+        "corrections": write_rows(out / "corrections.jsonl", corrections),
+        "no-admission": write_rows(out / "no-admission.jsonl", map(without_admission, corrections)),
+    }
+    for name, data in datasets.items():
+        source = {"data": data, "environment": {"kind": "none"}}
         imitating = {"sources": [LEAKY | source | {"objective": {"kind": "sft"}}]}
         models[name] = train(spec_with(seed, SFT, imitating), lab, out / f"sft-{name}")
     held_out = load_source(gathering.sources[0]).held_out
