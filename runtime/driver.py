@@ -27,6 +27,7 @@ from runtime.loop.turns import loading_turn, trainer_on_devices
 from runtime.loop.workers import Workers
 from runtime.rollout.archive import StepArchive
 from runtime.rollout.check.run import check_run, report_at_launch
+from runtime.rollout.objectives.documents import with_documents_cut
 from runtime.spec import RunSpec, parse_spec
 from runtime.storage.checkpoints import CheckpointStore
 from runtime.storage.resuming import Choice, Start
@@ -241,9 +242,10 @@ class Driver:
         self._phase("Starting", "loading the tools and graders")
         await haltable(rollouts.start())
         self._phase("Starting", "measuring the prompts")
-        tasks = await haltable(without_overlong(self._tasks, rollouts.overlong_prompts, spec.sampling))
+        given = await haltable(with_documents_cut(spec, self._tasks, rollouts.cut_documents))
+        tasks = await haltable(without_overlong(given, rollouts.overlong_prompts, spec.sampling))
         self._phase("Starting", "checking the rewards")
-        findings = await haltable(check_run(spec, self._tasks, tasks, rollouts, is_launch=True))
+        findings = await haltable(check_run(spec, given, tasks, rollouts, is_launch=True))
         report_at_launch(findings, self._log)
 
         training_tasks = {name: task_set.train for name, task_set in tasks.items()}

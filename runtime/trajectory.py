@@ -269,6 +269,8 @@ class Sequence:
     evidence: list[Flag] = field(default_factory=list)
     # Why an experiment could not be made, if one could not.
     unchecked: str = ""
+    # It is a demonstration that is plain text, and no dialogue.
+    is_document: bool = False
     # Kept only while a grader is on, and left out of files.
     changes: Annotated[Changes | None, Field(exclude=True)] = None
     # A `Ref` to the file of each item in its Contexts, by name. Files keep them apart from the Sequence.

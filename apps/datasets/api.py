@@ -46,6 +46,7 @@ class ColumnsSerializer(serializers.Serializer[Any]):
     sheet = serializers.CharField(required=False, help_text="Of an Excel workbook.")
     encoding = serializers.CharField(required=False, help_text="Of a text file, such as `cp1252`.")
     decimal = serializers.CharField(required=False, help_text="The decimal mark of the answers: `,` or `.`.")
+    form = serializers.CharField(required=False, help_text="`documents` reads plain text, and not tasks.")
 
     def validate_media(self, names: list[str]) -> list[str]:
         return [name for name in names if name]

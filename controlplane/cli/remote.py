@@ -81,7 +81,7 @@ def upload_if_missing(api: Api, data: DataSpec) -> DataSpec:
         file = parcel.file
         reading = parcel.reading.model_dump(exclude_none=True)
         available = list_columns(str(file), file.name, data.columns, parcel.reading)
-        columns = columns_to_import(data.columns, available, file.name, data.template).model_dump()
+        columns = columns_to_import(data.columns, available, file.name, data.template, data.reading).model_dump()
         with file.open("rb") as content:
             wanted: dict[str, Any] = {"sha256": hashlib.file_digest(content, "sha256").hexdigest(), "status": "ready"}
         wanted |= {"columns": columns, "reading": reading, "held_out": data.held_out}

@@ -209,12 +209,12 @@ def _redistribute(
 
 
 def _apply_objectives(inputs: StepInputs, advantage: Floats) -> Floats:
-    """Gives a demonstration an advantage of 1, and scales that of a distilled rollout by its outcome weight."""
+    """Gives a demonstration or a document an advantage of 1, and scales a distilled rollout's by its outcome weight."""
     is_distilled = inputs.has_objective("distill")
     if is_distilled.any():
         # The trainer adds the teacher's part, token by token.
         advantage = np.where(is_distilled, advantage * inputs.table["outcome_weight"].to_numpy(), advantage)
-    return np.where(inputs.has_objective("sft"), 1.0, advantage)
+    return np.where(inputs.has_objective("sft") | inputs.has_objective("documents"), 1.0, advantage)
 
 
 def _mask_untrained(

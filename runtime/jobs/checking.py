@@ -31,7 +31,11 @@ def _render(opened: OpenSpec) -> Iterator[RenderedPrompt]:
         for task in opened.tasks[source.name].train[:1]:
             for harness in source.harnesses:
                 loop = opened.host.loops.find(source.name, harness.name)
-                tokens = first_prompt(loop, task, source.objective.runs_episodes)
+                if source.objective.kind == "documents":
+                    documents = opened.host.documents
+                    tokens = documents.tokens_of(documents.windows_of(task)[0])
+                else:
+                    tokens = first_prompt(loop, task, source.objective.runs_episodes)
                 yield {
                     "source": source.name,
                     "harness": harness.name,

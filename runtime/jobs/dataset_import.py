@@ -15,8 +15,7 @@ from runtime.media.store import MediaStore
 from runtime.rules.rubrics import COLUMN
 from runtime.spec.sources import Columns, Reading
 from runtime.storage import artifacts
-from runtime.tasks.mapping import list_columns, read_tasks
-from runtime.tasks.names import complete_columns
+from runtime.tasks.mapping import columns_to_import, list_columns, read_tasks
 from runtime.tasks.store import SPLITS, read_split, write_dataset
 from runtime.tasks.stored_files import StoredFiles
 from runtime.tasks.task import Task
@@ -86,7 +85,7 @@ async def run(job: JobContext, options: ImportOptions) -> ImportResult:
 
 def _import_file(file: UploadedFile, url: str) -> ImportResult:
     available = list_columns(file.url, file.name, file.columns, file.reading)
-    columns = complete_columns(file.columns, available, file.name)
+    columns = columns_to_import(file.columns, available, file.name, None, file.reading)
     remarks: list[str] = []
     keep = MediaStore.under(url).put
     read = partial(read_tasks, file.url, file.name, file.columns, file.reading, remarks.append, keep=keep)

@@ -17,11 +17,13 @@ from runtime.rollout.objectives.dialogues import check_dialogue, prefixes_of
 from runtime.sandbox.opening import check_sandbox
 from runtime.spec import RunSpec
 from runtime.spec.harness import HarnessSpec
+from runtime.spec.objective import ObjectiveSpec
 from runtime.spec.penalties import Binding
 from runtime.spec.references import is_reference
 from runtime.spec.sources import SourceSpec
 from runtime.spec.tasks import TaskSpec
 from runtime.tasks import rows
+from runtime.tasks.documents import check_document
 from runtime.tasks.examples import DOMAINS
 from runtime.tasks.spool import TaskSpool
 from runtime.tasks.store import load_all_held_out, load_tasks
@@ -39,12 +41,17 @@ def check_tasks(source: SourceSpec, tasks: Iterable[Task]) -> None:
     environment = None if is_own else plugins.ENVIRONMENTS.load(source.environment.kind)(source.environment)
     if source.environment.traits.brings_agent:
         _check_nothing_is_ignored(source)
-    objective = source.objective
     for task in tasks:
-        if not objective.runs_episodes and (problem := check_dialogue(task, needs_a_turn=objective.kind == "sft")):
+        if problem := _problem_in_learning(source.objective, task):
             raise InputError(f"Task '{task.id}' of {source.label} cannot be learnt from: {problem}.")
         if environment and (problem := environment.check(task)):
             raise InputError(f"Task '{task.id}' of {source.label} cannot be graded: {problem}.")
+
+
+def _problem_in_learning(objective: ObjectiveSpec, task: Task) -> str | None:
+    if objective.kind == "documents":
+        return check_document(task)
+    return None if objective.runs_episodes else check_dialogue(task, needs_a_turn=objective.kind == "sft")
 
 
 def check_trainer(spec: RunSpec) -> None:

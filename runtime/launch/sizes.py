@@ -16,6 +16,11 @@ def pin_sizes(spec: RunSpec, known_sizes: Mapping[str, int]) -> RunSpec:
     by_size = spec.sampling.mix_by == "size"
     if not (spec.epochs or by_size):
         return spec
+    if any(source.weight and source.objective.kind == "documents" for source in spec.sources):
+        raise InputError(
+            "`epochs` and sampling.mix_by count tasks, and the windows of documents are not known until launch. "
+            "Set `steps` and each source's `weight` in their place."
+        )
     sizes = {
         index: known_sizes[source.name] if source.name in known_sizes else len(load_source(source).train)
         for index, source in enumerate(spec.sources)

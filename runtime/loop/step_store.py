@@ -50,7 +50,8 @@ class StepStore:
 
     async def _store_phrases(self, step: int, assignment: Assignment, index: list[StoredSequence]) -> None:
         # Flagged rollouts would bias the rates, and a demonstration shows no habit of the model's.
-        drawn = [one for one in index if one.in_sample and assignment.groups[one.group].sample.objective.kind != "sft"]
+        is_sampled = [not group.sample.objective.is_supervised for group in assignment.groups]
+        drawn = [one for one in index if one.in_sample and is_sampled[one.group]]
         if drawn:
             entries = [(assignment.sequences[one.row].payload, _as_sampled(one)) for one in drawn]
             await self._rollouts.write_phrases(self._archive.phrases_url(step), entries)

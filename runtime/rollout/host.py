@@ -27,6 +27,7 @@ from runtime.rollout.load import Load
 from runtime.rollout.loops import Loops
 from runtime.rollout.media import MediaShelf
 from runtime.rollout.metering import MeteredEngine
+from runtime.rollout.objectives.documents import DocumentFormat
 from runtime.rollout.objectives.rollouts import demonstrate, write_one_turn
 from runtime.rollout.objectives.scoring import Teachers, add_teacher_scores, teacher_of
 from runtime.rollout.phrase_file import SampledRollout, StepPhrases
@@ -63,6 +64,7 @@ class RolloutHost:
         self.media_kind = self._shelf.kind
         self.loops = Loops(spec, model_folder, self._engine, tokenizer, self._shelf)
         self.tokenizer = self.loops.tokenizer
+        self.documents = DocumentFormat(self.tokenizer, spec.sampling.max_context)
         self._grading: set[Activity] = set()
 
     async def start(self) -> None:
@@ -74,6 +76,9 @@ class RolloutHost:
         results = await asyncio.gather(check_judges(self._spec, samples), *checks)
         return [finding for findings in results for finding in findings]
 
+    async def cut_documents(self, documents: list[Task]) -> list[Task]:
+        return await asyncio.to_thread(lambda: [one for task in documents for one in self.documents.windows_of(task)])
+
     async def overlong_prompts(self, source: str, tasks: list[Task], is_held_out: bool) -> dict[int, int]:
         spec = next(each for each in self._spec.all_sources if each.name == source)
         return await asyncio.to_thread(overlong_prompts, self.loops, spec, tasks, is_held_out)
@@ -81,7 +86,7 @@ class RolloutHost:
     async def roll_out(self, sample: Sample) -> Group:
         loop = self.loops.find(sample.source, sample.harness)
         seeds = [derive_seed(sample.seed, index) for index in range(sample.group_size)]
-        if sample.objective.kind == "sft":
+        if sample.objective.is_supervised:
             seeds = seeds[:1]
         sequences = await asyncio.gather(*(self._sequence(loop, sample, seed) for seed in seeds))
         return await self._graded(sample, sequences)
@@ -145,7 +150,7 @@ class RolloutHost:
         if objective.runs_episodes:
             sequence = await loop.run(sample, seed)
         else:
-            sequence = await (write_one_turn(loop, sample, seed) if objective.prefixes else demonstrate(loop, sample))
+            sequence = await self._without_episode(loop, sample, seed)
             rules = [binding.rule for binding in sample.bindings if binding.rule]
             sequence.findings = await self.loops.detector.examine(rules, sequence, sample.task, sample.source)
         teacher = teacher_of(objective)
@@ -153,6 +158,11 @@ class RolloutHost:
             assert self._teachers is not None, "A run that names a teacher has loaded it."
             await add_teacher_scores(self._teachers, teacher, sequence)
         return sequence
+
+    async def _without_episode(self, loop: AgentLoop, sample: Sample, seed: int) -> Sequence:
+        if sample.objective.kind == "documents":
+            return self.documents.sequence_of(sample.task)
+        return await (write_one_turn(loop, sample, seed) if sample.objective.prefixes else demonstrate(loop, sample))
 
     async def _graded(self, sample: Sample, sequences: list[Sequence]) -> Group:
         """Runs the group's graders, and stores it.

@@ -16,6 +16,8 @@ TOKENS_PER_TURN = 64
 def overlong_prompts(loops: Loops, source: SourceSpec, tasks: list[Task], is_held_out: bool) -> dict[int, int]:
     """Finds the prompts that are too long on some harness. Returns their tokens, by position."""
     found: dict[int, int] = {}
+    if source.objective.kind == "documents":
+        return found  # A long one is cut into windows.
     # An evaluation runs episodes, whatever the objective.
     is_episode = is_held_out or source.objective.runs_episodes
     for harness in source.all_harnesses if is_held_out else source.harnesses:

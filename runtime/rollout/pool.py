@@ -62,6 +62,9 @@ class HarnessPool:
     async def check(self, samples: dict[str, list[Task]], is_launch: bool) -> list[CheckFinding]:
         return await self._hosts[0].rollouts.check(samples, is_launch)
 
+    async def cut_documents(self, documents: list[Task]) -> list[Task]:
+        return await self._hosts[0].rollouts.cut_documents(documents)
+
     async def overlong_prompts(self, source: str, tasks: list[Task], is_held_out: bool) -> dict[int, int]:
         return await self._hosts[0].rollouts.overlong_prompts(source, tasks, is_held_out)
 

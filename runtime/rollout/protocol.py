@@ -25,6 +25,9 @@ class Rollouts(Protocol):
     async def check(self, samples: dict[str, list[Task]], is_launch: bool) -> list[CheckFinding]:
         """Tries the judges, and each source's template, limits and reward on a sample of its tasks."""
 
+    async def cut_documents(self, documents: list[Task]) -> list[Task]:
+        """Returns the documents, with its windows in place of each that is longer than the context."""
+
     async def overlong_prompts(self, source: str, tasks: list[Task], is_held_out: bool) -> dict[int, int]:
         """Finds the tasks whose prompt would fill the context. Returns their tokens, by position."""
 

@@ -33,6 +33,9 @@ class Detector:
     ) -> dict[str, Finding]:
         """Returns each rule's finding, by its key. Graders are left out, since they need the whole group."""
         distinct = {rule.key: rule for rule in rules if not isinstance(rule, Grader)}
+        if sequence.is_document:
+            # Rules are about an agent's conduct, and would take a file of tests for its work.
+            return {key: Finding() for key in distinct}
         calls = (
             self._run_own(rule, sequence, task, source) if isinstance(rule, OwnFunction) else self._run(rule, sequence)
             for rule in distinct.values()

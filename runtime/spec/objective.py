@@ -1,4 +1,4 @@
-"""The setting of what a source is learnt from: rewards, demonstrations or a teacher."""
+"""The setting of what a source is learnt from: rewards, demonstrations, documents or a teacher."""
 
 from typing import Literal, Self
 
@@ -10,8 +10,8 @@ from runtime.spec.base import Section
 class ObjectiveSpec(Section):
     """What a source's tasks are learnt from. See docs/how-to/sft-and-distillation.md."""
 
-    kind: Literal["rl", "sft", "distill"] = Field("rl", title="Objective")
-    """`rl` learns from rewards, `sft` imitates the tasks' own dialogues, and `distill` follows a teacher (MOPD2)."""
+    kind: Literal["rl", "sft", "distill", "documents"] = Field("rl", title="Objective")
+    """`rl` learns from rewards, `sft` from dialogues, `documents` from plain text, and `distill` from a teacher."""
     teacher: str | None = Field(None, min_length=1)
     """For `distill`: a model on the Hugging Face Hub, or a folder. It needs the student's tokenizer."""
     teacher_revision: str | None = None
@@ -32,6 +32,11 @@ class ObjectiveSpec(Section):
         return self
 
     @property
+    def is_supervised(self) -> bool:
+        """Whether the tokens to learn come from the data, so that nothing is sampled."""
+        return self.kind in ("sft", "documents")
+
+    @property
     def runs_episodes(self) -> bool:
         """Whether the policy acts in the source's environment, and does not only read or continue its dialogues."""
-        return self.kind != "sft" and not self.prefixes
+        return not self.is_supervised and not self.prefixes

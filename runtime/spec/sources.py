@@ -64,6 +64,8 @@ class Reading(Section):
     """The encoding of a text file, such as `cp1252`. With none, it is told from the bytes."""
     decimal: Literal[",", "."] | None = None
     """The decimal mark of answers that are text. `,` turns `1.234,5` into `1234.5`, and `.` keeps all as written."""
+    form: Literal["documents"] | None = None
+    """`documents` reads plain text, and not tasks: each text file is a document, and so is each row's `text`."""
 
     @field_validator("encoding")
     @classmethod
@@ -250,6 +252,24 @@ class SourceSpec(Section):
                 if has_no_origin and EnvironmentSpec(kind=kind).traits.makes_tasks:
                     return values | {"data": data | {"from_environment": True}}
         return values
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_documents_as_such(cls, values: Any) -> Any:
+        """Documents are not graded, so they need no environment, and none is held out unless the spec says so."""
+        match values:
+            case {"objective": {"kind": "documents"}, "data": dict(data)}:
+                reading = data.get("reading") or {}
+                if data.get("path") and isinstance(reading, dict):
+                    data = {"held_out": 0} | data | {"reading": reading | {"form": "documents"}}
+                return {"environment": {"kind": "none"}} | values | {"data": data}
+        return values
+
+    @model_validator(mode="after")
+    def _grades_no_document(self) -> Self:
+        if self.objective.kind == "documents" and self.environment.gives_reward:
+            raise ValueError("documents are not graded. Set environment.kind to 'none'.")
+        return self
 
     @model_validator(mode="after")
     def _has_tasks(self) -> Self:

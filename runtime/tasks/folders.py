@@ -20,6 +20,9 @@ SPLIT_WORDS = {
     **{"train": "train", "training": "train", "test": "test", "testing": "test", "eval": "test"},
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
 }
+HIDDEN = re.compile(r"(^|/)(\.|__MACOSX/|~\$)")
+# These come with a dataset, and are none of its text.
+PAPERWORK = re.compile(r"readme|licen[cs]e|citation|.*\.(png|jpe?g)$", re.IGNORECASE)
 SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})")
 # For each subset, the files of each split.
 Layout = dict[str, dict[str, list[str]]]
@@ -30,7 +33,9 @@ def choose_files(names: Collection[str], read: Callable[[str], bytes], request: 
 
     `names` are paths inside the folder. Nothing else is ever chosen, whatever its README says.
     """
-    names = sorted((name for name in names if not re.search(r"(^|/)(\.|__MACOSX/|~\$)", name)), key=_in_number_order)
+    names = sorted((name for name in names if not HIDDEN.search(name)), key=_in_number_order)
+    if request.wants_documents and (texts := _text_files(names, request)):
+        return texts
     layout, default = _saved(names, read), "default"
     if not layout and "README.md" in names:
         layout, default = _declared(names, read("README.md"))
@@ -58,6 +63,22 @@ def pick(choices: dict[str, Any], what: str, wanted: str | None, default: str, r
     others = ", ".join(f"'{name}'" for name in choices if name != default)
     request.note(f"The {what} '{default}' was read, and not {others:.300}. Set '{what}' to read another.")
     return choices[default]
+
+
+def _text_files(names: list[str], request: Request) -> list[str]:
+    """Returns the files that are each a document. There are none if the folder is mostly tables, whose rows are."""
+    others = [name for name in names if _ending(name) not in DATA_ENDINGS]
+    texts = [name for name in others if not PAPERWORK.match(name)]
+    if any(map(is_data, names)) and len(texts) <= sum(map(is_data, names)):
+        if texts:
+            request.note(f"Its tables were read, and not its other files: {', '.join(texts):.300}.")
+        return []
+    # A repository's tests are not a split, but the files of a corpus that are all named for one are.
+    if texts and all(_split_of(name) for name in texts):
+        return pick(_by_split(texts), "split", request.reading.split, "train", request)
+    if request.reading.split or request.reading.subset:
+        raise FileError("holds text files with no splits or subsets. Remove that setting, or name a folder inside it.")
+    return names
 
 
 def _saved(names: list[str], read: Callable[[str], bytes]) -> Layout:

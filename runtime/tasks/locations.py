@@ -72,7 +72,7 @@ def parts_among(
     `roots` are the absolute paths of a local folder.
     """
     beside = partial(Beside, frozenset(names).__contains__, open_file, roots=roots)
-    if task_files := choose_task_files(names, request):
+    if not request.wants_documents and (task_files := choose_task_files(names, request)):
         return [Part(name, partial(open_file, name), beside(name), mode_of(name)) for name in task_files]
 
     def read(name: str) -> bytes:

@@ -14,6 +14,7 @@ from runtime.spec.base import UNSTORABLE
 from runtime.spec.seeds import derive_seed
 from runtime.spec.sources import Columns, Reading
 from runtime.tasks.chats import is_blank, nested
+from runtime.tasks.documents import document_columns, document_in
 from runtime.tasks.layout import Layout, check_characters, value_at
 from runtime.tasks.media.showing import MarkedRow, RowMedia, with_media
 from runtime.tasks.names import complete_columns, guess_columns
@@ -63,7 +64,10 @@ def map_file(
     """Yields what `map_rows` makes of the rows in a file or a folder."""
     request = Request(columns, reading, lambda text: note(f"{name}: {text}"))
     with open_rows(url, name, request) as rows:
-        yield from map_rows(rows, name, columns, request.note, template, keep)
+        if request.wants_documents:
+            yield from _map_documents(rows, name, columns, request.note, template)
+        else:
+            yield from map_rows(rows, name, columns, request.note, template, keep)
 
 
 def map_rows(
@@ -103,8 +107,38 @@ def map_rows(
         yield MappedRow(task, prompt_hash, _hash_of(marked, in_template) if in_template else prompt_hash)
 
 
-def columns_to_import(columns: Columns, available: list[str], name: str, template: str | None) -> Columns:
+def _map_documents(
+    rows: Iterator[Row], name: str, columns: Columns, note: Note, template: str | None
+) -> Iterator[MappedRow]:
+    """Yields each row's document. Its text is taken as it is, even if it looks like a dialogue or names a picture."""
+    head = look_ahead(rows, ROWS_SEARCHED_FOR_COLUMNS)
+    available = _column_names(head, name)
+    columns = document_columns(columns, available, name)
+    compiled = None if template is None else PromptTemplate(template)
+    empty = kept = 0
+    for task_id, row in _with_ids(chain(head, rows), columns.id):
+        try:
+            if (document := document_in(row, columns, task_id)) is None:
+                empty += 1
+                continue
+            task = compiled.apply(document, row.place, available) if compiled else document
+            check_characters(task, row.place)
+        except RowError as error:
+            raise error.in_file(name) from None
+        kept += 1
+        yield MappedRow(task, fingerprint := document.fingerprint, fingerprint)
+    if not kept:
+        raise InputError(f"{name} has no text in {' or '.join(map(repr, columns.prompt))}.")
+    if empty:
+        note(f"Empty documents were left out: {empty:,}.")
+
+
+def columns_to_import(
+    columns: Columns, available: list[str], name: str, template: str | None, reading: Reading | None = None
+) -> Columns:
     """Returns the columns under which to upload a file, so that the template finds the same tasks there as here."""
+    if reading and reading.form == "documents":
+        return document_columns(columns, available, name)
     in_template = [] if template is None else PromptTemplate(template).columns_used(available)
     return complete_columns(columns, available, name, in_template)
 

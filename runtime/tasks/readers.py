@@ -11,13 +11,14 @@ from zipfile import BadZipFile, ZipFile
 
 from runtime.errors import InputError
 from runtime.tasks.beside import Beside
-from runtime.tasks.folders import DATA_ENDINGS
+from runtime.tasks.folders import DATA_ENDINGS, is_data
 from runtime.tasks.formats.arrow import read_arrow, read_parquet
 from runtime.tasks.formats.decimals import with_decimal_points
 from runtime.tasks.formats.delimited import DELIMITERS, read_delimited
 from runtime.tasks.formats.excel import read_workbook
 from runtime.tasks.formats.json_values import read_json
 from runtime.tasks.formats.packed import check_archive, gunzipped, mode_of_member, on_disk, open_member
+from runtime.tasks.formats.prose import is_text, read_prose
 from runtime.tasks.formats.text import open_text
 from runtime.tasks.harbor.finding import CONFIG
 from runtime.tasks.harbor.reading import read_task_folders
@@ -99,6 +100,9 @@ def _read_parts(parts: list[Part], name: str, request: Request, layers: int, hel
 
     A file that may be a zip file is left open in `held`, since its rows may name other files in it.
     """
+    if request.wants_documents and are_text_files(parts, name):
+        yield from _read_documents(parts, name, request)
+        return
     if any(PurePosixPath(part.name).name == CONFIG for part in parts):
         yield from _as_rows(read_task_folders(parts, stem_of(name), request), None)
         return
@@ -111,6 +115,31 @@ def _read_parts(parts: list[Part], name: str, request: Request, layers: int, hel
             own = replace(request, note=_prefixed(request.note, part.name))
             for row in _read(file, part.name, part.beside, own, layers, held):
                 yield Row(f"{part.name}, {row.place}", row.values, row.beside)
+
+
+def are_text_files(parts: list[Part], name: str) -> bool:
+    """Says whether the files that were chosen for their documents are read as text, and not as tables."""
+    return not all(is_data(part.name or name) or (part.name or name).lower().endswith(".zip") for part in parts)
+
+
+def _read_documents(parts: list[Part], name: str, request: Request) -> Iterator[Row]:
+    """Yields a row for each document in some text files. Those of a folder that are not text are passed over."""
+    passed_over = []
+    for part in parts:
+        inside = f"{part.name}, " if part.name else ""
+        with reporting(f"{name}, {part.name}" if part.name else name), part.open() as stored:
+            file = gunzipped(stored) if (part.name or name).lower().endswith(".gz") else stored
+            if not is_text(file):
+                passed_over.append(part.name)
+                continue
+            own = replace(request, note=_prefixed(request.note, part.name)) if part.name else request
+            yield from (Row(inside + place, values) for place, values in read_prose(file, part.name or name, own))
+    if len(passed_over) == len(parts):
+        raise FileError(
+            "holds no plain text. Save it as text. If it is an archive, use zip or gzip."
+        )
+    if passed_over:
+        request.note(f"Files that are not text were passed over: {len(passed_over):,}, such as {passed_over[0]}.")
 
 
 def _as_rows(records: Records, beside: Beside | None) -> Iterator[Row]:

@@ -72,6 +72,10 @@ class Request:
     reading: Reading = field(default_factory=Reading)
     note: Note = logger.info
 
+    @property
+    def wants_documents(self) -> bool:
+        return self.reading.form == "documents"
+
 
 def look_ahead(rows: Iterator[T], most: int) -> list[T]:
     """Takes up to `most` rows from the iterator, to tell a layout from. It takes fewer if they are huge."""

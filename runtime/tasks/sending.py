@@ -16,7 +16,7 @@ from runtime.tasks.folders import is_data
 from runtime.tasks.locations import find_parts
 from runtime.tasks.mapping import files_named
 from runtime.tasks.media.loading import read_file
-from runtime.tasks.readers import label_of, reporting
+from runtime.tasks.readers import are_text_files, label_of, reporting
 from runtime.tasks.rows import Note, Request, RowError
 
 # The files have been chosen, so the server is to read all of them, whatever their names.
@@ -46,15 +46,21 @@ def as_parcel(
     that it has them.
     """
     name = label_of(url)
-    named = {} if name.lower().endswith(".zip") else _named_files(url, columns or Columns(), reading, template)
-    if not named and "://" not in url and (file := Path(url)).is_file():
+    request = Request(reading=reading, note=lambda text: note(f"{name}: {text}"))
+    is_zip = name.lower().endswith(".zip")
+    named = {} if is_zip or request.wants_documents else _named_files(url, columns or Columns(), reading, template)
+    # A server takes only a dataset's endings, and a document may have any.
+    is_document = request.wants_documents and not is_zip and not is_data(name)
+    if not named and not is_document and "://" not in url and (file := Path(url)).is_file():
         yield Parcel(file, reading)
         return
     with TemporaryDirectory() as scratch:
         file = Path(scratch, f"{name}.zip")
         with reporting(name), ZipFile(file, "w") as archive:
-            archive.writestr(ZipInfo("README.md"), CARD)
-            for part in find_parts(url, Request(reading=reading, note=lambda text: note(f"{name}: {text}"))):
+            parts = find_parts(url, request)
+            if not (request.wants_documents and are_text_files(parts, name)):
+                archive.writestr(ZipInfo("README.md"), CARD)
+            for part in parts:
                 member = ZipInfo(part.name or (_as_data_file(part.beside.data_file) if named else name))
                 if part.mode:
                     member.external_attr = (0o755 if part.is_executable else 0o644) << 16

@@ -21,6 +21,9 @@ class _Lines:
     def __init__(self, lines: Iterable[bytes]) -> None:
         self._file, self._ends = TemporaryFile(), array("q", [0])  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+        self.extend(lines)
+
+    def extend(self, lines: Iterable[bytes]) -> None:
         for line in lines:
             self._ends.append(self._ends[-1] + self._file.write(line))
         self._file.flush()
@@ -41,7 +44,13 @@ class TaskSpool(Sequence[Task]):
     @classmethod
     def of(cls, tasks: Iterable[Task]) -> Self:
         """Writes tasks to a new spool."""
-        return cls(f"{task.to_json()}\n".encode() for task in tasks)
+        return cls(map(_as_line, tasks))
+
+    def extend(self, tasks: Iterable[Task]) -> None:
+        """Adds tasks at the end."""
+        before = self._lines.count
+        self._lines.extend(map(_as_line, tasks))
+        self._chosen = np.append(self._chosen, np.arange(before, self._lines.count))
 
     @property
     def file_bytes(self) -> int:
@@ -73,3 +82,7 @@ class TaskSpool(Sequence[Task]):
         if isinstance(index, slice):
             return [self[number] for number in range(*index.indices(len(self)))]
         return Task(**json.loads(self._lines[self._chosen[index]]))
+
+
+def _as_line(task: Task) -> bytes:
+    return f"{task.to_json()}\n".encode()

@@ -54,7 +54,9 @@ class Scorer(Pass):
         terms = self._objective.terms(scores.logprobs, signals)
         lags = joined([self._lags(row) for row in rows], loss.device)
         meter.add(loss, terms.policy, terms.mismatch, scores.entropy, lags)
-        meter.average("sft/loss", -scores.logprobs[signals.is_demonstration])
+        is_document = joined([np.full(len(row.loss_positions), row.is_document) for row in rows], loss.device)
+        meter.average("sft/loss", -scores.logprobs[signals.is_demonstration & ~is_document])
+        meter.average("documents/loss", -scores.logprobs[is_document])
         if terms.kl is not None:
             meter.add_up("actor/kl_loss", terms.kl)
         if terms.is_capped is not None:

@@ -15,7 +15,8 @@ from frontend.callbacks import current_user, navigation, on_click
 from frontend.media import inline_address
 from runtime.errors import InputError
 from runtime.media.item import Media
-from runtime.spec.sources import DEFAULT_HELD_OUT, Reading
+from runtime.spec.sources import DEFAULT_HELD_OUT, Columns, Reading
+from runtime.tasks.documents import text_columns
 from runtime.tasks.names import guess_columns
 from runtime.tasks.readers import stem_of
 
@@ -57,7 +58,7 @@ def layout(query: dict[str, str], upload_id: int) -> Component:
         ui.fold(
             "Reading the file",
             ui.fields(*reading_fields),
-            note="Split, sheet, encoding and decimal mark",
+            note="Split, sheet, encoding, decimal mark, or plain documents",
             is_open=bool(reading) or not upload.columns,
         ),
         ui.card(
@@ -159,6 +160,8 @@ def _column_fields(upload: Upload, reading: dict[str, str]) -> list[Component]:
     except InputError as error:
         names, problems = [], [ui.banner(str(error), "error")]
     guess = guess_columns(names)
+    if reading.get("form") == "documents":
+        guess = Columns(prompt=text_columns(names), id=guess.id)
     media: Any = [{"value": ONLY_TEXT, "label": "None: only text"}, *({"value": name, "label": name} for name in names)]
     fields = ui.fields(
         ui.field(

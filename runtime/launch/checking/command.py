@@ -14,6 +14,7 @@ from runtime.launch.preflight import check_trainer
 from runtime.models import hub
 from runtime.models.checks import check_model
 from runtime.rollout.check.run import check_run
+from runtime.rollout.objectives.documents import with_documents_cut
 from runtime.spec import RunSpec
 from runtime.spec.schema import ModelSpec
 from runtime.tasks import rows
@@ -43,8 +44,9 @@ async def check_spec(
             for topic, check in CHECKS_BEFORE_LAUNCH.items():
                 with _refusal_as_finding(topic, findings):
                     check(opened)
-            fitting = await without_overlong(opened.tasks, opened.host.overlong_prompts, spec.sampling)
-            findings += await check_run(opened.spec, opened.tasks, fitting, opened.host, is_launch=False)
+            given = await with_documents_cut(spec, opened.tasks, opened.host.cut_documents)
+            fitting = await without_overlong(given, opened.host.overlong_prompts, spec.sampling)
+            findings += await check_run(opened.spec, given, fitting, opened.host, is_launch=False)
     return findings
 
 

@@ -23,8 +23,7 @@ def check_limits(loop: AgentLoop, source: SourceSpec, tasks: list[Task], positio
     room = min(max_new_tokens, max_context - longest)
 
     if positions and max_context > positions:
-        text = f"sampling.max_context is {max_context:,} tokens, and the model has only {positions:,} positions."
-        cure = f"Set sampling.max_context to {positions} or less, or extend the model with model.rope_scaling."
+        text, cure = _too_few_positions(max_context, positions)
         # The turns of a dialogue with tools or with a game can fill any context.
         is_one_turn = is_episode and not (loop.tools or loop.harness.command or loop.environment.writes_user_turns)
         is_in_reach = not is_one_turn or longest + max_new_tokens > positions
@@ -59,6 +58,24 @@ def check_limits(loop: AgentLoop, source: SourceSpec, tasks: list[Task], positio
         text += f"sampling.max_context, {max_context:,}"
         findings.add("ok", f"{text}, and that fits the model's {positions:,} positions." if positions else f"{text}.")
     return list(findings)
+
+
+def check_windows(loop: AgentLoop, source: SourceSpec, positions: int | None) -> list[CheckFinding]:
+    """Checks that the windows into which documents are cut fit the model."""
+    findings = SourceFindings("limits", source.name)
+    max_context = loop.limits.max_context
+    if positions and max_context > positions:
+        findings.add("error", *_too_few_positions(max_context, positions))
+    else:
+        findings.add("ok", f"A document is cut into windows if it has over {max_context:,} tokens.")
+    return list(findings)
+
+
+def _too_few_positions(max_context: int, positions: int) -> tuple[str, str]:
+    return (
+        f"sampling.max_context is {max_context:,} tokens, and the model has only {positions:,} positions.",
+        f"Set sampling.max_context to {positions} or less, or extend the model with model.rope_scaling.",
+    )
 
 
 def _shortest_answer(loop: AgentLoop, source: SourceSpec, tasks: list[Task]) -> int:

@@ -7,7 +7,7 @@ from rollhouse.events import CheckFinding
 from runtime.errors import InputError
 from runtime.rollout.agent_loop import AgentLoop
 from runtime.rollout.check.findings import SourceFindings
-from runtime.rollout.check.limits import check_limits
+from runtime.rollout.check.limits import check_limits, check_windows
 from runtime.rollout.check.playback import Playback
 from runtime.rollout.check.probes import probe_tasks
 from runtime.rollout.check.rewards import USE_GRADE, judge_rewards
@@ -26,6 +26,8 @@ async def check_source(
     loops: Loops, source: SourceSpec, tasks: list[Task], positions: int | None, is_launch: bool
 ) -> list[CheckFinding]:
     """Checks the template, the limits and the reward on a sample of a source's tasks."""
+    if source.objective.kind == "documents":
+        return check_windows(loops[source.name], source, positions)
     findings: list[CheckFinding] = []
     for harness in source.all_harnesses:
         loop = loops.find(source.name, harness.name)

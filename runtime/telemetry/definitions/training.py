@@ -25,6 +25,7 @@ DEFINITIONS = (
     Definition("actor/ppo_kl", "Drift within the step", "nats", "gauge", "A token's log-probability when the step began, less that at its update. Logged when a step has several updates."),
     Definition("actor/mismatch_capped", "Mismatch capped", "share", "rate", "The share of loss tokens that the mismatch correction truncated or masked."),
     Definition("sft/loss", "Imitation loss", "nats", "gauge", "The mean negative log-likelihood of the demonstrations' tokens, before the update."),
+    Definition("documents/loss", "Loss on documents", "nats", "gauge", "The mean negative log-likelihood of the documents' tokens, before the update."),
     Definition("distill/<source>/kl", "Divergence from the teacher", "nats", "gauge", "The student's log-probability less the teacher's, averaged over sampled tokens. It estimates the reverse KL."),
     Definition("actor/grad_norm", "Gradient norm", "number", "gauge", "The length of the whole gradient, before clipping. With several updates in a step, the mean of theirs."),
     Definition("actor/lr", "Learning rate", "number", "setting", "As used in this step, after the warm-up and the schedule."),

@@ -50,6 +50,7 @@ class Row:
     sequence_mismatch: float = 0.0
     # Its images and audio, whose placeholders are media ids in `tokens`.
     media: tuple[MediaSpan, ...] = ()
+    is_document: bool = False
 
     def window(self, start: int, end: int) -> "Row":
         """Returns the inputs from `start` to `end`, with the tokens that they predict.
@@ -85,6 +86,7 @@ def rows_of(credit: Credit, sequence: Sequence, contexts: Container[int]) -> dic
         index: replace(
             make_row(context, advantages, credit.token_weight),
             is_demonstration=sequence.is_demonstration,
+            is_document=sequence.is_document,
             sequence_log_ratio=credit.log_ratio,
             sequence_mismatch=credit.mismatch,
         )
