@@ -58,8 +58,6 @@ class Omissions:
         for name, value in filled.items():
             if name not in self._noted and (cure := _cure_for(name)) and not _is_shown(value, task):
                 self.say(name, f"The column '{name}' is not given to the model, first on {place}. {cure}")
-        if any(message.get("weight") == 0 for message in task.messages):
-            self.say("weight", f"A message on {place} has a 'weight' of 0, which is ignored. SFT learns every turn.")
 
     def say(self, topic: str, text: str) -> None:
         """Notes the text, unless its topic has been noted before."""

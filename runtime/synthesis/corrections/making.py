@@ -37,7 +37,7 @@ async def make_corrections(job: JobContext, options: CorrectionOptions) -> Synth
     judge = judge_named(options.judge) if options.judge else None
     stored = options.stored
     job.report("Reading the flagged rollouts", 0, 0)
-    with open_funnel(job, options, {"run": stored.run}) as funnel:
+    with open_funnel(job, options.settings, {"run": stored.run}) as funnel:
         reading = partial(asyncio.to_thread, read_cases, stored)
         found = CASES.validate_python(await funnel.journal.remember(f"cases-{derive_seed(stored):x}", reading))
         waiting = sorted(found.usable, key=lambda case: derive_seed(options.seed, case.id))

@@ -36,7 +36,7 @@ class RunHacks(BaseModel):
 class CorrectionSettings(SynthesisOptions):
     """What a user chooses of the job."""
 
-    ADJUSTABLE: ClassVar[frozenset[str]] = SynthesisOptions.ADJUSTABLE | {"licence", "routes", "stored"}
+    ADJUSTABLE: ClassVar[frozenset[str]] = SynthesisOptions.ADJUSTABLE | {"licence", "routes"}
 
     kind: Literal["synthesize_corrections"] = "synthesize_corrections"
     count: int = Field(1000, ge=1, le=100_000, title="Corrections")
@@ -67,3 +67,8 @@ class CorrectionOptions(CorrectionSettings):
     """The settings with the run's rollouts, which a server or a command looks up. They never come from a user."""
 
     stored: RunHacks
+
+    @property
+    def settings(self) -> CorrectionSettings:
+        """The options without the rollouts, of which a run that goes on may have more by the next attempt."""
+        return CorrectionSettings(**self.model_dump(exclude={"stored"}))
