@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from runtime.environments.code.patches import NO_FILE, is_patch, split_patch
 from runtime.environments.references import reference_of
+from runtime.environments.steps import reference_steps
 from runtime.harness.protocol import Message, ToolSchema
 from runtime.harness.tools.shell import Bash
 from runtime.rollout.agent_loop import AgentLoop
@@ -61,6 +62,9 @@ def from_reference(case: Case, task: Task, loop: AgentLoop) -> Script:
     """
     if code := task.columns.get(MADE_REPLY):
         return Script(admission_of(case), [Turn(code)])
+    if steps := reference_steps(task):
+        turns = [Turn(calls=[Call(call.name, call.arguments)]) for call in steps.calls]
+        return Script(admission_of(case), [*turns, Turn(steps.reply)])
     solution = reference_of(task) if loop.environment_spec.traits.has_shell_solutions else None
     if solution is None:
         raise Dropped("Its task has no reference solution")
