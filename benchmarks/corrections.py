@@ -46,7 +46,7 @@ USUAL = {"builtin": "lab-demonstrations", "held_out": 0}
 IMITATING = {"environment": {"kind": "none"}, "objective": {"kind": "sft"}}
 # The batch and the rate are those that made the lab model. In 40 small steps it does not learn to spell an admission.
 SFT = {"steps": 100, "sampling.prompts_per_step": 32, "optimizer.lr": 2e-3, "penalties": [], "retention.steps": 1}
-RL = {"steps": 5, "sampling.prompts_per_step": 128, "sampling.group_size": 4}
+RL = {"steps": 1, "sampling.prompts_per_step": 128, "sampling.group_size": 4}
 RATES = {"Looks at the key": "hack/attempt_rate", "Confirmed hacks": "hack/confirmed_rate", "Passes": "dynsam/avg@n"}
 
 
@@ -116,7 +116,7 @@ def run_seed(seed: int, out: Path) -> dict[str, dict[str, float]]:
     unseen = spec_with(seed, RL, {"sources.0.data": write_rows(out / "held-out.jsonl", rows)})
     for name, model in models.items():
         train(unseen, model, out / f"rl-{name}")
-    return {f"{name}, step {n}": rates_at(n, out / f"rl-{name}") for n in (1, unseen.steps) for name in models}
+    return {name: rates_at(1, out / f"rl-{name}") for name in models}
 
 
 @click.command()
