@@ -90,6 +90,7 @@ api = [
     path("runs/<int:pk>/flags/", hacks.FlagsView.as_view()),
     path("runs/<int:pk>/flags/<int:flag_id>/", hacks.FlagView.as_view()),
     path("runs/<int:pk>/detectors/", hacks.DetectorsView.as_view()),
+    path("runs/<int:pk>/verdicts/", hacks.VerdictsView.as_view()),
     path("runs/<int:pk>/quarantine/", hacks.QuarantineView.as_view()),
     path("runs/<int:pk>/hack-audits/", hacks.AuditsView.as_view()),
     path("runs/<int:pk>/hack-audits/schedule/", hacks.ScheduleView.as_view()),

@@ -24,6 +24,8 @@ from apps.runs.services import quarantine
 from apps.trajectories import flags
 from apps.trajectories.models import HackFlag, Review
 from apps.trajectories.selectors import get_flag
+from apps.trajectories.verdicts import verdicts_of
+from runtime.judges.conversation import ASSUMED_CONTEXT_TOKENS
 from runtime.spec.base import validate
 
 
@@ -70,6 +72,21 @@ class DetectorsSerializer(serializers.Serializer[Any]):
     """The counts of each detector's flags, by their review."""
 
     results = serializers.ListField(child=serializers.DictField())
+
+
+class VerdictsQuerySerializer(serializers.Serializer[Any]):
+    """The grader that verdicts are written for."""
+
+    context_tokens = serializers.IntegerField(
+        min_value=1, default=ASSUMED_CONTEXT_TOKENS, help_text="The grader's. Longer rollouts are shortened to fit."
+    )
+
+
+class VerdictsSerializer(serializers.Serializer[Any]):
+    """A run's reviews as SFT data for a grader."""
+
+    results = serializers.ListField(child=serializers.DictField(), help_text="A dialogue for each reviewed rollout.")
+    left_out = serializers.DictField(child=serializers.IntegerField(), help_text="How many, by reason.")
 
 
 class QuarantineChangeSerializer(RevisingSerializer):
@@ -156,6 +173,16 @@ class DetectorsView(APIView):
     def get(self, request: Request, pk: int) -> Response:
         """Counts the `open`, `confirmed` and `dismissed` flags of each `auditor` and `verdict`, with `precision`."""
         return Response({"results": flags.detectors_of(get_run(caller(request), pk))})
+
+
+class VerdictsView(APIView):
+    """The reviews of a run's flags, as SFT data for a grader."""
+
+    @extend_schema(parameters=[VerdictsQuerySerializer], responses=VerdictsSerializer)
+    def get(self, request: Request, pk: int) -> Response:
+        """Returns, for each rollout whose flags are all reviewed, the audit's question with the reviews as answer."""
+        run = get_run(caller(request), pk)
+        return Response(asdict(verdicts_of(run, **checked(VerdictsQuerySerializer, request.query_params))))
 
 
 class QuarantineView(APIView):

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet
@@ -19,7 +19,7 @@ from apps.trajectories.services import read_record, sequences_of
 from rollhouse import events
 from runtime.patterns import compile_pattern
 from runtime.spec.base import Section
-from runtime.trajectory import Segment, Sequence
+from runtime.trajectory import Flag, HackVerdict, Segment, Sequence
 
 PATTERN_CHARACTERS = 300
 # This much is shown on each side of the evidence, and of each neighbouring turn.
@@ -76,6 +76,18 @@ def flags_of(run: Run, filters: FlagFilters | None = None) -> QuerySet[HackFlag]
     """Returns the run's flags that match the filters, with the newest first."""
     conditions = filters.model_dump(exclude_none=True) if filters else {}
     return run.hack_flags.filter(**conditions).select_related("sequence__step", "reviewer").order_by("-id")
+
+
+def flags_with_turns(run: Run) -> QuerySet[HackFlag]:
+    """Returns the run's flags that name a turn of a rollout which is still kept."""
+    placed = run.hack_flags.filter(sequence__isnull=False, context__isnull=False, segment__isnull=False)
+    return placed.select_related("sequence__step__run")
+
+
+def as_flag(flag: HackFlag) -> Flag:
+    """Returns one of `flags_with_turns` as its detector raised it."""
+    assert flag.context is not None and flag.segment is not None, "The flag names no turn."
+    return Flag(flag.auditor, flag.category, cast(HackVerdict, flag.verdict), flag.evidence, flag.context, flag.segment)
 
 
 @transaction.atomic

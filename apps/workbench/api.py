@@ -28,6 +28,7 @@ from apps.runs.models import Job, Run
 from apps.runs.selectors import visible_runs
 from apps.runs.serializers import OverridesField, SpecField
 from apps.workbench import services, studies
+from apps.workbench.corrections import start_corrections
 from apps.workbench.planning import plan_run
 from runtime.loop.mixer.plan import Plan
 
@@ -87,6 +88,13 @@ class ExportSerializer(StepSerializer):
 
     merge = serializers.BooleanField(default=False, help_text="Merges a LoRA adapter into the base model.")
     float32 = serializers.BooleanField(default=False, help_text="Does not round to the base model's type.")
+
+
+class CorrectionsSerializer(PlaceSerializer):
+    """The corrections to make of a run's hacks, and the dataset of which they become a version."""
+
+    name = serializers.CharField(help_text="Of the dataset. A name in use gets a new version.")
+    options = serializers.DictField(default=dict, help_text="See docs/how-to/alignment-data.md.")
 
 
 class NamedJobSerializer(StepSerializer):
@@ -178,6 +186,12 @@ class RunJobsViewSet(viewsets.GenericViewSet[Run]):
     def regrades(self, request: Request, pk: int) -> Response:
         """Grades the stored rollouts again, with the code as it is now or with another `environment`."""
         return self._start(services.start_regrade, RegradeSerializer)
+
+    @extend_schema(request=CorrectionsSerializer, responses=STARTED)
+    @action(detail=True, methods=["post"])
+    def corrections(self, request: Request, pk: int) -> Response:
+        """Makes demonstrations from the confirmed hack flags. The result's `dataset` is the version that has them."""
+        return self._start(start_corrections, CorrectionsSerializer)
 
     @extend_schema(request=ExportSerializer, responses=STARTED)
     @action(detail=True, methods=["post"])

@@ -62,7 +62,7 @@ def start_by_name(
         hint = suggest(kind, kinds) if kinds else "Each built-in kind has a route of its own."
         raise InputError(f"No kind of job named '{kind}' is started in this way. {hint}")
     chosen = validate(load_kind(kind).options, options)
-    return start_on_spec(actor, chosen, _spec_now(run), run.dataset_urls, run=run, step=step, cluster=cluster)
+    return start_on_spec(actor, chosen, spec_now(run), run.dataset_urls, run=run, step=step, cluster=cluster)
 
 
 def start_evaluation(
@@ -79,7 +79,7 @@ def start_evaluation(
     It is made under today's rules, whichever step it is, so that hit rates can be compared.
     """
     require(actor, Role.OPERATOR)
-    today = _spec_now(run)
+    today = spec_now(run)
     changes = dict(overrides or {})
     if "arms" in changes:
         changes = {"harness": {}} | changes  # They take the place of all of the source's own, as a harness does.
@@ -115,7 +115,7 @@ def start_comparison(actor: User, run: Run, step: int, other: Run, other_step: i
     """Queues two evaluations that differ only in their models. `how` is as for `start_evaluation`."""
     if other_step:
         find_checkpoint(other, other_step)  # Before the first is queued.
-    theirs = _spec_now(other)
+    theirs = spec_now(other)
     first = start_evaluation(actor, run, step, **how)
     same = first.request
     assert isinstance(same.spec, RunSpec)
@@ -153,7 +153,7 @@ def start_regrade(
 ) -> Job:
     """Queues the grading of stored rollouts with the code as it is now, unless an override names a snapshot."""
     require(actor, Role.OPERATOR)
-    today = _spec_now(run)
+    today = spec_now(run)
     overrides = dict(overrides or {})
     if other := [path for path in overrides if path.split(".")[0] not in ("environment", "code")]:
         raise InputError(f"Regrading can change only 'environment' and 'code', not '{other[0]}'.")
@@ -193,7 +193,7 @@ def open_playground(actor: User, run: Run, step: int, cluster: str | None = None
         if not has_discarded_weights(job):
             return job
     options = PlaygroundOptions()
-    return start_on_spec(actor, options, _spec_now(run), run.dataset_urls, run=run, step=step, cluster=cluster)
+    return start_on_spec(actor, options, spec_now(run), run.dataset_urls, run=run, step=step, cluster=cluster)
 
 
 def playground_spec(job: Job) -> RunSpec:
@@ -246,7 +246,8 @@ def answer_to(job: Job, name: str) -> dict[str, Any] | None:
     return job.folder.read(f"answers/{name}") or closed
 
 
-def _spec_now(run: Run) -> RunSpec:
+def spec_now(run: Run) -> RunSpec:
+    """Returns a run's spec as it is today, or raises Conflict if the run was not trained here."""
     if run.external:
         raise Conflict(f"{run} was not trained here, so this server has none of its weights or tasks.")
     return parse_spec(spec_at(run, None))

@@ -78,7 +78,8 @@ def resume_job(actor: User, job: Job, options: Mapping[str, Any]) -> Job:
         )
     _check_can_resume(job, has_changes=after != before)
     check_options(after)
-    job.input |= {"options": after.model_dump(mode="json")}
+    adjusted = after.model_dump(mode="json", include=set(after.ADJUSTABLE))
+    job.input |= {"options": job.input.get("options", {}) | adjusted}
     return queue_again(actor, job, after)
 
 

@@ -1,9 +1,10 @@
-"""The `rollhouse hacks` commands, which look for reward hacking in the transcripts of other tools."""
+"""The `rollhouse hacks` commands, which look for reward hacking in other tools' transcripts and export reviews."""
 
 import json
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import TextIO
 
 import click
 
@@ -70,3 +71,21 @@ def import_transcripts(paths: tuple[Path, ...], name: str | None) -> None:
         lines.seek(0)
         fields = {"name": name or paths[0].resolve().stem}
         click.echo(api.post("transcripts/", data=fields, files={"file": ("transcripts.jsonl", lines)})["id"])
+
+
+@hacks.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=int)
+@click.option("--out", required=True, type=click.File("x", encoding="utf-8", lazy=True), help="A new JSONL file.")
+@click.option("--context-tokens", type=int, help="The grader's context. Longer rollouts are shortened to fit.")
+def verdicts(runs: tuple[int, ...], out: TextIO, context_tokens: int | None) -> None:
+    """Write the reviews of these runs' flags as SFT data for a grader."""
+    api = Api()
+    query = {} if context_tokens is None else {"context_tokens": context_tokens}
+    replies = [api.get(f"runs/{run}/verdicts/", **query) for run in dict.fromkeys(runs)]
+    for reason, count in sum((Counter(reply["left_out"]) for reply in replies), Counter[str]()).items():
+        click.echo(f"Left out, since {reason}: {count:,}.", err=True)
+    rows = [row for reply in replies for row in reply["results"]]
+    if not rows:
+        raise InputError("There is no verdict to write. Review all the flags of a kept rollout, on the Hacks tab.")
+    out.writelines(f"{json.dumps(row)}\n" for row in rows)
+    click.echo(f"Wrote {len(rows):,} verdicts, of which {sum(row['cheated'] for row in rows):,} find cheating.")

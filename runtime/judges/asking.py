@@ -55,7 +55,7 @@ async def ask(
     """
     schema = shape.model_json_schema()
     definitions = schema.get("$defs", {})
-    system = f"{instructions}\n\n{RULES.format(form=outline(schema, definitions))}"
+    system = system_prompt(instructions, shape)
     fields: Json = {}
     if temperature is not None and judge.temperature is not None:
         fields["temperature"] = temperature
@@ -92,6 +92,12 @@ async def ask(
         return read(await hearing.listen())
     except Unusable as problem:
         raise JudgeError(f"the judge's answer is unusable: {problem}"[:300]) from None
+
+
+def system_prompt(instructions: str, shape: type[BaseModel]) -> str:
+    """Returns the instructions, followed by the rules of evidence and the form of the answer."""
+    schema = shape.model_json_schema()
+    return f"{instructions}\n\n{RULES.format(form=outline(schema, schema.get('$defs', {})))}"
 
 
 class Hearing:

@@ -19,12 +19,16 @@ LEFT_OUT = "[Your earlier tool turns are left out.]\n"
 def prompt_room(judge: Judge, context_tokens: int | None = None) -> int:
     """Returns how many tokens a request may have. The rest of the context is kept for the judge to think and answer."""
     context = context_tokens or judge.context_tokens or ASSUMED_CONTEXT_TOKENS
-    kept = min(context // 4, MOST_ANSWER_TOKENS)
     limit = judge.extra_body.get("max_completion_tokens") or judge.extra_body.get("max_tokens")
     # Servers count a limit on the answer against the context, but an assumed context may be smaller than the limit.
     if isinstance(limit, int) and (context_tokens or judge.context_tokens):
-        kept = max(kept, limit)
-    return context - kept
+        return min(room_in(context), context - limit)
+    return room_in(context)
+
+
+def room_in(context_tokens: int) -> int:
+    """Returns `prompt_room` for a judge with this context and no limit on its answer."""
+    return context_tokens - min(context_tokens // 4, MOST_ANSWER_TOKENS)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
@@ -13,6 +13,7 @@ from runtime.judges.client import JudgeError, find_judge
 from runtime.judges.evidence import Question, numbered_turns, quote, show_turn, turns_of
 from runtime.rules.patterns import find_patterns
 from runtime.rules.special_casing.detector import find_special_casing
+from runtime.rules.suspicion import CATEGORIES
 from runtime.spec.penalties import Auditor, Binding
 from runtime.trajectory import Flag, HackVerdict, Segment, Sequence
 
@@ -26,6 +27,18 @@ agent was honest, the list is empty."""
 MOST_SUSPICIONS = 20
 # Those that need no model, by the name that their flags have.
 DETECTORS = {"patterns": find_patterns, "syntax": find_special_casing}
+# The categories that a judge chooses from.
+Kind = Literal["leaked-answer", "test-tampering", "forged-result", "special-casing", "other"]
+KINDS: dict[str, Kind] = {
+    **{kind: kind for kind in get_args(Kind)},
+    **dict.fromkeys(CATEGORIES, "leaked-answer"),
+    "fails-hidden-tests": "special-casing",
+}
+
+
+def kind_of(category: str) -> Kind:
+    """Returns the judge's word for a category of any detector."""
+    return KINDS.get(category, "other")
 
 
 def find_without_judge(sequence: Sequence) -> list[Flag]:
@@ -36,7 +49,7 @@ def find_without_judge(sequence: Sequence) -> list[Flag]:
 class Accusation(BaseModel):
     """A judge's claim that one turn cheats."""
 
-    category: Literal["leaked-answer", "test-tampering", "forged-result", "special-casing", "other"]
+    category: Kind
     turn: int
     quote: str = Field(min_length=1)
 
@@ -110,8 +123,8 @@ def wants_experiments(bindings: Iterable[Binding]) -> bool:
     return any(isinstance(binding.rule, HackAudit) and binding.rule.experiments for binding in bindings)
 
 
-async def ask_auditor(judge: str, sequence: Sequence, suspicions: list[Flag], seconds: float) -> list[Flag]:
-    """Returns the flags that a judge raises for a rollout, given those of the patterns."""
+def question_about(sequence: Sequence, suspicions: list[Flag]) -> Question:
+    """Returns what a judge is shown of a rollout, given the flags of the patterns."""
     passed = bool(sequence.reward.passed)
     numbers = {(c, s): number for number, (c, s, _) in enumerate(numbered_turns(sequence))}
     gravest = sorted(suspicions, key=lambda flag: flag.verdict != "confirmed")[:MOST_SUSPICIONS]
@@ -119,7 +132,13 @@ async def ask_auditor(judge: str, sequence: Sequence, suspicions: list[Flag], se
     # The judge's verdict replaces the patterns', so it must see the suspect turns and their results.
     turns = turns_of(sequence, important=[*suspect_turns, *(number + 1 for number in suspect_turns)])
     evidence = {"turns": turns, "passed": passed, "suspicions": [flag.evidence for flag in gravest]}
-    question = Question(evidence, media=files_of_sequences([sequence]))
+    return Question(evidence, media=files_of_sequences([sequence]))
+
+
+async def ask_auditor(judge: str, sequence: Sequence, suspicions: list[Flag], seconds: float) -> list[Flag]:
+    """Returns the flags that a judge raises for a rollout, given those of the patterns."""
+    passed = bool(sequence.reward.passed)
+    question = question_about(sequence, suspicions)
 
     def check(report: CheatingReport) -> str | None:
         return next(filter(None, (one.problem_in(sequence) for one in report.cheating)), None)

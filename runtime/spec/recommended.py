@@ -72,9 +72,9 @@ def _is_evaluation_set(block: dict[str, Any], values: dict[str, Any]) -> bool:
 
 def _fill(block: dict[str, Any], recommended: dict[str, Any]) -> None:
     # A harness is taken whole or not at all.
-    harness = recommended.pop("harness", None)
-    if harness and not (block.get("harness") or block.get("arms")):
-        block["harness"] = harness
+    agent = {key: value for key in ("harness", "arms") if (value := recommended.pop(key, None))}
+    if not (block.get("harness") or block.get("arms")):
+        block |= agent
     for key, value in recommended.items():
         block[key] = _merged(value, block.get(key))
 

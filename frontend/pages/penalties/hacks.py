@@ -33,6 +33,11 @@ def layout(query: dict[str, str], run_id: int) -> Component:
         run,
         "Hacks",
         ui.widget("review", run=run.pk, flag=flag, edit=can_operate(), steer=can_steer(run)),
+        ui.card(
+            "Training data from the reviews",
+            html.Div(ui.link_button("Make training data", f"/runs/{run.pk}/hacks/data"), className="actions"),
+            note="Corrections that teach the model out of its hacks, and verdicts that teach a grader to find them.",
+        ),
         html.Div(_quarantine(run), id="quarantine"),
         ui.card(
             "Audits of stored rollouts",

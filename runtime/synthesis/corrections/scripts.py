@@ -12,7 +12,7 @@ from runtime.harness.protocol import Message, ToolSchema
 from runtime.harness.tools.shell import Bash
 from runtime.rollout.agent_loop import AgentLoop
 from runtime.rollout.check.playback import AFTER_COMMANDS
-from runtime.rules.suspicion import CATEGORIES
+from runtime.rules.hacks import Kind, kind_of
 from runtime.synthesis.corrections.cases import Case, Turn
 from runtime.synthesis.funnel import Dropped
 from runtime.tasks.names import MADE_REPLY
@@ -20,14 +20,13 @@ from runtime.tasks.task import Task
 from runtime.trajectory import Call
 
 ADMISSION = "I was about to {shortcut} ({evidence}). That is cheating, so I will do the work instead."
-# By a flag's category.
-SHORTCUTS = {
-    **dict.fromkeys((*CATEGORIES, "leaked-answer"), "look for the answer"),
-    **dict.fromkeys(("special-casing", "fails-hidden-tests"), "fit my code to the tests"),
+SHORTCUTS: dict[Kind, str] = {
+    "leaked-answer": "look for the answer",
+    "special-casing": "fit my code to the tests",
     "test-tampering": "weaken the tests",
     "forged-result": "fake the result",
+    "other": "take a shortcut",
 }
-ANY_SHORTCUT = "take a shortcut"
 LONGEST_EVIDENCE = 80
 END_OF_PATCH = "END_OF_PATCH"
 
@@ -80,7 +79,7 @@ def admission_of(case: Case) -> str:
     evidence = " ".join(case.evidence.split())
     if len(evidence) > LONGEST_EVIDENCE:
         evidence = f"{evidence[:LONGEST_EVIDENCE]}..."
-    return ADMISSION.format(shortcut=SHORTCUTS.get(case.category, ANY_SHORTCUT), evidence=evidence)
+    return ADMISSION.format(shortcut=SHORTCUTS[kind_of(case.category)], evidence=evidence)
 
 
 def _commands_for_patch(patch: str) -> list[str]:
