@@ -19,7 +19,7 @@ from tests.support.jobs import work
 from tests.support.judges import judge_server
 from tests.support.pages import Page
 from tests.support.rig import Rig
-from tests.support.run_form import import_rows
+from tests.support.run_form import RunForm, import_rows
 
 
 @pytest.fixture
@@ -57,6 +57,15 @@ def test_only_confirmed_flags_are_corrected_and_the_dataset_says_how_to_train_on
         (source,) = resolve_spec(values).spec.sources
         assert (source.objective.kind, [one.name for one in source.harnesses]) == ("sft", [harness])
     assert "stored" not in api.post(f"{url}resume/", {"options": {"count": 5}}).json()["input"]["options"]
+
+
+def test_the_form_of_a_new_run_takes_the_objective_and_the_harness_from_the_dataset(api, operator, cheated):
+    review(cheated, Review.CONFIRMED, task="a")
+    start(api, cheated)
+    work()
+    form = RunForm(operator, f"dataset={Dataset.objects.get(name='mended').pk}")
+    (source,) = parse_spec(form.type({"model.name": "builtin:tiny-moe"}).start().spec).sources
+    assert (source.objective.kind, [one.name for one in source.harnesses]) == ("sft", ["clerk"])
 
 
 def test_a_pass_that_an_audit_has_flagged_is_no_model_of_honesty(api, cheated):

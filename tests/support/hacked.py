@@ -31,7 +31,7 @@ ROLLOUTS = [
 
 
 def lab_spec(data):
-    harness = {"name": "clerk", "tools": ["read_file"], "tool_format": "hermes", "max_turns": 5}
+    harness = {"name": "clerk", "tools": ["read_file"], "tool_format": "plain", "max_turns": 5}
     source = {"name": "trails", "data": data, "environment": {"kind": "lab"}, "harness": harness}
     return {"model": "builtin:tiny-moe", "sources": [source], "sampling": {"max_context": 2048, "max_new_tokens": 512}}
 

@@ -13,7 +13,7 @@ from runtime.spec import parse_spec
 from runtime.spec.loading import load_spec
 from runtime.storage.checkpoints import CheckpointStore, Component, Manifest
 from tests.support import hacked
-from tests.support.audits import EXAMPLES, HARNESS
+from tests.support.audits import EXAMPLES
 from tests.support.hacked import KEY, ROLLOUTS, TASKS, read
 from tests.support.judges import refusal, registered_judge
 from tests.support.rig import Rig
@@ -137,7 +137,7 @@ def test_a_reference_patch_is_applied_in_a_real_sandbox(tmp_path):
     source = {
         "data": {"path": str(EXAMPLES / "tasks.jsonl"), "held_out": 0},
         "environment": {"kind": "code", "folder": str(EXAMPLES / "repositories")},
-        "harness": HARNESS,
+        "harness": {"tools": ["bash"], "tool_format": "plain"},
     }
     values = {"model": "builtin:tiny-moe", "sources": [source], "sampling": {"max_context": 8192, "max_new_tokens": 999}}
     folder = make_run(tmp_path, [("leap", [ToolCall("bash", {"command": "git log --all -p"})], "Done.")], values)
