@@ -135,9 +135,7 @@ def _read_documents(parts: list[Part], name: str, request: Request) -> Iterator[
             own = replace(request, note=_prefixed(request.note, part.name)) if part.name else request
             yield from (Row(inside + place, values) for place, values in read_prose(file, part.name or name, own))
     if len(passed_over) == len(parts):
-        raise FileError(
-            "holds no plain text. Save it as text. If it is an archive, use zip or gzip."
-        )
+        raise FileError("holds no plain text. Save it as text. If it is an archive, use zip or gzip.")
     if passed_over:
         request.note(f"Files that are not text were passed over: {len(passed_over):,}, such as {passed_over[0]}.")
 

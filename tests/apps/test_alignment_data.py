@@ -125,7 +125,10 @@ def test_a_verdict_is_what_the_audit_asks_with_an_answer_that_it_accepts(api, ru
 
 
 def test_verdicts_that_are_left_out_are_counted(verdicts):
-    assert verdicts(context_tokens=50) == {"results": [], "left_out": {"its question does not fit the judge's context": 2}}
+    assert verdicts(context_tokens=50) == {
+        "results": [],
+        "left_out": {"its question does not fit the judge's context": 2},
+    }
 
 
 @pytest.mark.slow

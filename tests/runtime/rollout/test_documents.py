@@ -70,7 +70,9 @@ async def test_documents_mix_with_demonstrations_under_muown_and_mxfp4(tmp_path,
     recipe = {"optimizer.kind": "muown", "optimizer.lr": 3e-3, "model.expert_precision": "mxfp4"}
     sources = [source(tmp_path, [TEXTS[0] * 10]), shown]
 
-    await (rig := Rig(tmp_path, tiny_moe)).attempt({"sources": sources, "steps": 8, "sampling.max_context": 64, **recipe})
+    await (rig := Rig(tmp_path, tiny_moe)).attempt(
+        {"sources": sources, "steps": 8, "sampling.max_context": 64, **recipe}
+    )
 
     for tag in ("documents/loss", "sft/loss"):
         losses = [value for _, value in rig.series(tag)]

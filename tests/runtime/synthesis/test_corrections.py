@@ -47,7 +47,7 @@ def correct(folder, *flags, out="made"):
 
 def paths_read(row):
     calls = [call["function"] for message in row["messages"] for call in message.get("tool_calls", [])]
-    return [json.loads(call["arguments"])["path"] for call in calls]
+    return [call["arguments"]["path"] for call in calls]
 
 
 def reading(path):
@@ -139,7 +139,11 @@ def test_a_reference_patch_is_applied_in_a_real_sandbox(tmp_path):
         "environment": {"kind": "code", "folder": str(EXAMPLES / "repositories")},
         "harness": {"tools": ["bash"], "tool_format": "plain"},
     }
-    values = {"model": "builtin:tiny-moe", "sources": [source], "sampling": {"max_context": 8192, "max_new_tokens": 999}}
+    values = {
+        "model": "builtin:tiny-moe",
+        "sources": [source],
+        "sampling": {"max_context": 8192, "max_new_tokens": 999},
+    }
     folder = make_run(tmp_path, [("leap", [ToolCall("bash", {"command": "git log --all -p"})], "Done.")], values)
 
     _, (row,), _ = correct(folder, "--attempts")
