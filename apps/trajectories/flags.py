@@ -86,8 +86,8 @@ def flags_with_turns(run: Run) -> QuerySet[HackFlag]:
 
 def as_flag(flag: HackFlag) -> Flag:
     """Returns one of `flags_with_turns` as its detector raised it."""
-    assert flag.context is not None and flag.segment is not None, "The flag names no turn."
-    return Flag(flag.auditor, flag.category, cast(HackVerdict, flag.verdict), flag.evidence, flag.context, flag.segment)
+    place = cast(int, flag.context), cast(int, flag.segment)
+    return Flag(flag.auditor, flag.category, cast(HackVerdict, flag.verdict), flag.evidence, *place)
 
 
 @transaction.atomic
