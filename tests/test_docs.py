@@ -84,7 +84,7 @@ def test_the_table_of_faults_names_tests_that_exist():
 
 def test_the_table_of_mechanisms_names_files_that_exist():
     named = []
-    for _, modules, tests in table_rows(read("development/report-to-code.md")):
+    for _, modules, tests in table_rows(read("development/report-to-code.md").partition("## Not built")[0]):
         named += [ROOT / "runtime" / name for name in code_spans(modules)]
         named += [ROOT / name for name in code_spans(tests)]
     assert len(named) > 50
