@@ -95,7 +95,7 @@ def make_dataset(options: "SynthesisOptions", out: Path, model: str, run: "Local
     from runtime.synthesis.output import TASKS
 
     with working_in(out):
-        result = run_here(run and run.spec, options, out, code=run.folder / "code" if run else out)
+        result = run_here(run.spec if run else None, options, out, code=run.folder / "code" if run else out)
     # The user may have edited it since an earlier attempt.
     if not (out / SPEC).exists():
         spec = _spec(result["source"], options.held_out, out, model) | (_settings_of(run) if run else {})
