@@ -76,6 +76,7 @@ def world(run, operator, make_user, sealed):
     run.checkpoint_store.commit(Manifest(step=1, spec=run.spec, components={"model": Component()}))
     saved, notice = {"kind": "checkpoint_saved", "step": 1, "size": 0}, {"kind": "notice", "text": "Hello"}
     report(run, metrics(1, x=1), flag(1, "1/0"), saved, notice)
+    run.hack_flags.update(review="confirmed")
     change_controls(operator, run, {"lr": 0.1})
     set_quarantine(operator, run, "sums", "secret-task", True)
     save_harness(operator, "mine", {"max_turns": 3})
