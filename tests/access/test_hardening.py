@@ -23,7 +23,8 @@ def scripts_allowed(reply):
 
 def test_every_kind_of_reply_has_a_policy_that_allows_only_our_scripts(run, operator, client):
     client.force_login(operator)
-    assert scripts_allowed(client.get("/")) == "'self' 'hash'"
+    # One inline script starts Dash, and the other keeps the draft of a new run.
+    assert scripts_allowed(client.get("/")) == "'self' 'hash' 'hash'"
     for path in ("/sign-in/", "/api/v1/runs/", "/api/nothing", create_share(operator, [run]).url, "/public/gone/"):
         reply = client.get(path)
         assert (scripts_allowed(reply), reply["X-Content-Type-Options"]) == ("'self'", "nosniff")

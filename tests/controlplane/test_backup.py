@@ -28,7 +28,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.django_db(transaction=True)]
 
 
 def everything():
-    rows = {model: list(model.objects.order_by("pk").values()) for model in apps.get_models(include_auto_created=True)}
+    # As text, since a metric's last value may be NaN, which does not equal itself.
+    models = apps.get_models(include_auto_created=True)
+    rows = {model: repr(list(model.objects.order_by("pk").values())) for model in models}
     return rows, {folder: artifacts.file_sizes(url) for folder, url in files.roots().items()}
 
 
