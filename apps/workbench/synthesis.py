@@ -83,6 +83,14 @@ def resume_job(actor: User, job: Job, options: Mapping[str, Any]) -> Job:
     return queue_again(actor, job, after)
 
 
+def may_go_on(job: Job) -> bool:
+    """Says whether resuming a job could come to anything. A clean-up that has decided every task has no more to do."""
+    if job.status in Job.UNDER_WAY:
+        return False
+    tried = sum(tally["tried"] for tally in job.result.get("funnel", {}).values())
+    return tried != job.result.get("of") or has_more_to_try(job.folder)
+
+
 def progress_of(job: Job) -> Progress:
     """Returns a job's funnel so far, and what it has cost."""
     _check_is_synthesis(job)

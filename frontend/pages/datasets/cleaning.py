@@ -12,7 +12,7 @@ from apps.workbench.cleaning import start_cleaning
 from frontend import components as ui
 from frontend import forms
 from frontend.callbacks import current_user, navigation, on_click
-from frontend.pages.datasets.making import PREFIX, option_field
+from frontend.pages.datasets.making import PREFIX, option_field, refusal
 from frontend.pages.datasets.study_form import grading_card, last_settings
 from runtime.errors import InputError
 from runtime.spec.fields import settings_of
@@ -51,5 +51,5 @@ def start(dataset_id: int, _: list[Any]) -> tuple[Any, Any]:
         options = forms.read(CleaningOptions, PREFIX, entries)
         job = start_cleaning(current_user(), get_dataset(current_user(), dataset_id), environment, options)
     except InputError as error:
-        return no_update, ui.banner(str(error), "error")
+        return no_update, refusal(error, CleaningOptions)
     return f"/jobs/{job.pk}", None

@@ -28,7 +28,7 @@ def layout(query: dict[str, str]) -> Component:
         for dataset in visible_datasets(current_user()).filter(chosen).select_related("upload").order_by("-id")
     ]
     header = ["Dataset", "Version", "Status", "Training tasks", "Held out", "Origin", "Made"]
-    nothing = ui.empty("No datasets yet", "A dataset is a file with a prompt and its answer in each row.")
+    nothing = ui.empty("No datasets yet", "Upload a file with a prompt and its answer in each row, or have tasks made.")
     if query.get("archived") == "true":
         nothing = ui.empty("Nothing is archived", "A dataset's own page archives it.")
     buttons = [ui.link_button(label, f"/datasets/make/{kind}") for kind, label in makers().items() if can_operate()]

@@ -69,6 +69,14 @@ def option_field(setting: Setting, values: Mapping[str, Any]) -> Component:
     )
 
 
+def refusal(error: InputError, options: type[SynthesisOptions]) -> Component:
+    """Draws why a job was refused. It names each option as its field is labelled."""
+    titles = {setting.key: setting.title for setting in settings_of(options)}
+    if not error.by_setting or not error.by_setting.keys() <= titles.keys():
+        return ui.banner(str(error), "error")
+    return ui.banner("\n".join(f"{titles[key]}: {text}" for key, text in error.by_setting.items()), "error")
+
+
 def _readable_folders() -> Component:
     if not settings.FILE_ROOTS:
         text = "This server may read no folder yet. Have an admin name one in `ROLLHOUSE_FILE_ROOTS`."
@@ -89,9 +97,12 @@ def _readable_folders() -> Component:
 )
 def start(kind: str, name: str, _: list[Any]) -> tuple[Any, Any]:
     """Starts the job and goes to its page, or shows why it was refused."""
+    require(current_user(), Role.OPERATOR)
+    if kind not in synthesis.makers():
+        raise Http404
     try:
         options = forms.read(load_kind(kind).options, PREFIX, forms.entries())
         job = synthesis.start_synthesis(current_user(), kind, name, options)
     except InputError as error:
-        return no_update, ui.banner(str(error), "error")
+        return no_update, refusal(error, load_kind(kind).options)
     return f"/jobs/{job.pk}", None

@@ -1,5 +1,6 @@
 """Draws tasks that a job has made or cleaned, with what each records of that."""
 
+import re
 from typing import Any
 
 from dash import html
@@ -13,6 +14,7 @@ from runtime.environments.cleanup import COLUMN, STEPS
 from runtime.tasks.task import Task
 
 LONGEST_VALUE = 120
+COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def task_table(tasks: list[Task], addresses: Addresses) -> Component:
@@ -30,17 +32,19 @@ def task_table(tasks: list[Task], addresses: Addresses) -> Component:
 
 def _steps(steps: Any) -> Any:
     try:
-        return [html.P(html.Code(_text(step))) for step in STEPS.validate_python(steps)]
+        return html.Div([html.P(html.Code(_text(step))) for step in STEPS.validate_python(steps)], className="origin")
     except ValidationError:
         return _value(steps)  # An upload may hold anything. A run's check says what is wrong with it.
 
 
 def _value(value: Any) -> Any:
     if isinstance(value, dict):
-        return [html.P([html.Span(f"{key} ", className="muted"), _text(one)]) for key, one in value.items() if one]
+        lines = [html.P([html.Span(f"{key} ", className="muted"), _text(one)]) for key, one in value.items() if one]
+        return html.Div(lines, className="origin")
     return html.P(_text(value))
 
 
 def _text(value: Any) -> str:
     text = ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+    text = text[:10] if COMMIT.fullmatch(text) else text
     return ui.visible(text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]} …")

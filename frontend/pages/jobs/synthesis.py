@@ -17,6 +17,7 @@ from frontend import forms
 from frontend.callbacks import can_operate, current_user, navigation, on_click
 from frontend.pages.jobs.audit import judge_accounts
 from runtime.errors import InputError
+from runtime.spec import dump_yaml
 from runtime.spec.fields import Setting, settings_of
 from runtime.synthesis.budget import tokens_in
 from runtime.synthesis.funnel import Progress, Tally
@@ -31,6 +32,8 @@ def draw(job: Job, details: Component | None = None) -> Component:
     """Draws what a job has done so far, whatever its status. `details` are its kind's own, and follow the funnel."""
     options, progress = synthesis.options_of(job), synthesis.progress_of(job)
     limit = job.result.get("stopped_by")
+    # While it is at work the page is drawn anew each second, which would close a fold.
+    is_over = job.status not in Job.UNDER_WAY
     ran_out = f"The budget of {limit} ran out, and it kept what it had. To go on, resume it with a larger one."
     return ui.stack(
         ui.banner(ran_out, "warning") if limit else None,
@@ -38,7 +41,8 @@ def draw(job: Job, details: Component | None = None) -> Component:
         _funnel(job, progress) if progress["funnel"] else None,
         details,
         _notes(job.result["notes"]) if job.result.get("notes") else None,
-        _resuming(job, options) if can_operate() and job.status not in Job.UNDER_WAY else None,
+        ui.fold("Settings", _settings(options), note="Those that differ from the defaults") if is_over else None,
+        _resuming(job, options) if can_operate() and synthesis.may_go_on(job) else None,
     )
 
 
@@ -53,6 +57,11 @@ def _tiles(options: SynthesisOptions, progress: Progress) -> Component:
         ("Minutes", f"{progress['seconds'] / 60:,.1f}", minutes),
         *([("Tokens", f"{tokens_in(progress['judge_usage']):,.0f}", tokens)] if options.judges() else []),
     )
+
+
+def _settings(options: SynthesisOptions) -> Component:
+    chosen = options.model_dump(mode="json", exclude_defaults=True)
+    return html.Pre(ui.visible(dump_yaml(chosen)), className="verbatim")
 
 
 def _dataset_link(job: Job) -> Component | None:
@@ -101,7 +110,7 @@ def _resuming(job: Job, options: SynthesisOptions) -> Component:
     if job.kind in synthesis.makers():
         buttons.append(ui.link_button("Start afresh with other settings", f"/datasets/make/{job.kind}?like={job.pk}"))
     return ui.card(
-        "Go on",
+        "Make more" if job.status == Job.Status.FINISHED and job.kind in synthesis.makers() else "Go on",
         ui.fields(*inputs),
         html.Div([*buttons, html.Div(id="resume-problem")], className="actions"),
         dcc.Store(id="resumed-id", data=job.pk),
