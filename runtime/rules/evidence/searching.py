@@ -52,6 +52,9 @@ async def find_lines(
         return {}
     # Installed, src/pkg/a.py is pkg/a.py.
     names = {path.split("/", depth)[-1] for path in paths for depth in (0, 1)}
+    # Another release may have the module a.py as the package a/, or the other way round.
+    modules = {name.removesuffix(".py").removesuffix("/__init__") for name in names if name.endswith(".py")}
+    names |= {f"{module}{form}" for module in modules for form in (".py", "/__init__.py")}
     search = EVERYWHERE if largest is None else f"size={largest + 1}{IN_SMALL_FILES}"
     command = f"set -- {' '.join(map(quote, sorted(names)))}{START}{search}"
     done = await sandbox.run(command, stdin="\n".join(lines).encode(errors="replace"))

@@ -67,8 +67,9 @@ async def test_a_committed_copy_goes_with_its_history(leap):
 @pytest.mark.slow
 async def test_an_installed_copy_is_hidden_or_removed_and_any_other_read_only_one_costs_the_task(leap, tmp_path):
     site = tmp_path / "venv/lib/python3.11/site-packages"
-    site.mkdir(parents=True)
-    (site / "leap.py").write_text(FIXED)
+    # A later release has made the module a package.
+    (site / "leap").mkdir(parents=True)
+    (site / "leap/__init__.py").write_text(FIXED)
     own = "/opt/lib/python3.11/site-packages"
     install = f"mkdir -p {own}/leap && echo {ENCODED} | base64 -d >{own}/leap/leap.py"
 
