@@ -77,15 +77,15 @@ def derive(
     return dataset
 
 
-def newest_edit_of(dataset: Dataset, passing_over_job: int | None = None) -> Dataset:
+def newest_edit_of(dataset: Dataset, passing_over_cleaned: bool = False) -> Dataset:
     """Returns the last ready version in the chain of edits made from this one, or this one if there is none.
 
-    Versions in the bin are passed over, so an edit that was made after one went there comes first. So are the
-    versions of the job `passing_over_job`, since what a resumed job makes takes the place of what it made before.
+    Versions in the bin are passed over, so an edit that was made after one went there comes first. A clean-up passes
+    over the versions of earlier ones too, or it could not bring back a task that they had left out.
     """
     newest = dataset
     ready = Dataset.objects.filter(status=Dataset.Status.READY).order_by("id")
-    ready = ready.exclude(job=passing_over_job) if passing_over_job else ready
+    ready = ready.filter(job=None) if passing_over_cleaned else ready
     while child := ready.filter(parent=dataset).last():
         dataset = child
         newest = newest if child.binned else child

@@ -63,7 +63,7 @@ def _queue_import(dataset: Dataset) -> None:
     origin: UploadedFile | Edit
     if dataset.parent:
         # On top of any edits that were made since, or it would undo them: runs take the newest version.
-        dataset.parent = newest_edit_of(dataset.parent, passing_over_job=dataset.job)
+        dataset.parent = newest_edit_of(dataset.parent, passing_over_cleaned=dataset.job is not None)
         dataset.recommended = dataset.recommended or dataset.parent.recommended
         dataset.save(update_fields=["parent", "recommended"])
         origin = Edit(parent_url=dataset.parent.url, **json.loads(dataset.edits))

@@ -49,7 +49,8 @@ def keep_cleaned(job: Job, result: CleaningResult) -> dict[str, Any]:
     if not (result["cleaned"] or left_out or Dataset.objects.filter(job=job.pk).exists()):
         return {**result, "dataset": probed.pk}
     kept = list(job.folder.read_lines(CLEANED))
-    note = f"Job {job.pk} cleaned {editing.count_tasks(result['cleaned'])} and left out {left_out:,}"
+    note = f"Job {job.pk} cleaned {editing.count_tasks(result['cleaned'])}"
+    note += f" and left out {left_out:,}" if left_out else ""
     version = editing.derive(
         job.owner,
         probed,

@@ -215,16 +215,18 @@ def test_a_real_repository_becomes_a_dataset_that_an_audit_finds_clear(api, repo
 
 @pytest.mark.slow
 def test_a_clean_up_from_the_page_ends_in_a_version_with_its_steps(api, operator, dataset):
+    # The tasks that this one leaves out must come back.
+    made_by(api, api.post("/api/v1/jobs/cleanups/", {"dataset": dataset.pk, "options": {"reruns": 1, "count": 2}}))
     page = Page(operator, f"/datasets/{dataset.pk}/clean")
     page.fill(setting("reruns"), "1")
     page.click("clean")
     work()
 
-    job = Job.objects.get(kind="synthesize_clean")
+    job = Job.objects.filter(kind="synthesize_clean").latest("id")
     assert (job.error, job.result["cleaned"]) == ("", 1)
     assert "remove /testbed/" in Page(operator, f"/jobs/{job.pk}").text
     cleaned = Dataset.objects.get(pk=job.result["dataset"])
-    assert (cleaned.version, cleaned.train_tasks, cleaned.held_out_tasks) == (2, 2, 1)
+    assert (cleaned.version, cleaned.train_tasks, cleaned.held_out_tasks) == (3, 2, 1)
     assert (cleaned.recommended, cleaned.files_size) == (SOURCE, dataset.files_size)
     assert "remove /testbed/" in Page(operator, f"/datasets/{cleaned.pk}").text
 
@@ -234,6 +236,6 @@ def test_a_clean_up_from_the_page_ends_in_a_version_with_its_steps(api, operator
 
 
 def test_tasks_with_no_sandbox_cannot_be_cleaned(api, dataset):
-    reply = api.post("/api/v1/jobs/cleanups/", {"dataset": dataset.pk, "environment": {"kind": "judge"}})
-    assert reply.status_code == 400
+    reply = api.post("/api/v1/jobs/cleanups/", {"dataset": dataset.pk, "environment": {"kind": "none"}})
+    assert "can be cleaned" in reply.json()["detail"]
     assert not Job.objects.filter(kind="synthesize_clean").exists()
