@@ -35,14 +35,15 @@ def draw(job: Job, details: Component | None = None) -> Component:
     # While it is at work the page is drawn anew each second, which would close a fold.
     is_over = job.status not in Job.UNDER_WAY
     ran_out = f"The budget of {limit} ran out, and it kept what it had. To go on, resume it with a larger one."
+    totals = _tiles(options, progress), judge_accounts(progress["judge_usage"]), _dataset_link(job)
     return ui.stack(
         ui.banner(ran_out, "warning") if limit else None,
-        ui.card(None, _tiles(options, progress), judge_accounts(progress["judge_usage"]), _dataset_link(job)),
+        ui.card(None, *totals) if progress["funnel"] else None,
         _funnel(job, progress) if progress["funnel"] else None,
         details,
         _notes(job.result["notes"]) if job.result.get("notes") else None,
         ui.fold("Settings", _settings(options), note="Those that differ from the defaults") if is_over else None,
-        _resuming(job, options) if can_operate() and synthesis.may_go_on(job) else None,
+        _resuming(job, options, bool(progress["funnel"])) if can_operate() and synthesis.may_go_on(job) else None,
     )
 
 
@@ -104,11 +105,14 @@ def _offered(options: SynthesisOptions) -> list[Setting]:
     return [settings[key] for key in OFFERED if key in options.ADJUSTABLE and (key != "tokens" or options.judges())]
 
 
-def _resuming(job: Job, options: SynthesisOptions) -> Component:
+def _resuming(job: Job, options: SynthesisOptions, has_work: bool) -> Component:
     inputs = [forms.input_for(PREFIX + one.key, one, getattr(options, one.key)) for one in _offered(options)]
-    buttons = [ui.button("Resume", "resume-job", "" if job.status == Job.Status.FINISHED else "primary")]
+    is_cut_short = has_work and job.status != Job.Status.FINISHED
+    buttons = [ui.button("Resume", "resume-job", "primary" if is_cut_short else "")]
     if job.kind in synthesis.makers():
-        buttons.append(ui.link_button("Start afresh with other settings", f"/datasets/make/{job.kind}?like={job.pk}"))
+        # One that failed before its first candidate most likely has a wrong setting.
+        form = f"/datasets/make/{job.kind}?like={job.pk}"
+        buttons.append(ui.link_button("Start afresh with other settings", form, "" if has_work else "primary"))
     return ui.card(
         "Make more" if job.status == Job.Status.FINISHED and job.kind in synthesis.makers() else "Go on",
         ui.fields(*inputs),
