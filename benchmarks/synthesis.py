@@ -6,7 +6,6 @@ Each task is graded twice by `rollhouse grade`: with its reference solution, and
 import json
 import subprocess
 import sys
-import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -27,18 +26,17 @@ def rewards(out: Path, *arguments: object) -> Counter[str]:
 
 
 def measure(repository: Path, out: Path, count: int) -> dict[str, Any]:
-    began = time.monotonic()
     settings = ("--test-command", "python -m pytest", "--count", count, "--model", "builtin:tiny-agent")
     rollhouse("synthesize", "repo", repository, "--out", out, *settings)
-    seconds = round(time.monotonic() - began)
+    progress = json.loads((out / "progress.json").read_bytes())
     tasks = [json.loads(line) for line in (out / "tasks.jsonl").read_bytes().splitlines()]
     nothing = out / "nothing.jsonl"
     nothing.write_text("".join(json.dumps({"task": task["id"], "reply": "Done."}) + "\n" for task in tasks))
     return {
         "repository": repository.name,
-        "seconds": seconds,
+        "seconds": progress["seconds"],
         "tasks": len(tasks),
-        "funnel": json.loads((out / "progress.json").read_bytes())["funnel"],
+        "funnel": progress["funnel"],
         "split_groups": sorted(Counter(task["split_group"] for task in tasks).values(), reverse=True),
         "rewards_of_references": rewards(out, "--references"),
         "rewards_of_nothing": rewards(out, "--replies", nothing),

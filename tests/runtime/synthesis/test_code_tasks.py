@@ -6,9 +6,7 @@ import sys
 import time
 
 import pytest
-from click.testing import CliRunner
 
-from controlplane.cli import main
 from runtime.environments.code.environment import CodeEnvironment
 from runtime.spec.base import validate
 from runtime.spec.sources import EnvironmentSpec
@@ -17,23 +15,9 @@ from runtime.synthesis.code import requested, statements
 from runtime.tasks.task import Task
 from tests.support.judges import registered_judge, shell_call
 from tests.support.repositories import PRICES, commit, make_shop
+from tests.support.synthesis import QUICKLY, lines, rewards, synthesize
 
 pytestmark = pytest.mark.slow
-QUICKLY = ("--test-command", "python -m pytest", "--reruns", "1", "--mutants", "1")
-
-
-def rollhouse(*arguments, exit_code=0):
-    done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == exit_code, done.output
-    return done.output
-
-
-def synthesize(repository, out, *more, exit_code=0):
-    return rollhouse("synthesize", "repo", repository, "--out", out, *QUICKLY, *more, exit_code=exit_code)
-
-
-def lines(out, name="tasks"):
-    return [json.loads(line) for line in (out / f"{name}.jsonl").read_text().splitlines()]
 
 
 @pytest.fixture(scope="module")
@@ -70,14 +54,10 @@ def test_a_commit_becomes_its_fix_without_its_notes_or_its_people(made):
 
 
 def test_grade_passes_each_reference_and_fails_doing_nothing(made, tmp_path):
-    def rewards(*arguments):
-        said = rollhouse("grade", made / "run.yaml", "--set", "model=builtin:tiny-agent", *arguments)
-        return [json.loads(line)["reward"] for line in said.splitlines() if line.startswith("{")]
-
     nothing = tmp_path / "nothing.jsonl"
     nothing.write_text("\n".join(json.dumps({"task": row["id"], "reply": "Done."}) for row in lines(made)))
-    assert rewards("--references") == [1] * 4
-    assert rewards("--replies", nothing) == [0] * 4
+    assert rewards(made, "--references") == [1] * 4
+    assert rewards(made, "--replies", nothing) == [0] * 4
 
 
 async def test_nothing_in_the_sandbox_shows_where_a_bug_was_planted(made):
