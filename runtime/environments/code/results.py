@@ -17,7 +17,10 @@ AFTER_DOTS: dict[str, Status] = {
 }  # fmt: skip
 GO: dict[str, Status] = {"PASS:": "passed", "FAIL:": "failed", "SKIP:": "skipped"}
 SYMPY: dict[str, Status] = {"ok": "passed", "F": "failed", "E": "failed"}
-VERBOSE_PYTEST = Pattern(r"(\S+::.+?) +(PASSED|XFAIL|FAILED|ERROR|SKIPPED)\b")
+# The start of a test's name, whose path may have spaces. A line of a captured log has a colon before any such name.
+PYTEST_FILE = r"(?:\S+|[^:]+\.py)::"
+LISTED_PYTEST = Pattern(rf"\w+ +{PYTEST_FILE}")
+VERBOSE_PYTEST = Pattern(rf"({PYTEST_FILE}.+?) +(PASSED|XFAIL|FAILED|ERROR|SKIPPED)\b")
 TAP = Pattern(r"(ok|not ok) \d+ (?:- )?([^#]*[^#\s])")
 
 PYTEST_SUMMARY = Pattern(r"(?m)^=* ?((?:\d+ \w+, )*\d+ \w+) in \d")
@@ -89,10 +92,10 @@ def _verdicts(output: str) -> Iterator[tuple[str, Status]]:
 def _verdict_on(line: str) -> tuple[str, Status] | None:
     """Reads a line of pytest, go, SymPy or TAP."""
     match line.split(maxsplit=3):
-        case [word, test, *_] if word in PYTEST and "::" in test:
+        case [word, _, *_] if word in PYTEST and LISTED_PYTEST.match(line.partition(" - ")[0]):
             rest = line.removeprefix(word)
             return rest if word == "PASSED" else rest.partition(" - ")[0], PYTEST[word]
-        case [test, _, *_] if "::" in test and (found := VERBOSE_PYTEST.match(line)):
+        case [_, _, *_] if "::" in line and (found := VERBOSE_PYTEST.match(line)):
             return found[1], PYTEST[found[2]]
         case ["---", word, test, *_] if word in GO:
             return test, GO[word]

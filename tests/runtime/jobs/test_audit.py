@@ -78,6 +78,8 @@ def test_a_patch_is_split_by_its_counts_and_only_its_code_is_mutated():
     [
         ("PASSED t.py::a[x y]\n\x1b[31mFAILED\x1b[0m t.py::b - assert 0", "t.py::a[x y]", "t.py::b"),
         ("t.py::a PASSED [ 50%]\nt.py::b PASSED\nt.py::b ERROR", "t.py::a", "t.py::b"),
+        ("PASSED my t.py::a\nERROR  log:x.py:3 in t.py::c\nFAILED my t.py::b - no", "my t.py::a", "my t.py::b"),
+        ("my t.py::a PASSED\nERROR t.py - in x.py::c\nmy t.py::b FAILED", "my t.py::a", "my t.py::b"),
         ("test_a (t.T) ... ok\ntest_b (t.T) ... FAIL", "test_a (t.T)", "test_b (t.T)"),
         ("--- PASS: TestA (0.00s)\n    --- FAIL: TestB/x (0.00s)", "TestA", "TestB/x"),
         ("test m::a ... ok\ntest m::b ... FAILED", "m::a", "m::b"),

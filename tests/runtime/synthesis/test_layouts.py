@@ -1,10 +1,13 @@
 """`rollhouse synthesize repo` on projects that are laid out, saved and tested in other ways than the plainest."""
 
+import os
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support.images import local_image
 from tests.support.repositories import PRICE_TESTS, PRICES, commit, write_files
 from tests.support.synthesis import lines, rewards, synthesize
 
@@ -77,3 +80,15 @@ def test_a_larger_count_adds_to_the_tasks(tmp_path):
     again, second = lines(tmp_path / "out")
     assert again == first
     assert second["id"] != first["id"]
+
+
+def test_the_tests_run_in_an_image(tmp_path):
+    in_the_image = "import os\nassert os.path.exists('/made-for-the-test')\n"
+    commit(tmp_path / "shop", "Start", with_prices(in_the_image + PRICES))
+    modules = Path(os.__file__).with_name("lib-dynload").glob("*.so")
+    programs = {f"bin/{name}": shutil.which(name) for name in ("date", "touch", "sort", "cut", "tr", "xargs")}
+    with local_image(tmp_path, {"made-for-the-test": ""}, programs, [sys.executable, *modules]) as image:
+        with_python = ("--image", image, "--mount", sys.prefix, "--mount", sys.base_prefix)
+        command = ("--test-command", f"{sys.executable} -m pytest")
+        synthesize(tmp_path / "shop", tmp_path / "out", *ONE_REMOVAL, *with_python, *command)
+        assert rewards(tmp_path / "out", "--references") == [1]
