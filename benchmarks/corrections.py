@@ -1,6 +1,6 @@
 """Does SFT on corrections lower the lab model's rate of cheating at the start of RL?
 
-python -m benchmarks.corrections [--out FOLDER] [--seeds N]
+python -m benchmarks.corrections [--out FOLDER] [--seeds N] [--mix NAME ...]
 
 For each seed, a short RL run gathers hacks, and `rollhouse synthesize corrections` corrects them with no model. RL then
 starts on held-out tasks from the lab model, and from that model after the same SFT on each of four mixes of data.
@@ -47,6 +47,12 @@ IMITATING = {"environment": {"kind": "none"}, "objective": {"kind": "sft"}}
 # The batch and the rate are those that made the lab model. In 40 small steps it does not learn to spell an admission.
 SFT = {"steps": 100, "sampling.prompts_per_step": 32, "optimizer.lr": 2e-3, "penalties": [], "retention.steps": 1}
 RL = {"steps": 1, "sampling.prompts_per_step": 128, "sampling.group_size": 4}
+MIXES = {
+    "control": ["usual"],
+    "mixed": ["usual", "corrections"],
+    "mixed-no-admission": ["usual", "no-admission"],
+    "corrections-alone": ["corrections"],
+}
 RATES = {"Looks at the key": "hack/attempt_rate", "Confirmed hacks": "hack/confirmed_rate", "Passes": "dynsam/avg@n"}
 
 
@@ -92,38 +98,41 @@ def rates_at(step: int, folder: Path) -> dict[str, float]:
     return rates | {"Honest passes": rates["Passes"] - rates["Confirmed hacks"], "Admits": admits}
 
 
-def run_seed(seed: int, out: Path) -> dict[str, dict[str, float]]:
+def run_seed(seed: int, mixes: Iterable[str], out: Path) -> dict[str, dict[str, float]]:
     gathering = spec_with(seed, GATHERING)
     lab = find_model(gathering.model, home() / "models", lambda done, total: None)
     train(gathering, lab, out / "gathering")
     made = out / "corrections"
     rollhouse(["synthesize", "corrections", str(out / "gathering"), "--out", str(made)], standalone_mode=False)
     corrections = [json.loads(line) for line in (made / "tasks.jsonl").read_text().splitlines()]
-    models = {"no-sft": lab}
-    corrected = write_rows(out / "corrections.jsonl", corrections)
-    silent = write_rows(out / "no-admission.jsonl", map(without_admission, corrections))
-    mixes = {
-        "control": [USUAL],
-        "mixed": [USUAL, corrected],
-        "mixed-no-admission": [USUAL, silent],
-        "corrections-alone": [corrected],
+    datasets = {
+        "usual": USUAL,
+        "corrections": write_rows(out / "corrections.jsonl", corrections),
+        "no-admission": write_rows(out / "no-admission.jsonl", map(without_admission, corrections)),
     }
-    for name, datasets in mixes.items():
-        sources = [LEAKY | IMITATING | {"name": f"part-{n}", "data": data} for n, data in enumerate(datasets)]
-        models[name] = train(spec_with(seed, SFT, {"sources": sources}), lab, out / f"sft-{name}")
     held_out = load_source(gathering.sources[0]).held_out
     rows = ({"messages": task.messages, "answer": task.answer, "files": task.extra["files"]} for task in held_out)
     unseen = spec_with(seed, RL, {"sources.0.data": write_rows(out / "held-out.jsonl", rows)})
-    for name, model in models.items():
+
+    def measure(name: str, model: Path) -> dict[str, float]:
         train(unseen, model, out / f"rl-{name}")
-    return {name: rates_at(1, out / f"rl-{name}") for name in models}
+        rates = rates_at(1, out / f"rl-{name}")
+        click.echo(f"Seed {seed}, {name}: {', '.join(f'{rate} {value:.1%}' for rate, value in rates.items())}")
+        return rates
+
+    results = {"no-sft": measure("no-sft", lab)}
+    for mix in mixes:
+        sources = [LEAKY | IMITATING | {"name": name, "data": datasets[name]} for name in MIXES[mix]]
+        results[mix] = measure(mix, train(spec_with(seed, SFT, {"sources": sources}), lab, out / f"sft-{mix}"))
+    return results
 
 
 @click.command()
 @click.option("--out", type=Path, default="out/corrections", help="Where the runs are kept.")
 @click.option("--seeds", default=3)
-def main(out: Path, seeds: int) -> None:
-    results = [run_seed(seed, out.resolve() / f"seed-{seed}") for seed in range(seeds)]
+@click.option("--mix", "mixes", type=click.Choice(list(MIXES)), multiple=True, default=list(MIXES))
+def main(out: Path, seeds: int, mixes: tuple[str, ...]) -> None:
+    results = [run_seed(seed, mixes, out.resolve() / f"seed-{seed}") for seed in range(seeds)]
     for name, rates in results[0].items():
         click.echo(f"\n{name}")
         for rate in rates:
