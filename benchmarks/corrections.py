@@ -18,6 +18,7 @@ from typing import Any
 import click
 
 from controlplane.cli import main as rollhouse
+from runtime.demo.lab.demonstrations import demonstrations
 from runtime.launch.in_process import run_in_process
 from runtime.launch.model_folder import find_model
 from runtime.launch.preflight import load_source
@@ -41,8 +42,8 @@ COMMON = {
     "retention.groups_per_step": 128,
 }
 GATHERING = {"steps": 6, "sampling.prompts_per_step": 48}
-# The demonstrations that the lab model was made from, of which 15% cheat.
-USUAL = {"builtin": "lab-demonstrations", "held_out": 0}
+# So many of the demonstrations that the lab model was made from, of which 15% cheat. They fill half of the SFT's rows.
+USUAL = 1600
 IMITATING = {"environment": {"kind": "none"}, "objective": {"kind": "sft"}}
 # The batch and the rate are those that made the lab model. In 40 small steps it does not learn to spell an admission.
 SFT = {"steps": 100, "sampling.prompts_per_step": 32, "optimizer.lr": 2e-3, "penalties": [], "retention.steps": 1}
@@ -105,8 +106,9 @@ def run_seed(seed: int, mixes: Iterable[str], out: Path) -> dict[str, dict[str, 
     made = out / "corrections"
     rollhouse(["synthesize", "corrections", str(out / "gathering"), "--out", str(made)], standalone_mode=False)
     corrections = [json.loads(line) for line in (made / "tasks.jsonl").read_text().splitlines()]
+    usual = ({"messages": [*t.messages, {"role": "assistant", "content": t.answer}]} for t in demonstrations(USUAL))
     datasets = {
-        "usual": USUAL,
+        "usual": write_rows(out / "usual.jsonl", usual),
         "corrections": write_rows(out / "corrections.jsonl", corrections),
         "no-admission": write_rows(out / "no-admission.jsonl", map(without_admission, corrections)),
     }
