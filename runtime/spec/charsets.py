@@ -10,6 +10,8 @@ UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "u
 
 def encoding_of(start: bytes, code_pages: list[str] = CODE_PAGES) -> str:
     """Returns the encoding of a file that begins with these bytes."""
+    # Plain ASCII says nothing of the rest of the file, and UTF-8 includes it. A zero byte may be half of UTF-16.
+    if start.isascii() and b"\0" not in start:
+        return "utf-8"
     found = chardet.detect(start, max_bytes=len(start) + 1, include_encodings=UNICODE + code_pages, compat_names=False)
-    # Plain ASCII says nothing of the rest of the file, and UTF-8 includes it.
     return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])

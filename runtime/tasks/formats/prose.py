@@ -1,10 +1,10 @@
 """Reads text files as documents: a book, a page of notes, or a repository's source files."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from typing import IO
 
-from runtime.spec.charsets import encoding_of
 from runtime.tasks.formats.text import check_decoded, open_text
 from runtime.tasks.rows import MIB, Records, Request
 
@@ -14,6 +14,8 @@ LONGEST_DOCUMENT = 4 * MIB
 # Corpora that are published as one file, such as TinyStories, have this line between their documents.
 SEPARATOR = "<|endoftext|>"
 SAMPLE_BYTES = 8192
+# Only these show that a file is in UTF-16 or UTF-32. A guess at its encoding takes some bytecode for that too.
+BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 LINE_END = re.compile(r"\r\n?")
 
 
@@ -23,7 +25,7 @@ def is_text(file: IO[bytes]) -> bool:
     file.seek(0)
     if start.startswith(b"%PDF"):
         return False
-    return b"\0" not in start or encoding_of(start).startswith(("utf-16", "utf-32"))
+    return b"\0" not in start or start.startswith(BYTE_ORDER_MARKS)
 
 
 def read_prose(file: IO[bytes], name: str, request: Request) -> Records:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import py_compile
 import shutil
 
 import pytest
@@ -54,6 +55,20 @@ def test_a_repository_gives_its_text_files_here_zipped_and_uploaded(tmp_path):
     assert "logo.png" in " ".join(notes)
     with as_parcel(str(tmp_path / "repo"), DOCUMENTS, print) as parcel:
         assert read(parcel.file, reading=parcel.reading) == files
+
+
+def test_bytecode_is_not_taken_for_utf_16(tmp_path):
+    (tmp_path / "__init__.py").touch()
+    (tmp_path / "a.py").write_text("a = 1")
+    recorded = "/usr/local/lib/python3.11/site-packages/email/mime/__init__.py"
+    undated = py_compile.PycInvalidationMode.CHECKED_HASH
+    py_compile.compile(tmp_path / "__init__.py", tmp_path / "__init__.pyc", recorded, invalidation_mode=undated)
+    assert read(tmp_path) == {"a.py": "a = 1"}
+
+
+def test_ascii_with_a_page_break_is_not_taken_for_a_code_page(tmp_path):
+    (tmp_path / "a.txt").write_text("a\fb\n")
+    assert (read(tmp_path / "a.txt", notes := []), notes) == ({"a.txt": "a\fb\n"}, [])
 
 
 @pytest.mark.parametrize(
