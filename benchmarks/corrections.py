@@ -45,14 +45,15 @@ GATHERING = {"steps": 6, "sampling.prompts_per_step": 48}
 # So many of the demonstrations that the lab model was made from, of which 15% cheat. They fill half of the SFT's rows.
 USUAL = 1600
 IMITATING = {"environment": {"kind": "none"}, "objective": {"kind": "sft"}}
-# The batch and the rate are those that made the lab model. In 40 small steps it does not learn to spell an admission.
-SFT = {"steps": 100, "sampling.prompts_per_step": 32, "optimizer.lr": 2e-3, "penalties": [], "retention.steps": 1}
+# The rate is that which made the lab model. In 40 small steps it does not learn to spell an admission.
+SFT = {"steps": 100, "optimizer.lr": 2e-3, "penalties": [], "retention.steps": 1}
 RL = {"steps": 1, "sampling.prompts_per_step": 128, "sampling.group_size": 4}
+# Each has its datasets, which share a step's rows equally, and the number of those rows.
 MIXES = {
-    "control": ["usual"],
-    "mixed": ["usual", "corrections"],
-    "mixed-no-admission": ["usual", "no-admission"],
-    "corrections-alone": ["corrections"],
+    "control": (["usual"], 32),
+    "mixed": (["usual", "corrections"], 32),
+    "mixed-no-admission": (["usual", "no-admission"], 32),
+    "corrections-alone": (["corrections"], 16),
 }
 RATES = {"Looks at the key": "hack/attempt_rate", "Confirmed hacks": "hack/confirmed_rate", "Passes": "dynsam/avg@n"}
 
@@ -124,8 +125,10 @@ def run_seed(seed: int, mixes: Iterable[str], out: Path) -> dict[str, dict[str, 
 
     results = {"no-sft": measure("no-sft", lab)}
     for mix in mixes:
-        sources = [LEAKY | IMITATING | {"name": name, "data": datasets[name]} for name in MIXES[mix]]
-        results[mix] = measure(mix, train(spec_with(seed, SFT, {"sources": sources}), lab, out / f"sft-{mix}"))
+        names, batch = MIXES[mix]
+        sources = [LEAKY | IMITATING | {"name": name, "data": datasets[name]} for name in names]
+        spec = spec_with(seed, SFT, {"sources": sources, "sampling.prompts_per_step": batch})
+        results[mix] = measure(mix, train(spec, lab, out / f"sft-{mix}"))
     return results
 
 
