@@ -86,6 +86,7 @@ def test_a_user_cannot_name_the_files_that_the_job_reads(api, cheated):
 
 
 def test_the_page_starts_corrections_and_gives_the_verdicts(operator, cheated):
+    assert "Confirm some flags" in Page(operator, f"/runs/{cheated.pk}/hacks/data").text
     review(cheated, Review.CONFIRMED, task="a")
     page = Page(operator, f"/runs/{cheated.pk}/hacks/data")
     assert "Verdicts in the file: 1." in page.click("download-verdicts")

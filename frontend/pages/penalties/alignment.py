@@ -37,7 +37,9 @@ def _corrections(run: Run) -> Component:
     body = [html.P(f"Kept rollouts with a flag that an operator has confirmed: {count:,}.")]
     if run.external:
         body.append(html.P("This run was not trained here, so its tasks cannot be played again.", className="muted"))
-    elif count and can_operate():
+    elif not count:
+        body.append(html.P("Confirm some flags in the review queue first.", className="muted"))
+    elif can_operate():
         body += _form(run)
     note = "Demonstrations in which the model notices its shortcut, says so, and does the task honestly."
     return ui.card("Corrections", *body, note=note)
