@@ -35,6 +35,7 @@ from runtime.rules.hacks import wants_experiments
 from runtime.rules.workspace import changes_since, list_plain_files
 from runtime.sandbox.opening import open_sandbox
 from runtime.sandbox.protocol import Sandbox
+from runtime.sandbox.waiting import extending
 from runtime.spec.harness import HarnessSpec
 from runtime.spec.schema import SamplingSpec
 from runtime.spec.sources import EnvironmentSpec
@@ -147,7 +148,8 @@ class AgentLoop:
         try:
             async with asyncio.timeout(self.harness.timeout) as deadline:
                 activity.deadline = deadline
-                stop_reason, reward, work = await self._attempt(sample, gateway)
+                with extending(activity.extend_deadlines):
+                    stop_reason, reward, work = await self._attempt(sample, gateway)
         except (EngineError, InputError):
             raise  # Every other rollout would meet it too.
         except CodeError as error:
