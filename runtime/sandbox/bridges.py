@@ -43,11 +43,16 @@ async def connected(unconnected: socket.socket, address: str | tuple[str, int]) 
 async def relay(listener: socket.socket, connect: Connect) -> None:
     """Joins each client of `listener` to a new connection from `connect`, until it is cancelled."""
     listener.setblocking(False)
+    await join_each(lambda: _accept(listener), connect)
+
+
+async def join_each(accept: Connect, connect: Connect) -> None:
+    """Joins each connection from `accept` to a new one from `connect`, until it is cancelled."""
     room = asyncio.Semaphore(MAX_CONNECTIONS)
     async with asyncio.TaskGroup() as connections:
         while True:
             await room.acquire()
-            client = await _accept(listener)
+            client = await accept()
             joining = connections.create_task(_join(client, connect))
             joining.add_done_callback(lambda _: room.release())
 
@@ -64,12 +69,17 @@ async def _accept(listener: socket.socket) -> socket.socket:
 async def _join(client: socket.socket, connect: Connect) -> None:
     # If nothing answers on the far side, the client sees its connection close.
     with client, suppress(OSError, SandboxError), await connect() as server:
-        for end in (client, server):
-            if end.family == socket.AF_INET:
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        async with asyncio.TaskGroup() as directions:
-            directions.create_task(_copy(client, server))
-            directions.create_task(_copy(server, client))
+        await copy_both_ways(client, server)
+
+
+async def copy_both_ways(client: socket.socket, server: socket.socket) -> None:
+    """Sends each socket what the other receives, until both have reached their ends."""
+    for end in (client, server):
+        if end.family == socket.AF_INET:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    async with asyncio.TaskGroup() as directions:
+        directions.create_task(_copy(client, server))
+        directions.create_task(_copy(server, client))
 
 
 async def _copy(source: socket.socket, target: socket.socket) -> None:

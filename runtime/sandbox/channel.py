@@ -1,6 +1,7 @@
 """The host's end of the conversation with a sandbox's supervisor, which inside/supervisor.py describes."""
 
 import asyncio
+import errno
 import marshal
 import os
 import socket
@@ -55,6 +56,14 @@ async def receive(answers: socket.socket) -> tuple[int, list[int]]:
     return int(message), descriptors
 
 
+def _drain(descriptor: int, limit: int) -> bytes:
+    with open(descriptor, "rb") as file:
+        size = os.fstat(descriptor).st_size
+        if size > limit:
+            raise OSError(errno.EFBIG, "Larger than sandbox.max_file_mb")
+        return file.read(size)
+
+
 class Channel:
     """Sends requests to one sandbox's supervisor. Each has its own socket for answers, so many can run at once."""
 
@@ -66,6 +75,11 @@ class Channel:
         answers, descriptors = await self.begin(name, *arguments)
         answers.close()
         return descriptors
+
+    async def fetch(self, limit: int, name: str, *arguments: Any) -> bytes:
+        """Runs an operation whose result is a file of at most `limit` bytes, and returns its content."""
+        [file] = await self.ask(name, *arguments)
+        return await asyncio.to_thread(_drain, file, limit)
 
     async def begin(self, name: str, *arguments: Any) -> tuple[socket.socket, list[int]]:
         """Does what `ask` does, and also returns the socket on which any further answer will come."""

@@ -1,40 +1,50 @@
 """The built-in implementation of Sandbox, which talks to a supervisor process inside.
 
-The channel passes file descriptors, so it serves any back end that can start the supervisor on this machine's kernel. A
-remote back end has to implement Sandbox itself.
+The channel passes file descriptors, so it serves any back end that can start the supervisor on the same kernel.
+On Kubernetes it runs inside the pod, so it and what it imports use only the standard library.
 """
 
 import asyncio
 import math
 import time
-from collections.abc import Coroutine, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from socket import AF_UNIX
 from socket import socket as Socket
-from typing import Any, TypeVar
+from typing import Protocol
 
 from runtime.sandbox import bridges, commands
+from runtime.sandbox.background import Background
 from runtime.sandbox.channel import Channel
 from runtime.sandbox.commands import Output
 from runtime.sandbox.protocol import Completed, Role, Sandbox, SandboxError, Service
 from runtime.sandbox.transfer import MB, Files
-from runtime.spec.sandbox import SandboxSpec
 
-T = TypeVar("T")
 LOOPBACK = "127.0.0.1"
 CANNOT_START = 126
 BACKLOG = 1024
 TIME_IS_UP = "The time that this task allows for commands is used up.\n"
 
 
+class CommandLimits(Protocol):
+    """The settings of SandboxSpec that are applied outside the supervisor."""
+
+    @property
+    def timeout(self) -> float: ...
+    @property
+    def max_output(self) -> int: ...
+    @property
+    def max_file_mb(self) -> int: ...
+
+
 class SupervisedSandbox(Files, Sandbox):
     """Runs commands and forwards ports through a supervisor. It gets its file methods from Files."""
 
-    def __init__(self, channel: Channel, spec: SandboxSpec, cwd: str) -> None:
+    def __init__(self, channel: Channel, spec: CommandLimits, cwd: str) -> None:
         super().__init__(channel, cwd, spec.max_file_mb)
         self._spec = spec
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._background = Background()
         self._cleanup = ExitStack()
         self._role = Role()
         self._seconds_left = math.inf
@@ -52,7 +62,7 @@ class SupervisedSandbox(Files, Sandbox):
         stdout = self._collect(pipes[0])
         stderr = self._collect(pipes[1])
         if stdin:
-            self._keep(commands.feed(pipes[2], stdin))
+            self._background.start(commands.feed(pipes[2], stdin))
         started = time.monotonic()
         try:
             async with asyncio.timeout(min(self._spec.timeout if seconds is None else seconds, self._seconds_left)):
@@ -71,7 +81,7 @@ class SupervisedSandbox(Files, Sandbox):
             answers, (out, errors, into) = await self._spawn(command, env, has_input=True)
         except OSError as error:
             raise SandboxError(f"cannot start a service: {error.strerror}.") from None
-        ended = self._keep(commands.exit_code(answers))
+        ended = self._background.start(commands.exit_code(answers))
         stderr = self._collect(errors)
         stdout, transport = await commands.pipe_reader(out, self._spec.max_file_mb * MB)
         self._cleanup.callback(transport.close)
@@ -94,7 +104,7 @@ class SupervisedSandbox(Files, Sandbox):
         listener = self._cleanup.enter_context(await self._socket_inside())
         listener.bind((LOOPBACK, port))
         listener.listen(BACKLOG)
-        self._keep(bridges.relay(listener, lambda: bridges.connected(Socket(AF_UNIX), str(socket))))
+        self._background.start(bridges.relay(listener, lambda: bridges.connected(Socket(AF_UNIX), str(socket))))
         return listener.getsockname()[1]
 
     async def forward_to_sandbox(self, port: int) -> Path:
@@ -103,17 +113,13 @@ class SupervisedSandbox(Files, Sandbox):
 
         listener, path = bridges.nameless_listener(self._cleanup)
         listener.listen(BACKLOG)
-        self._keep(bridges.relay(listener, connect))
+        self._background.start(bridges.relay(listener, connect))
         return path
 
     async def close(self) -> None:
         """Stops the host's background work for this sandbox, and closes its pipes and sockets."""
         with self._cleanup:
-            # A task that is cancelled before its first step would not close what it was given.
-            await asyncio.sleep(0)
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._background.stop()
 
     async def _spawn(self, command: str, env: Mapping[str, str] | None, has_input: bool) -> tuple[Socket, list[int]]:
         return await self._channel.begin("spawn", command, self.cwd, {**self._role.env, **(env or {})}, has_input)
@@ -124,12 +130,5 @@ class SupervisedSandbox(Files, Sandbox):
 
     def _collect(self, pipe: int) -> Output:
         output = Output(pipe, self._spec.max_output)
-        self._keep(output.collect())
+        self._background.start(output.collect())
         return output
-
-    def _keep(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """Runs work in the background until it ends or the sandbox closes."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task

@@ -5,11 +5,11 @@ import errno
 import os
 import posixpath
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Protocol
 
-from runtime.sandbox.channel import Channel
 from runtime.sandbox.protocol import Entry
 
 MB = 2**20
@@ -18,10 +18,20 @@ MAX_DOWNLOADED_FILES = 10_000
 Item = tuple[str, int, bytes]
 
 
+class FileChannel(Protocol):
+    """Runs a supervisor's file operations. Each method raises OSError if the operation did."""
+
+    async def ask(self, name: str, *arguments: Any) -> object:
+        """Runs an operation that has no result."""
+
+    async def fetch(self, limit: int, name: str, *arguments: Any) -> bytes:
+        """Runs an operation whose result is a file of at most `limit` bytes, and returns its content."""
+
+
 class Files:
     """Implements the file methods of Sandbox over a supervisor's channel."""
 
-    def __init__(self, channel: Channel, cwd: str, max_file_mb: int) -> None:
+    def __init__(self, channel: FileChannel, cwd: str, max_file_mb: int) -> None:
         self.cwd = cwd
         self._channel = channel
         self._max_bytes = max_file_mb * MB
@@ -30,23 +40,24 @@ class Files:
         return await self._read(path, self._max_bytes)
 
     async def write(self, path: str, content: bytes) -> None:
-        await self._ask(path, "put", [(self._absolute(path), 0, content)])
+        with _naming(path):
+            await self._channel.ask("put", [(self._absolute(path), 0, content)])
 
     async def put(self, entries: Iterable[Item]) -> None:
-        remaining = ((self._absolute(path), mode, content) for path, mode, content in entries)
-        while batch := await asyncio.to_thread(_batch, remaining):
+        async for batch in in_batches((self._absolute(path), mode, content) for path, mode, content in entries):
             await self._channel.ask("put", batch)
 
     async def remove(self, *paths: str) -> None:
         await self._channel.ask("remove", [self._absolute(path) for path in paths])
 
     async def list_files(self, folder: str, *, skip: Sequence[str] = ()) -> dict[str, Entry]:
-        [listing] = await self._ask(folder, "list_files", self._absolute(folder), tuple(skip))
         limit = max(self._max_bytes, 256 * MB)
-        return await asyncio.to_thread(lambda: _entries(_drain(listing, limit, folder)))
+        with _naming(folder):
+            listing = await self._channel.fetch(limit, "list_files", self._absolute(folder), tuple(skip))
+        return await asyncio.to_thread(_entries, listing)
 
     async def upload(self, source: Path, target: str) -> None:
-        await self.put(_items(source, target))
+        await self.put(items_of(source, target))
 
     async def download(self, source: str, target: Path) -> None:
         names = [name for name, entry in (await self.list_files(source)).items() if stat.S_ISREG(entry.mode)]
@@ -60,27 +71,21 @@ class Files:
             await asyncio.to_thread(_save, target / name, content)
 
     async def _read(self, path: str, limit: int) -> bytes:
-        [file] = await self._ask(path, "read", self._absolute(path))
-        return await asyncio.to_thread(_drain, file, limit, path)
-
-    async def _ask(self, path: str, operation: str, *arguments: Any) -> list[int]:
-        try:
-            return await self._channel.ask(operation, *arguments)
-        except OSError as error:
-            raise OSError(
-                error.errno, "Not a plain file" if error.errno == errno.EINVAL else error.strerror, path
-            ) from None
+        with _naming(path):
+            return await self._channel.fetch(limit, "read", self._absolute(path))
 
     def _absolute(self, path: str) -> str:
         return posixpath.join(self.cwd, path)
 
 
-def _drain(descriptor: int, limit: int, name: str) -> bytes:
-    with open(descriptor, "rb") as file:
-        size = os.fstat(descriptor).st_size
-        if size > limit:
-            raise OSError(errno.EFBIG, "Larger than sandbox.max_file_mb", name)
-        return file.read(size)
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    """Adds the path to an OSError, which comes from the supervisor as a bare number."""
+    try:
+        yield
+    except OSError as error:
+        reason = "Not a plain file" if error.errno == errno.EINVAL else error.strerror
+        raise OSError(error.errno, reason, path) from None
 
 
 def _entries(listing: bytes) -> dict[str, Entry]:
@@ -96,7 +101,7 @@ def _entries(listing: bytes) -> dict[str, Entry]:
     return entries
 
 
-def _items(source: Path, target: str) -> Iterator[Item]:
+def items_of(source: Path, target: str) -> Iterator[Item]:
     """Yields the entries that copy `source` to `target`.
 
     A link below `source` is copied as a link, so it brings nothing else of the host along.
@@ -111,6 +116,12 @@ def _items(source: Path, target: str) -> Iterator[Item]:
                 yield inside, mode, os.fsencode(path.readlink())
             elif stat.S_ISDIR(mode) or stat.S_ISREG(mode):
                 yield inside, mode, path.read_bytes() if stat.S_ISREG(mode) else b""
+
+
+async def in_batches(items: Iterator[Item]) -> AsyncIterator[list[Item]]:
+    """Yields the entries a few megabytes at a time. They are drawn on a thread, since that may read files."""
+    while batch := await asyncio.to_thread(_batch, items):
+        yield batch
 
 
 def _batch(items: Iterator[Item]) -> list[Item]:

@@ -27,6 +27,8 @@ class Limits:
         self._memory = memory
         self._memory_kills = 0
         self._disk = DiskWatch(disk) if disk else None
+        # Only a container has a cgroup of its own, and a disk to watch. bubblewrap keeps its files in memory.
+        self._is_container = bool(disk)
         self._due = 0.0
 
     def apply(self) -> None:
@@ -42,22 +44,25 @@ class Limits:
 
     def memory_kills(self) -> int:
         """Counts the processes that have been killed for memory, here or by a container's cgroup."""
-        if self._memory:
-            return self._memory_kills
-        for path in CGROUP_EVENTS:
-            with suppress(OSError), open(path) as lines:
-                return sum(int(line.split()[1]) for line in lines if line.startswith("oom_kill "))
-        return 0
+        return self._memory_kills + (_cgroup_kills() if self._is_container else 0)
 
     def watch(self) -> None:
         """Ends processes if the sandbox is over its memory or disk. It does nothing if it has just looked."""
         if time.monotonic() < self._due:
             return
         if self._memory:
-            self._memory_kills += _hold_memory(self._memory - INODE_BYTES * _inodes())
+            held_by_files = 0 if self._is_container else INODE_BYTES * _inodes()
+            self._memory_kills += _hold_memory(self._memory - held_by_files)
         if self._disk and self._disk.is_exceeded():
             processes.end_all()
         self._due = time.monotonic() + INTERVAL / 2
+
+
+def _cgroup_kills() -> int:
+    for path in CGROUP_EVENTS:
+        with suppress(OSError), open(path) as lines:
+            return sum(int(line.split()[1]) for line in lines if line.startswith("oom_kill "))
+    return 0
 
 
 def _hold_memory(limit: int) -> int:
