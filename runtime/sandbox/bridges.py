@@ -43,21 +43,22 @@ async def connected(unconnected: socket.socket, address: str | tuple[str, int]) 
 async def relay(listener: socket.socket, connect: Connect) -> None:
     """Joins each client of `listener` to a new connection from `connect`, until it is cancelled."""
     listener.setblocking(False)
-    await join_each(lambda: _accept(listener), connect)
+    await join_each(lambda: accept(listener), connect)
 
 
-async def join_each(accept: Connect, connect: Connect) -> None:
-    """Joins each connection from `accept` to a new one from `connect`, until it is cancelled."""
+async def join_each(next_client: Connect, connect: Connect) -> None:
+    """Joins each connection from `next_client` to a new one from `connect`, until it is cancelled."""
     room = asyncio.Semaphore(MAX_CONNECTIONS)
     async with asyncio.TaskGroup() as connections:
         while True:
             await room.acquire()
-            client = await accept()
+            client = await next_client()
             joining = connections.create_task(_join(client, connect))
             joining.add_done_callback(lambda _: room.release())
 
 
-async def _accept(listener: socket.socket) -> socket.socket:
+async def accept(listener: socket.socket) -> socket.socket:
+    """Waits for a listener's next client."""
     while True:
         try:
             return (await asyncio.get_running_loop().sock_accept(listener))[0]
