@@ -7,7 +7,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends abcmidi bubblewrap g++ gcc git libc6-dev python3 tini \
     && rm -rf /var/lib/apt/lists/*
 
-ARG EXTRAS=cluster,megatron
+ARG EXTRAS=cluster,kubernetes,megatron
 # Before the code, so that a change to it does not fetch torch and CUDA's libraries again.
 COPY constraints.txt /tmp/
 RUN pip install --no-cache-dir --constraint /tmp/constraints.txt torch

@@ -15,6 +15,7 @@ SANDBOXES = Registry(
         "auto": "runtime.sandbox.containers:Containers",
         "bubblewrap": "runtime.sandbox.bubblewrap:Bubblewrap",
         "docker": "runtime.sandbox.containers:Docker",
+        "kubernetes": "runtime.sandbox.kubernetes.backend:Kubernetes",
         "podman": "runtime.sandbox.containers:Podman",
     },
 )
@@ -29,9 +30,10 @@ class SandboxSpec(Section):
     """Where the model's commands run, and their limits. See docs/concepts/sandboxes.md."""
 
     kind: Annotated[str, NamedIn(SANDBOXES)] = Field("auto", title="Sandbox", json_schema_extra=_list_backends)
-    """What runs a task that names an image; `auto` is Podman, or else Docker. `bubblewrap` runs all other tasks."""
+    """What runs a task that names an image; `auto` is Podman, or else Docker. `bubblewrap` runs all other tasks.
+    `kubernetes` runs every task as a pod."""
     options: Options = Field({}, title="Sandbox options")
-    """The settings of a back end that a plugin adds. The built-in ones have none."""
+    """The back end's own settings. Of the built-in ones, only `kubernetes` has any: `image` and `warm_pods`."""
     image_mapping: str | None = None
     """A JSONL file under `environment.folder` whose lines map a task's `dataset_image` to a `dockerhub_image`."""
     pull: bool = False
