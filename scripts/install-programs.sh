@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs, with the system's package manager, those of the named programs that are missing:
-# postgres, chromium, bubblewrap, git, gcc, abc2midi, iproute2, podman, pgbouncer, curl, npm, nftables.
+# postgres, chromium, bubblewrap, git, gcc, abc2midi, iproute2, podman, pgbouncer, curl, npm.
 # And from conda-forge, into .venv/programs: seaweedfs, compose.
 #
 # Those two need micromamba, and only the tests of docker-compose.yml need them. So it is no failure if they cannot be
@@ -26,7 +26,6 @@ have_pgbouncer() { PATH=$PATH:/usr/sbin command -v pgbouncer >/dev/null; }
 have_abc2midi() { command -v abc2midi >/dev/null; }
 have_podman() { command -v podman >/dev/null && command -v runc >/dev/null; }
 have_curl() { command -v curl >/dev/null; }
-have_nftables() { PATH=$PATH:/usr/sbin:/sbin command -v nft >/dev/null; }
 have_npm() { command -v npm >/dev/null && command -v node >/dev/null; }
 have_seaweedfs() { command -v weed >/dev/null || [ -x .venv/programs/bin/weed ]; }
 # Debian's docker-compose is the old one, which does not know today's file format.

@@ -80,7 +80,9 @@ class Api:
     async def set_job_deadline(self, name: str, seconds: int) -> Manifest | None:
         """Sets how long a Job may last from its start. Returns it, or None if it is gone."""
         patch = [{"op": "replace", "path": "/spec/activeDeadlineSeconds", "value": seconds}]
-        return await self._call_if_there(self._batch.patch_namespaced_job_without_preload_content, name=name, body=patch)
+        return await self._call_if_there(
+            self._batch.patch_namespaced_job_without_preload_content, name=name, body=patch
+        )
 
     async def delete_job(self, name: str) -> None:
         """Deletes a Job, and has the cluster delete all that it owns."""

@@ -151,4 +151,8 @@ def _our_container(settings: ClusterSettings, memory_mb: int) -> Manifest:
 
 
 def _amounts(cpus: float, memory_mb: float, disk_mb: int) -> dict[str, str]:
-    return {"cpu": f"{math.ceil(cpus * 1000)}m", "memory": f"{math.ceil(memory_mb)}Mi", "ephemeral-storage": f"{disk_mb}Mi"}
+    return {
+        "cpu": f"{math.ceil(cpus * 1000)}m",
+        "memory": f"{math.ceil(memory_mb)}Mi",
+        "ephemeral-storage": f"{disk_mb}Mi",
+    }

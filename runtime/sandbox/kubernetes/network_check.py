@@ -16,7 +16,9 @@ from runtime.spec.sandbox import SandboxSpec
 Open = Callable[[Shape, SandboxSpec], AbstractAsyncContextManager[Sandbox]]
 LIMITS = SandboxSpec(memory_mb=64, disk_mb=1, cpus=0.5, max_file_mb=1, timeout=60)
 APPLY = "Apply the policies in examples/kubernetes/sandboxes.yaml"
-ACCEPT = f"An admin can accept the risk with `accept_unenforced_network_policy: true`, in the file that {VARIABLE} names"
+ACCEPT = (
+    f"An admin can accept the risk with `accept_unenforced_network_policy: true`, in the file that {VARIABLE} names"
+)
 
 # The kubelet puts the pod's address in /etc/hosts. The kernel completes connections without an `accept`.
 LISTEN = """

@@ -25,7 +25,9 @@ class _Spare(Generic[K, P]):
 class WarmPool(Generic[K, P]):
     """Holds at most `capacity` pods, of the shapes that were asked for last."""
 
-    def __init__(self, start: Callable[[K], Awaitable[P]], delete: Callable[[P], Awaitable[None]], capacity: int) -> None:
+    def __init__(
+        self, start: Callable[[K], Awaitable[P]], delete: Callable[[P], Awaitable[None]], capacity: int
+    ) -> None:
         self._start = start
         self._delete = delete
         self._capacity = capacity

@@ -120,7 +120,13 @@ async def test_a_mount_is_read_only_and_hides_the_state_folder(opened, tmp_path,
     assert (done.stdout, "Read-only" in done.stderr) == ("rows", True)
 
 
-async def test_only_bridges_cross_the_network(opened, tmp_path_factory):
+@pytest.fixture
+def interfaces():
+    """How many network interfaces a sandbox has: only its loopback."""
+    return 1
+
+
+async def test_only_bridges_cross_the_network(opened, interfaces, tmp_path_factory):
     async def shout(reader, writer):
         while line := await reader.readline():
             writer.write(line.upper())
@@ -131,7 +137,7 @@ async def test_only_bridges_cross_the_network(opened, tmp_path_factory):
     talk = "exec 3<>/dev/tcp/127.0.0.1/{} && echo hi >&3 && head -n1 <&3".format
     async with unix, tcp, opened() as sandbox:
         assert "refused" in (await sandbox.run(talk(tcp.sockets[0].getsockname()[1]))).stderr
-        assert (await sandbox.run("grep -c : /proc/net/dev")).stdout == "1\n"
+        assert (await sandbox.run("grep -c : /proc/net/dev")).stdout == f"{interfaces}\n"
         port = await sandbox.forward_to_host(path)
         assert (await sandbox.run(talk(port))).stdout == "HI\n"
         way_out = await sandbox.forward_to_sandbox(port)
