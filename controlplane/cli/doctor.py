@@ -103,6 +103,27 @@ def _containers() -> str:
     return f"{' and '.join(found)} installed" if found else "none; tasks that name an image need Podman or Docker"
 
 
+def _kubernetes() -> str:
+    from runtime.sandbox.kubernetes.backend import Kubernetes
+    from runtime.sandbox.kubernetes.settings import VARIABLE, read_settings
+    from runtime.sandbox.kubernetes.status import NoRoom
+    from runtime.sandbox.protocol import SandboxError
+    from runtime.spec.sandbox import SandboxSpec
+    from runtime.spec.sources import EnvironmentSpec
+
+    if not os.environ.get(VARIABLE):
+        return f"none; `sandbox.kind: kubernetes` needs {VARIABLE}"
+    try:
+        settings = read_settings()
+        asyncio.run(Kubernetes(EnvironmentSpec(sandbox=SandboxSpec(kind="kubernetes"))).try_pod())
+    except NoRoom as full:
+        return f"it answers, but no pod could be tried: {full}"
+    except SandboxError as error:
+        raise InputError(str(error)) from None
+    network = "was not checked, as an admin chose" if settings.accept_unenforced_network_policy else "is enforced"
+    return f"a pod ran in {settings.namespace}, and the network policy {network}"
+
+
 def _packages() -> str:
     from runtime.loop.provenance import package_versions
 
@@ -129,6 +150,7 @@ def doctor(all_checksums: bool) -> None:
         "Accelerator": _accelerator,
         "Sandbox": _sandbox,
         "Containers": _containers,
+        "Kubernetes": _kubernetes,
         "Packages": _packages,
         "Server": _server,
     }

@@ -19,7 +19,7 @@ from runtime.rollout.programs import mounts_of
 from runtime.rollout.wire.server import GatewayServer
 from runtime.rules.detection import Detector
 from runtime.rules.evidence.examiner import Examiner
-from runtime.sandbox.opening import check_sandbox
+from runtime.sandbox.opening import check_sandbox, release_sandboxes
 from runtime.spec import RunSpec
 from runtime.spec.harness import HarnessSpec
 from runtime.spec.sources import EnvironmentSpec, SourceSpec
@@ -76,12 +76,13 @@ class Loops:
         return next(iter(self._loops[source].values()))
 
     async def close(self) -> None:
-        """Closes the endpoint, the environments, the tools' servers and the code pool."""
+        """Closes the endpoint, the environments, the tools' servers and the code pool, and gives back warm pods."""
         await self._server.close()
         for environment in self._environments.values():
             await environment.aclose()
         await self._toolbox.close()
         self._pool.close()
+        await release_sandboxes(source.environment for source in self._spec.all_sources)
 
     async def _make(self, source: SourceSpec, harness: HarnessSpec) -> AgentLoop:
         spec = _with_mounts(source.environment, mounts_of(harness))

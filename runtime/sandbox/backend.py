@@ -71,6 +71,15 @@ class SandboxBackend(Protocol):
         It is called before a run starts. There may be thousands of images, so the default tries only one.
         """
         async with self.open("/tmp", next(iter(images)), self.spec.sandbox.mounts) as sandbox:
-            done = await sandbox.run("true", seconds=PROBE_SECONDS)
-        if done.exit_code != 0:
-            raise SandboxError(f"its shell does not run: {done.stderr.strip()}")
+            await check_shell(sandbox)
+
+    @classmethod
+    async def release(cls) -> None:
+        """Gives back whatever this process keeps ready for later sandboxes. It is called when a rollout host closes."""
+
+
+async def check_shell(sandbox: Sandbox) -> None:
+    """Raises SandboxError unless a command can run in the sandbox."""
+    done = await sandbox.run("true", seconds=PROBE_SECONDS)
+    if done.exit_code != 0:
+        raise SandboxError(f"its shell does not run: {done.stderr.strip()}")

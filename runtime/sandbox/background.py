@@ -26,4 +26,8 @@ class Background:
         await asyncio.sleep(0)
         for task in self._tasks:
             task.cancel()
+        await self.finish()
+
+    async def finish(self) -> None:
+        """Waits for every task to end."""
         await asyncio.gather(*self._tasks, return_exceptions=True)

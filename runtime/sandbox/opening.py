@@ -45,6 +45,12 @@ def open_sandbox(
     return backend.open(cwd, chosen, all_mounts)
 
 
+async def release_sandboxes(specs: Iterable[EnvironmentSpec]) -> None:
+    """Has the back ends of these specs give back what they keep ready, such as warm pods."""
+    for kind in {spec.sandbox.kind for spec in specs}:
+        await SANDBOXES.load(kind).release()
+
+
 async def check_sandbox(spec: EnvironmentSpec, tasks: Iterable[Task] = ()) -> None:
     """Raises InputError, with the cure, if this machine cannot make the sandboxes that `spec` and `tasks` need."""
     try:

@@ -5,7 +5,7 @@ import errno
 import os
 import posixpath
 import stat
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
@@ -101,14 +101,16 @@ def _entries(listing: bytes) -> dict[str, Entry]:
     return entries
 
 
-def items_of(source: Path, target: str) -> Iterator[Item]:
-    """Yields the entries that copy `source` to `target`.
+def items_of(source: Path, target: str, skip: Container[Path] = ()) -> Iterator[Item]:
+    """Yields the entries that copy `source` to `target`, less the paths below it that are in `skip`.
 
     A link below `source` is copied as a link, so it brings nothing else of the host along.
     """
     mode = source.stat().st_mode
     yield target, mode, b"" if stat.S_ISDIR(mode) else source.read_bytes()
     for folder, folders, files in os.walk(source):
+        for names in (folders, files):
+            names[:] = [name for name in names if Path(folder, name) not in skip]
         for path in (Path(folder, name) for name in folders + files):
             inside = str(PurePosixPath(target, path.relative_to(source)))
             mode = path.lstat().st_mode

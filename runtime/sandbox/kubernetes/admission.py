@@ -5,7 +5,6 @@ all of them would wait for ever. So a first sandbox is kept only if it leaves ro
 """
 
 import asyncio
-import logging
 import random
 import re
 import time
@@ -19,19 +18,14 @@ from runtime.sandbox.kubernetes.api import Api, Refusal
 from runtime.sandbox.kubernetes.manifests import Manifest, Shape, pod_manifest
 from runtime.sandbox.kubernetes.owner import Owner
 from runtime.sandbox.kubernetes.settings import ClusterSettings
+from runtime.sandbox.kubernetes.status import NoRoom
 from runtime.sandbox.protocol import SandboxError
 
-logger = logging.getLogger(__name__)
 # The second is said of a quota whose use has not been counted yet.
 QUOTA_WORDS = ("exceeded quota", "status unknown for quota")
 QUOTA_AMOUNTS = re.compile(r"requested: (\S+), used: \S+, limited: (\S+)")
 FIRST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 15.0
-WARNING_SECONDS = 600
-
-
-class QuotaFull(SandboxError):
-    """The namespace's quota has no room for a pod now."""
 
 
 class RateLimit:
@@ -50,9 +44,9 @@ class RateLimit:
 
 
 class Admission:
-    """Gets pods accepted by the API server. `on_full` is called whenever a sandbox has to wait for the quota."""
+    """Gets pods accepted by the API server. `on_full` is told why, whenever a sandbox has to wait for the quota."""
 
-    def __init__(self, api: Api, owner: Owner, settings: ClusterSettings, on_full: Callable[[], None]) -> None:
+    def __init__(self, api: Api, owner: Owner, settings: ClusterSettings, on_full: Callable[[str], None]) -> None:
         self._api = api
         self._owner = owner
         self._settings = settings
@@ -60,29 +54,28 @@ class Admission:
         self._rate = RateLimit(settings.starts_per_second)
         # First sandboxes go in order, and only the one at the front asks the server.
         self._queue = asyncio.Lock()
-        self._next_warning = 0.0
 
     async def admit(self, name: str, shape: Shape, is_first: bool, seconds: float) -> Manifest:
-        """Makes a pod, and returns it. It waits for room for so many seconds, and then raises QuotaFull."""
+        """Makes a pod, and returns it. It waits for room for so many seconds, and then raises NoRoom."""
         pause = FIRST_PAUSE_SECONDS
         try:
             async with asyncio.timeout(seconds), self._queue if is_first else nullcontext():
                 while True:
                     try:
                         return await self._create(name, shape, leaves_room=is_first)
-                    except QuotaFull as full:
-                        self._report(full)
+                    except NoRoom as full:
+                        self._on_full(str(full))
                     await asyncio.sleep(pause * random.uniform(0.5, 1))
                     # A second sandbox keeps asking often, so that it gets the room that comes free.
                     pause = min(2 * pause, LONGEST_PAUSE_SECONDS) if is_first else pause
         except TimeoutError:
-            raise QuotaFull(
+            raise NoRoom(
                 f"the namespace {self._api.namespace} had no room for a sandbox for {seconds:g} s. "
                 "Raise its quota, or run fewer rollouts at once."
             ) from None
 
     async def admit_spare(self, name: str, shape: Shape) -> Manifest:
-        """Makes a pod that nobody needs yet, or raises QuotaFull at once."""
+        """Makes a pod that nobody needs yet, or raises NoRoom at once."""
         async with self._queue:
             return await self._create(name, shape, leaves_room=True)
 
@@ -100,12 +93,6 @@ class Admission:
                 await self._api.delete_pod(name, grace_seconds=0)
                 raise _as_quota_error(refusal) from None
         return pod
-
-    def _report(self, full: QuotaFull) -> None:
-        self._on_full()
-        if time.monotonic() >= self._next_warning:
-            self._next_warning = time.monotonic() + WARNING_SECONDS
-            logger.warning("Rollouts are waiting for room for their sandboxes. %s", full)
 
 
 def new_name() -> str:
@@ -125,4 +112,4 @@ def never_fits(message: str) -> bool:
 def _as_quota_error(refusal: Refusal) -> SandboxError:
     if never_fits(refusal.message):
         return SandboxError(f"the quota must hold at least two sandboxes. Raise it, or lower their limits. {refusal}")
-    return QuotaFull(str(refusal)) if any(words in refusal.message for words in QUOTA_WORDS) else refusal
+    return NoRoom(str(refusal)) if any(words in refusal.message for words in QUOTA_WORDS) else refusal

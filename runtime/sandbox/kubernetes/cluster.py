@@ -1,9 +1,13 @@
 """What the sandboxes of one process share: the connection, the owner of their pods, the queue and the warm pool."""
 
 import asyncio
+import logging
+import math
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 
 from runtime.sandbox.background import Background
 from runtime.sandbox.kubernetes.admission import Admission
@@ -19,6 +23,8 @@ from runtime.sandbox.protocol import Sandbox, SandboxError
 from runtime.sandbox.waiting import excused_wait
 from runtime.spec.sandbox import SandboxSpec
 
+logger = logging.getLogger(__name__)
+WARNING_SECONDS = 600
 # Episodes that each hold a sandbox may all be waiting for one another, which only giving up can end.
 SECOND_SANDBOX_WAIT_SECONDS = 600.0
 
@@ -36,26 +42,41 @@ class Cluster:
         self._settings = settings
         self._owner = Owner(api, settings)
         self._pool = WarmPool(self._start_spare, self._delete, settings.most_warm_pods)
-        self._admission = Admission(api, self._owner, settings, on_full=self._pool.empty)
+        self._admission = Admission(api, self._owner, settings, self._make_room)
         self._checking = asyncio.Lock()
         self._is_checked = settings.accept_unenforced_network_policy
-        self._background = Background()
-        self._background.start(self._keep())
+        self._next_warning = 0.0
+        self._deletions = Background()
+        self._keeping = asyncio.create_task(self._keep())
 
     @asynccontextmanager
-    async def open(self, shape: Shape, spec: SandboxSpec, cwd: str, warm_pods: int = 0) -> AsyncIterator[Sandbox]:
-        """Opens a sandbox, and has so many more pods of its shape started for the next ones."""
+    async def open(
+        self, shape: Shape, spec: SandboxSpec, cwd: str, warm_pods: int = 0, most_seconds: float = math.inf
+    ) -> AsyncIterator[Sandbox]:
+        """Opens a sandbox, and has so many more pods of its shape started for the next ones.
+
+        `most_seconds` shortens the admin's `wait_seconds`, after which it raises NoRoom.
+        """
+        seconds = min(most_seconds, self._settings.wait_seconds)
         with excused_wait():
-            await self._check_network()
-        async with self._open_unchecked(shape, spec, cwd) as sandbox:
+            await self._check_network(seconds)
+        async with self._open_unchecked(seconds, shape, spec, cwd) as sandbox:
             self._pool.fill(shape, warm_pods)
             yield sandbox
 
+    async def release(self) -> None:
+        """Deletes the warm pods, and waits for every deletion that is under way. Open sandboxes go on."""
+        await self._pool.close()
+        await self._deletions.finish()
+
     @asynccontextmanager
-    async def _open_unchecked(self, shape: Shape, spec: SandboxSpec, cwd: str = "/") -> AsyncIterator[Sandbox]:
+    async def _open_unchecked(
+        self, seconds: float, shape: Shape, spec: SandboxSpec, cwd: str = "/"
+    ) -> AsyncIterator[Sandbox]:
         held_one = _holds_sandbox.get()
+        seconds = min(seconds, SECOND_SANDBOX_WAIT_SECONDS) if held_one else seconds
         with excused_wait():
-            pod, sandbox = await self._obtain(shape, spec, cwd, is_first=not held_one)
+            pod, sandbox = await self._obtain(shape, spec, cwd, seconds, is_first=not held_one)
         _holds_sandbox.set(True)
         try:
             yield sandbox
@@ -68,21 +89,20 @@ class Cluster:
             finally:
                 await self._delete(pod)
 
-    async def _obtain(self, shape: Shape, spec: SandboxSpec, cwd: str, is_first: bool) -> tuple[Pod, RemoteSandbox]:
+    async def _obtain(self, shape: Shape, spec: SandboxSpec, cwd: str, seconds: float, is_first: bool) -> tuple[Pod, RemoteSandbox]:
         if pod := self._pool.take(shape):
             # It may have been evicted while it waited.
             with suppress(SandboxError):
                 async with self._deleting_on_failure(pod):
                     return pod, await pod.prepare(spec, cwd)
-        pod = Pod(self._api, shape)
-        seconds = min(self._settings.wait_seconds, float("inf") if is_first else SECOND_SANDBOX_WAIT_SECONDS)
+        pod = Pod(self._api, shape, self._make_room)
         async with self._deleting_on_failure(pod):
             admitted = await self._admission.admit(pod.name, shape, is_first, seconds)
             await pod.start(admitted, seconds, self._settings.start_seconds)
             return pod, await pod.prepare(spec, cwd)
 
     async def _start_spare(self, shape: Shape) -> Pod:
-        pod = Pod(self._api, shape)
+        pod = Pod(self._api, shape, on_full=lambda _why: self._pool.empty())
         async with self._deleting_on_failure(pod):
             admitted = await self._admission.admit_spare(pod.name, shape)
             await pod.start(admitted, self._settings.start_seconds, self._settings.start_seconds)
@@ -98,15 +118,22 @@ class Cluster:
 
     async def _delete(self, pod: Pod) -> None:
         """Deletes a pod, even if the caller is cancelled meanwhile."""
-        await asyncio.shield(self._background.start(pod.delete()))
+        await asyncio.shield(self._deletions.start(pod.delete()))
 
-    async def _check_network(self) -> None:
+    def _make_room(self, why: str) -> None:
+        """Gives up the warm pods for a sandbox that has to wait, and now and then says why it does."""
+        self._pool.empty()
+        if time.monotonic() >= self._next_warning:
+            self._next_warning = time.monotonic() + WARNING_SECONDS
+            logger.warning("Rollouts are waiting for room for their sandboxes. %s", why)
+
+    async def _check_network(self, seconds: float) -> None:
         async with self._checking:
             if self._is_checked:
                 return
             check_policies(await self._api.network_policies(), self._settings.namespace)
             if self._settings.model_dump_json() not in _probed:
-                await probe_network(self._open_unchecked, self._settings.python_image)
+                await probe_network(partial(self._open_unchecked, seconds), self._settings.python_image)
                 _probed.add(self._settings.model_dump_json())
             self._is_checked = True
 
@@ -127,3 +154,10 @@ async def cluster_for(settings: ClusterSettings) -> Cluster:
         if key not in _clusters:
             _clusters[key] = Cluster(api, settings)
     return _clusters[key]
+
+
+async def release_clusters() -> None:
+    """Deletes the warm pods of the running event loop, whose process may be killed next."""
+    for (loop, _), cluster in list(_clusters.items()):
+        if loop is asyncio.get_running_loop():
+            await cluster.release()

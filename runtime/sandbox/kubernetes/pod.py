@@ -3,7 +3,7 @@
 import asyncio
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -24,9 +24,13 @@ REPORT_PAUSES = (0, 0.5, 1.5)
 
 
 class Pod:
-    """Has a name from the start, so that it can be deleted whatever became of its admission."""
+    """Has a name from the start, so that it can be deleted whatever became of its admission.
 
-    def __init__(self, api: Api, shape: Shape) -> None:
+    `on_full` is given the scheduler's words for as long as that finds no node for the pod.
+    """
+
+    def __init__(self, api: Api, shape: Shape, on_full: Callable[[str], None]) -> None:
+        self._on_full = on_full
         self.name = new_name()
         self.shape = shape
         self._api = api
@@ -88,8 +92,11 @@ class Pod:
                 return
             if not status.has_node(pod):
                 unscheduled_until = time.monotonic()
+                why = status.why_unscheduled(pod)
                 if unscheduled_until - began > node_seconds:
-                    raise SandboxError(f"no node took a sandbox in {node_seconds:g} s: {status.why_unscheduled(pod)}")
+                    raise status.NoRoom(f"no node took a sandbox in {node_seconds:g} s. {why or 'No scheduler saw it.'}")
+                if why:
+                    self._on_full(why)
             elif time.monotonic() - unscheduled_until > start_seconds:
                 raise SandboxError(
                     f"the pod {self.name} did not start in {start_seconds:g} s. Its image may be slow to pull, or its "
@@ -110,10 +117,7 @@ def mount_entries(shape: Shape) -> Iterator[Item]:
     """Yields what the relay writes to fill a pod's mounts. Raises SandboxError if that is more than `disk_mb`."""
     size = 0
     for index, folder in enumerate(shape.mounts):
-        for path, mode, content in items_of(Path(folder), folder):
-            inside = PurePosixPath(path)
-            if any(inside.is_relative_to(hidden) for hidden in shape.hidden):
-                continue
+        for path, mode, content in items_of(Path(folder), folder, skip=set(map(Path, shape.hidden))):
             size += len(content)
             if size > shape.disk_mb * MB:
                 raise SandboxError(
@@ -121,7 +125,7 @@ def mount_entries(shape: Shape) -> Iterator[Item]:
                     "Put their files in the image."
                 )
             # The relay does not own the volume, so it cannot set that folder's sticky bit.
-            yield str(mount_in_relay(index) / inside.relative_to(folder)), mode & ~stat.S_ISVTX, content
+            yield str(mount_in_relay(index) / PurePosixPath(path).relative_to(folder)), mode & ~stat.S_ISVTX, content
 
 
 def _failure_of(pod: Manifest | None) -> str | None:

@@ -59,6 +59,11 @@ class WarmPool(Generic[K, P]):
         for spare in list(self._spares):
             self._drop(spare)
 
+    async def close(self) -> None:
+        """Does what `empty` does, and waits until they are deleted."""
+        self.empty()
+        await self._background.finish()
+
     def _drop(self, spare: _Spare[K, P]) -> None:
         self._spares.remove(spare)
         spare.task.cancel()

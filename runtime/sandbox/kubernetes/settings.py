@@ -75,6 +75,9 @@ def read_settings() -> ClusterSettings:
             f"no Kubernetes cluster is set up. An admin names its settings file in {VARIABLE}, on each rollout host. "
             "See docs/how-to/kubernetes.md."
         )
+    # A run's processes each have a working folder of their own.
+    if not Path(path).is_absolute():
+        raise SandboxError(f"{VARIABLE} is '{path}'. Give the file's absolute path.")
     try:
         return validate(ClusterSettings, read_yaml(Path(path), path) or {})
     except InputError as error:

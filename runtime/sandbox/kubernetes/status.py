@@ -1,12 +1,17 @@
 """Reads what a pod's status says: whether it runs, why it waits, or why it never will run."""
 
 from runtime.sandbox.kubernetes.manifests import RELAY, SANDBOX, Manifest
+from runtime.sandbox.protocol import SandboxError
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ImageInspectError", "RegistryUnavailable")
 START_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 # The kubelet's own limit on pulls, which a burst of starts meets. It tries again.
 TOO_MANY_PULLS = "pull QPS exceeded"
 MEMORY_CURES = {SANDBOX: "Raise sandbox.memory_mb", RELAY: "Raise sandbox.max_file_mb above the task's largest file"}
+
+
+class NoRoom(SandboxError):
+    """The namespace's quota, or every node, has no room for a pod now."""
 
 
 def is_running(pod: Manifest) -> bool:
@@ -20,9 +25,9 @@ def has_node(pod: Manifest) -> bool:
     return bool(pod["spec"].get("nodeName"))
 
 
-def why_unscheduled(pod: Manifest) -> str:
-    """Returns the scheduler's words on a pod that has no node."""
-    return _condition(pod, "PodScheduled").get("message", "the scheduler gave no reason")
+def why_unscheduled(pod: Manifest) -> str | None:
+    """Returns the scheduler's words on a pod that has no node, or None if it has yet to look at the pod."""
+    return _condition(pod, "PodScheduled").get("message")
 
 
 def failure_of(pod: Manifest) -> str | None:
