@@ -80,8 +80,8 @@ class Admission:
             return await self._create(name, shape, leaves_room=True)
 
     async def _create(self, name: str, shape: Shape, leaves_room: bool) -> Manifest:
-        await self._rate.wait()
         owner = await self._owner.reference()
+        await self._rate.wait()
         try:
             pod = await self._api.create_pod(pod_manifest(name, shape, self._settings, owner))
         except Refusal as refusal:

@@ -1,6 +1,7 @@
 """A cluster for the tests in this folder. scripts/ecosystem/kubernetes.sh installs its programs."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -25,9 +26,10 @@ def python_image(tmp_path_factory):
     python = Path("/usr/bin/python3")
     library = Path(subprocess.check_output([python, "-c", "import os; print(os.__file__)"], text=True)).parent
     copies = {"usr/bin/python3": python, "etc/nsswitch.conf": "/etc/nsswitch.conf"}
+    copies |= {f"bin/{name}": shutil.which(name) for name in ("awk", "cp")}
     copies |= {str(path): path for path in library.iterdir() if not path.name.startswith(("config-", "test"))}
     files = {"bin/python3": '#!/bin/sh\nexec /usr/bin/python3 "$@"\n'}
-    binaries = [python, *library.glob("lib-dynload/*.so")]
+    binaries = [python, copies["bin/awk"], copies["bin/cp"], *library.glob("lib-dynload/*.so")]
     with local_image(tmp_path_factory.mktemp("python"), files, copies, binaries) as name:
         yield name
 
@@ -38,19 +40,26 @@ def plane(tmp_path_factory, image, python_image):
         yield plane
 
 
+@pytest.fixture(autouse=True)
+def leaves_nothing(plane):
+    """Checks that a test leaves no pod behind."""
+    yield
+    wait_until(lambda: not plane.objects("pods"))
+
+
 @pytest.fixture
 def configure(plane, python_image, tmp_path_factory, monkeypatch):
-    """Writes the admin's settings. Afterwards it checks that the test has left nothing in the cluster."""
+    """Writes the admin's settings."""
     path = tmp_path_factory.mktemp("settings") / "kubernetes.yaml"
     monkeypatch.setenv("ROLLHOUSE_KUBERNETES", str(path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     def write(**chosen):
-        path.write_text(json.dumps({"kubeconfig": f"{plane.folder}/rollhouse", "python_image": python_image} | chosen))
+        usual = {"kubeconfig": f"{plane.folder}/rollhouse", "python_image": python_image, "start_seconds": 400}
+        path.write_text(json.dumps(usual | chosen))
 
     write()
-    yield write
-    wait_until(lambda: not plane.objects("pods,jobs"))
+    return write
 
 
 @pytest.fixture

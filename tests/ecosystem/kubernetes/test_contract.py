@@ -9,5 +9,5 @@ pytestmark = pytest.mark.ecosystem
 
 @pytest.fixture
 def interfaces():
-    """Every pod has an `eth0`. test_cluster.py shows that nothing gets out through it."""
+    """Every pod has an `eth0`. test_network.py shows that nothing gets out through it."""
     return 2

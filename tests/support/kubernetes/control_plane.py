@@ -1,5 +1,6 @@
 """Starts etcd and Kubernetes' own API server, controller manager and scheduler, with a stand-in for the kubelet."""
 
+import asyncio
 import json
 import secrets
 import socket
@@ -26,6 +27,11 @@ def wait_until(condition, seconds=120):
     return result
 
 
+async def eventually(condition, seconds=120):
+    """Does the same, and lets the event loop run meanwhile."""
+    return await asyncio.to_thread(wait_until, condition, seconds)
+
+
 @dataclass
 class ControlPlane:
     folder: Path
@@ -47,6 +53,22 @@ class ControlPlane:
 
     def objects(self, kind):
         return json.loads(self.kubectl("get", kind, "--output=json"))["items"]
+
+    def pods(self):
+        """The pods that are not being deleted."""
+        return [pod for pod in self.objects("pods") if "deletionTimestamp" not in pod["metadata"]]
+
+    @contextmanager
+    def changed(self, *arguments):
+        """Runs a kubectl command that changes something of the shipped manifest, which is put back afterwards."""
+        self.kubectl(*arguments)
+        try:
+            yield
+        finally:
+            self.apply_manifest()
+
+    def apply_manifest(self):
+        self.kubectl("apply", f"--filename={ROOT}/examples/kubernetes/sandboxes.yaml", "--namespace=")
 
     def write_kubeconfig(self, name, token):
         cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": f"{self.folder}/tls.crt"}
@@ -88,10 +110,11 @@ def control_plane(folder):
             f"""--unsafe-no-fsync --listen-client-urls={etcd} --advertise-client-urls={etcd}
             --listen-peer-urls=http://127.0.0.1:{peer_port}""",
         )
+        # Its cache of watches needs a newer etcd than conda-forge has.
         start(
             "kube-apiserver",
             f"""--etcd-servers={etcd} --bind-address=127.0.0.1 --secure-port={port} --advertise-address=127.0.0.1
-            --endpoint-reconciler-type=none --service-cluster-ip-range=10.98.0.0/24
+            --watch-cache=false --endpoint-reconciler-type=none --service-cluster-ip-range=10.98.0.0/24
             --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv
             --authorization-mode=RBAC --service-account-issuer=test
             --service-account-key-file=tls.key --service-account-signing-key-file=tls.key""",
@@ -100,7 +123,7 @@ def control_plane(folder):
         common = "--kubeconfig=admin --leader-elect=false --secure-port=0"
         start("kube-controller-manager", f"{common} --controllers={CONTROLLERS} --flex-volume-plugin-dir=plugins")
         start("kube-scheduler", common)
-        plane.kubectl("apply", f"--filename={ROOT}/examples/kubernetes/sandboxes.yaml", "--namespace=")
+        plane.apply_manifest()
         plane.write_kubeconfig(
             "rollhouse", plane.kubectl("create", "token", "rollhouse", "-n=rollhouse", "--duration=9h")
         )

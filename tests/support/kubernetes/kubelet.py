@@ -105,7 +105,7 @@ class Kubelet:
         try:
             watchers = await running
         except Exception:
-            traceback.print_exc()
+            await self._report(pod, phase="Failed", reason="StandInFailed", message=traceback.format_exc())
             watchers = []
         for watcher in watchers:
             watcher.cancel()
