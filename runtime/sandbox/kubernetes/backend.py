@@ -31,7 +31,9 @@ PYTHON_IMAGE = "(python_image)"
 CHECK_WAIT_SECONDS = 30.0
 USE_AUTO = "Set sandbox.kind to 'auto' for this source."
 NO_HOST_PYTHON = "a pod cannot borrow this machine's Python"
-NO_HARBOR = f"Kubernetes can neither build a Dockerfile nor tell an image's ENTRYPOINT, as a Harbor task needs. {USE_AUTO}"
+NO_HARBOR = (
+    f"Kubernetes can neither build a Dockerfile nor tell an image's ENTRYPOINT, as a Harbor task needs. {USE_AUTO}"
+)
 
 
 class KubernetesOptions(Section):

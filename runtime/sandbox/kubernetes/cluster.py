@@ -89,7 +89,9 @@ class Cluster:
             finally:
                 await self._delete(pod)
 
-    async def _obtain(self, shape: Shape, spec: SandboxSpec, cwd: str, seconds: float, is_first: bool) -> tuple[Pod, RemoteSandbox]:
+    async def _obtain(
+        self, shape: Shape, spec: SandboxSpec, cwd: str, seconds: float, is_first: bool
+    ) -> tuple[Pod, RemoteSandbox]:
         if pod := self._pool.take(shape):
             # It may have been evicted while it waited.
             with suppress(SandboxError):

@@ -94,7 +94,9 @@ class Pod:
                 unscheduled_until = time.monotonic()
                 why = status.why_unscheduled(pod)
                 if unscheduled_until - began > node_seconds:
-                    raise status.NoRoom(f"no node took a sandbox in {node_seconds:g} s. {why or 'No scheduler saw it.'}")
+                    raise status.NoRoom(
+                        f"no node took a sandbox in {node_seconds:g} s. {why or 'No scheduler saw it.'}"
+                    )
                 if why:
                     self._on_full(why)
             elif time.monotonic() - unscheduled_until > start_seconds:

@@ -68,7 +68,9 @@ def test_the_example_trains_and_leaves_no_pod(configure, plane, tiny_agent, tmp_
     subprocess.run([*command, f"--set=model.name={tiny_agent}"], env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
     assert plane.pods() == []
     updates = [event for event in read_events(out / "events.jsonl", "metrics") if "actor/lr" in event["values"]]
-    assert [(event["step"], event["values"]["actor/grad_norm"] > 0) for event in updates] == [(n, True) for n in (1, 2, 3)]
+    assert [(event["step"], event["values"]["actor/grad_norm"] > 0) for event in updates] == [
+        (n, True) for n in (1, 2, 3)
+    ]
     files = [Path(StepArchive(str(out / "steps")).trajectories_url(step)) for step in (1, 2, 3)]
     rewards = [RECORD.validate_json(line).sequence.reward for file in files for line in file.read_text().splitlines()]
     assert {reward.value for reward in rewards} == {0, 1}
