@@ -55,14 +55,17 @@ class Admission:
         # First sandboxes go in order, and only the one at the front asks the server.
         self._queue = asyncio.Lock()
 
-    async def admit(self, name: str, shape: Shape, is_first: bool, seconds: float) -> Manifest:
-        """Makes a pod, and returns it. It waits for room for so many seconds, and then raises NoRoom."""
+    async def admit(self, next_name: Callable[[], str], shape: Shape, is_first: bool, seconds: float) -> Manifest:
+        """Makes a pod, and returns it. It waits for room for so many seconds, and then raises NoRoom.
+
+        Each try has a name of its own, since the pod of an earlier one may still be on its way out.
+        """
         pause = FIRST_PAUSE_SECONDS
         try:
             async with asyncio.timeout(seconds), self._queue if is_first else nullcontext():
                 while True:
                     try:
-                        return await self._create(name, shape, leaves_room=is_first)
+                        return await self._create(next_name(), shape, leaves_room=is_first)
                     except NoRoom as full:
                         self._on_full(str(full))
                     await asyncio.sleep(pause * random.uniform(0.5, 1))

@@ -99,7 +99,7 @@ class Cluster:
                     return pod, await pod.prepare(spec, cwd)
         pod = Pod(self._api, shape, self._make_room)
         async with self._deleting_on_failure(pod):
-            admitted = await self._admission.admit(pod.name, shape, is_first, seconds)
+            admitted = await self._admission.admit(pod.rename, shape, is_first, seconds)
             await pod.start(admitted, seconds, self._settings.start_seconds)
             return pod, await pod.prepare(spec, cwd)
 

@@ -16,7 +16,7 @@ SANDBOX, PROBE = "sandbox", "probe"
 RELAY = "relay"
 # No task uses it, so the relay's threads do not count towards `sandbox.processes`.
 RELAY_USER = 65532
-# Under cgroups v2, the kernel kills a whole container at its limit. The supervisor needs room to kill one process first.
+# Under cgroups v2, the kernel kills a whole container at its limit. The supervisor needs room to act first.
 MEMORY_HEADROOM_MB = 256
 # For the lent Python, and the containers' logs.
 DISK_HEADROOM_MB = 128

@@ -38,6 +38,11 @@ class Pod:
         self._has_user_namespace = False
         self._ending: str | None = None
 
+    def rename(self) -> str:
+        """Takes a new name for another try at admission, and returns it."""
+        self.name = new_name()
+        return self.name
+
     async def start(self, admitted: Manifest, node_seconds: float, start_seconds: float) -> None:
         """Waits for a node and for the containers, then starts the relay and copies the mounts in."""
         # A cluster that has no user namespaces drops the field.

@@ -54,7 +54,7 @@ def supervisor_command() -> list[str]:
 
 
 def idle_command() -> list[str]:
-    """Returns the command of the relay's container. The relay is not that, as its output would go to the node's logs."""
+    """Returns the command of the relay's container. If that were the relay, the node would log its output."""
     return _python("python3", IDLE)
 
 

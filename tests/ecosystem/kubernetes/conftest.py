@@ -55,7 +55,7 @@ def configure(plane, python_image, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     def write(**chosen):
-        usual = {"kubeconfig": f"{plane.folder}/rollhouse", "python_image": python_image, "start_seconds": 400}
+        usual = {"kubeconfig": f"{plane.folder}/rollhouse", "python_image": python_image, "start_seconds": 180}
         path.write_text(json.dumps(usual | chosen))
 
     write()

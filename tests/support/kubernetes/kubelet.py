@@ -1,7 +1,7 @@
 """A stand-in for the kubelet and for the network plugin that it would call. Podman runs the containers.
 
 The real kubelet sets three of the machine's kernel parameters, or else refuses to start. This one does only what a
-sandbox's pod needs: it starts containers, reports their states, serves `exec`, and ends a pod that is deleted or overdue.
+sandbox's pod needs: it starts containers, reports their states, serves `exec`, and ends a deleted or overdue pod.
 Of the network policies it enforces one case, a pod that may send nothing. It never pulls an image.
 """
 

@@ -39,8 +39,8 @@ def no_cluster(monkeypatch):
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        ("", "set either kubeconfig or `in_cluster: true`"),
-        ("{kubeconfig: /a, in_cluster: true}", "set either"),
+        ("", "Set either kubeconfig or `in_cluster: true`"),
+        ("{kubeconfig: /a, in_cluster: true}", "Set either"),
         ("kubeconfig: relative", "kubeconfig"),
         ("{kubeconfig: FOLDER/absent, namspace: a}", r"'namspace'.*namespace"),
         ("kubeconfig: FOLDER/absent", "cannot use .*/absent"),
@@ -68,13 +68,13 @@ async def test_the_settings_must_be_named(monkeypatch, value, problem):
         (spec(mounts=["python"]), {}, "Leave `python` out of the mounts"),
         (spec(mounts=[__file__]), {}, "only a folder can be copied"),
         (spec("unit-tests"), {}, "which runs unit-tests"),
-        (spec(), {"build_files": {"Dockerfile": "RlJPTSBh"}}, "neither build a Dockerfile"),
+        (spec(), {"build_files": [{"path": "Dockerfile", "content": "RlJPTSBh"}]}, "neither build a Dockerfile"),
         (spec(options={"image": "--rm"}), {}, "not the name of an image"),
     ],
 )
 async def test_what_a_pod_cannot_do_is_refused(environment, columns, problem):
     with pytest.raises(InputError, match=problem):
-        await check_sandbox(environment, [Task("1", [], extra=columns)])
+        await check_sandbox(environment, [Task("1", [], extra={"cwd": "/app"} | columns)])
 
 
 def test_a_server_without_the_settings_accepts_a_spec_for_a_cluster_that_has_them():
