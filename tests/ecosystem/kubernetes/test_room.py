@@ -108,6 +108,17 @@ async def test_a_rollout_waits_for_a_full_quota_and_its_time_limit_waits_too(ope
     assert "exceeded quota" in caplog.text
 
 
+async def test_more_episodes_than_the_quota_holds_all_get_their_second_sandboxes(opened, plane, caplog):
+    async def episode(number):
+        async with opened(warm_pods=1), opened(warm_pods=1) as grader:
+            return int((await grader.run(f"echo {number}")).stdout)
+
+    with quota_of(plane, 3):
+        assert await asyncio.gather(*map(episode, range(4))) == [0, 1, 2, 3]
+        await release_sandboxes([SPEC])
+    assert WAITING in caplog.text
+
+
 async def test_a_quota_that_could_never_hold_an_episode_is_an_error_at_once(opened, plane):
     with quota_of(plane, 1), pytest.raises(SandboxError, match="must hold at least two sandboxes"):
         async with opened():
