@@ -23,6 +23,8 @@ class SandboxBackend(Protocol):
 
     # The keys that it takes under `sandbox.options`. The default takes none.
     Options: ClassVar[type[Section]] = Section
+    # If it is false, Harbor tasks are refused before a run starts. They need `settings_of`.
+    runs_harbor_tasks: ClassVar[bool] = True
 
     spec: EnvironmentSpec
     # An instance of `Options`.

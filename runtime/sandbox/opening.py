@@ -65,6 +65,11 @@ async def check_sandbox(spec: EnvironmentSpec, tasks: Iterable[Task] = ()) -> No
 
 async def _check_builds(backend: SandboxBackend, task: Task) -> set[str | None]:
     """Checks the Dockerfiles of a task and of its verifier. Returns the images that they name in place of one."""
+    if task.columns.get("task_format") == "harbor" and not backend.runs_harbor_tasks:
+        raise SandboxError(
+            f"the sandbox '{backend.spec.sandbox.kind}' cannot read an image's WORKDIR, USER and ENTRYPOINT, which the "
+            f"Harbor task '{task.id}' goes by. Set sandbox.kind to 'auto' for this source."
+        )
     images = set()
     verifier = task.columns.get("verifier_container")
     for columns in [task.columns, verifier] if isinstance(verifier, dict) else [task.columns]:

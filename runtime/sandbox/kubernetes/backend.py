@@ -13,7 +13,7 @@ from pydantic import Field
 
 from runtime.sandbox.backend import SandboxBackend, check_shell
 from runtime.sandbox.builds import Build
-from runtime.sandbox.images import ImageSettings, check_name
+from runtime.sandbox.images import check_name
 from runtime.sandbox.kubernetes.manifests import Shape
 from runtime.sandbox.kubernetes.settings import ClusterSettings, read_settings
 from runtime.sandbox.kubernetes.status import NoRoom
@@ -31,9 +31,6 @@ PYTHON_IMAGE = "(python_image)"
 CHECK_WAIT_SECONDS = 30.0
 USE_AUTO = "Set sandbox.kind to 'auto' for this source."
 NO_HOST_PYTHON = "a pod cannot borrow this machine's Python"
-NO_HARBOR = (
-    f"Kubernetes can neither build a Dockerfile nor tell an image's ENTRYPOINT, as a Harbor task needs. {USE_AUTO}"
-)
 
 
 class KubernetesOptions(Section):
@@ -49,6 +46,7 @@ class Kubernetes(SandboxBackend):
     """Runs each sandbox as a pod."""
 
     Options = KubernetesOptions
+    runs_harbor_tasks = False
 
     def choose_image(self, named: str | None) -> str | None:
         if named:
@@ -64,11 +62,8 @@ class Kubernetes(SandboxBackend):
         async with cluster.open(shape, self.spec.sandbox, cwd, self.options.warm_pods) as sandbox:
             yield sandbox
 
-    async def settings_of(self, image: str) -> ImageSettings:
-        raise SandboxError(NO_HARBOR)
-
     async def check_build(self, build: Build) -> None:
-        raise SandboxError(NO_HARBOR)
+        raise SandboxError(f"Kubernetes cannot build a Dockerfile. {USE_AUTO}")
 
     async def check(self, images: Collection[str | None]) -> None:
         if self.spec.kind == "unit-tests":

@@ -68,7 +68,8 @@ async def test_the_settings_must_be_named(monkeypatch, value, problem):
         (spec(mounts=["python"]), {}, "Leave `python` out of the mounts"),
         (spec(mounts=[__file__]), {}, "only a folder can be copied"),
         (spec("unit-tests"), {}, "which runs unit-tests"),
-        (spec(), {"build_files": [{"path": "Dockerfile", "content": "RlJPTSBh"}]}, "neither build a Dockerfile"),
+        (spec(), {"build_files": [{"path": "Dockerfile", "content": "RlJPTSBh"}]}, "cannot build a Dockerfile"),
+        (spec(), {"task_format": "harbor", "docker_image": "a"}, "which the Harbor task '1' goes by"),
         (spec(options={"image": "--rm"}), {}, "not the name of an image"),
     ],
 )
