@@ -78,6 +78,7 @@ class SandboxBackend(Protocol):
     @classmethod
     async def release(cls) -> None:
         """Gives back whatever this process keeps ready for later sandboxes. It is called when a rollout host closes."""
+        return
 
 
 async def check_shell(sandbox: Sandbox) -> None:

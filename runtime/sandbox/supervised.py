@@ -41,6 +41,8 @@ class CommandLimits(Protocol):
 class SupervisedSandbox(Files, Sandbox):
     """Runs commands and forwards ports through a supervisor. It gets its file methods from Files."""
 
+    _channel: Channel
+
     def __init__(self, channel: Channel, spec: CommandLimits, cwd: str) -> None:
         super().__init__(channel, cwd, spec.max_file_mb)
         self._spec = spec

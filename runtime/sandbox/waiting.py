@@ -24,6 +24,7 @@ def extending(extend: Callable[[float], None]) -> Iterator[None]:
 def excused_wait() -> Iterator[None]:
     """Pushes the rollout's deadline back for as long as the block lasts. The block needs a time limit of its own."""
     loop = asyncio.get_running_loop()
+    timer: asyncio.Handle
 
     def tick(due: float) -> None:
         nonlocal timer

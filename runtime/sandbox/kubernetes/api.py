@@ -154,7 +154,7 @@ async def connect(settings: ClusterSettings) -> Api:
     configuration = client.Configuration(connection_pool_maxsize=0)
     await _load_credentials(settings, configuration)
     if settings.kubeconfig:
-        configuration.refresh_api_key_hook = _Refresher(settings)
+        configuration.refresh_api_key_hook = _Refresher(settings)  # type: ignore[assignment]
     # The client gives a kubeconfig's proxy to requests, but not to WebSockets.
     configuration.client_session_kwargs = {"proxy": configuration.proxy}
     try:
