@@ -49,6 +49,15 @@ class Function:
         return f"{self.path}::{self.name}"
 
 
+@dataclass(frozen=True)
+class Selection:
+    """The part of a suite that a task's grader runs. By default it is the whole."""
+
+    wanted_files: Collection[str] = ()
+    skipped_files: Collection[str] = ()
+    skipped_tests: Collection[str] = ()
+
+
 class Runner(Protocol):
     """One way to run the user's test command."""
 
@@ -59,7 +68,7 @@ class Runner(Protocol):
     def for_the_model(self, files: Snapshot) -> str:
         """Returns the command that a statement tells the model to run."""
 
-    def for_the_grader(self, files: Snapshot, skipped_files: Collection[str], skipped_tests: Collection[str]) -> str:
+    def for_the_grader(self, files: Snapshot, selection: Selection) -> str:
         """Returns a command that goes on after a failure, and lists each test as `results.py` can read it."""
 
 

@@ -10,7 +10,7 @@ from runtime.environments.code.results import read_results
 from runtime.errors import InputError
 from runtime.sandbox.protocol import Completed, SandboxError
 from runtime.sandbox.troubles import Trouble, find_trouble, printed_by
-from runtime.synthesis.code.language import Function, Runner, Trace
+from runtime.synthesis.code.language import Function, Runner, Selection, Trace
 from runtime.synthesis.code.project import Columns, Project
 from runtime.synthesis.code.snapshots import Snapshot
 
@@ -66,7 +66,8 @@ class Suite:
         """Returns the command that runs the steady tests in these files of a snapshot."""
         known = self.files
         skipped = {path for path in files if path in known or project.language.is_test_file(path)} - set(test_files)
-        return self.runner.for_the_grader(files, skipped, self.unsteady)
+        wanted = {path for path in test_files if path in known or project.is_protected(path)}
+        return self.runner.for_the_grader(files, Selection(wanted, skipped, self.unsteady))
 
 
 def files_of(tests: Iterable[str]) -> set[str]:
@@ -115,7 +116,7 @@ async def _choose_runner(project: Project) -> tuple[int, Columns, dict[str, bool
     """Finds the first runner under which the most tests pass. Returns its number, its columns and its results."""
     tried = []
     for number, runner in enumerate(project.language.runners(project.options.test_command)):
-        columns = project.columns_for(project.files, runner.for_the_grader(project.files, (), ()))
+        columns = project.columns_for(project.files, runner.for_the_grader(project.files, Selection()))
         done = await project.run_tests(columns, seconds=project.options.timeout)
         tried.append((number, columns, results_of(done)))
         if done.exit_code in (0, None):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from runtime.environments.code.results import read_results
-from runtime.synthesis.code.language import apply_edits
+from runtime.synthesis.code.language import Selection, apply_edits
 from runtime.synthesis.code.python.functions import functions_of
 from runtime.synthesis.code.python.language import Python
 from runtime.synthesis.code.python.runner import Pytest
@@ -83,12 +83,14 @@ def test_the_grader_hears_of_every_wanted_test_however_pytest_is_started(tmp_pat
     files = {
         "pytest.ini": "[pytest]\naddopts = --cov=shop\n",
         "run.sh": start,
+        "conftest.py": "def pytest_ignore_collect(): return False\n",
         "src/shop.py": "",
         "tests/test_a.py": "import shop\ndef test_1(): assert False\ndef test_2(): pass\ndef test_flaky(): pass\n",
         "tests/slow ones/test_b.py": "def test_3(): pass\n",
     }
     write_files(tmp_path, files)
     runner = Pytest(command.format(pytest=start), loads_plugins=False, takes_addopts=False)
-    line = runner.for_the_grader(snapshot(*files), ["tests/slow ones/test_b.py"], ["tests/test_a.py::test_flaky"])
+    selection = Selection(["tests/test_a.py"], ["tests/slow ones/test_b.py"], ["tests/test_a.py::test_flaky"])
+    line = runner.for_the_grader(snapshot(*files), selection)
     done = subprocess.run(["sh", "-c", line], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert read_results(done.stdout) == {"tests/test_a.py::test_1": False, "tests/test_a.py::test_2": True}

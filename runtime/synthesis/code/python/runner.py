@@ -1,11 +1,13 @@
 """Turns the user's pytest command into those of a task."""
 
+import glob
 import re
 import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from runtime.synthesis.code.language import Selection
 from runtime.synthesis.code.snapshots import Snapshot
 
 # Tracebacks take longer to write than most tests take to run, and the verdicts do not need them.
@@ -34,9 +36,12 @@ class Pytest:
     def for_the_model(self, files: Snapshot) -> str:
         return self._command(files, [])
 
-    def for_the_grader(self, files: Snapshot, skipped_files: Collection[str], skipped_tests: Collection[str]) -> str:
-        options = [*LIST_EVERY_TEST, *(f"--ignore={path}" for path in _fewest_paths(files, skipped_files))]
-        options += [f"--deselect={name}" for name in sorted(skipped_tests)]
+    def for_the_grader(self, files: Snapshot, selection: Selection) -> str:
+        options = [*LIST_EVERY_TEST, *(f"--ignore={path}" for path in _fewest_paths(files, selection.skipped_files))]
+        # A project's own `pytest_ignore_collect` hook overrides --ignore, so the wanted files are named too.
+        if selection.skipped_files and (modules := sorted(filter(_may_hold_tests, selection.wanted_files))):
+            options += ["-o", f"python_files={shlex.join(map(glob.escape, modules))}"]
+        options += [f"--deselect={name}" for name in sorted(selection.skipped_tests)]
         return self._command(files, options)
 
     def _command(self, files: Snapshot, options: list[str]) -> str:
@@ -57,10 +62,13 @@ def has_src_layout(files: Snapshot) -> bool:
     return "src/__init__.py" not in files and any(path.startswith("src/") for path in files)
 
 
+def _may_hold_tests(path: str) -> bool:
+    return path.endswith(".py") and PurePosixPath(path).name not in ("__init__.py", "conftest.py")
+
+
 def _fewest_paths(files: Snapshot, skipped: Collection[str]) -> list[str]:
     """Names the skipped files, with a folder in place of its files wherever it holds no other Python."""
-    others = (path for path in files if path.endswith(".py") and path not in skipped)
-    wanted = (path for path in others if PurePosixPath(path).name not in ("__init__.py", "conftest.py"))
+    wanted = (path for path in files if _may_hold_tests(path) and path not in skipped)
     needed = {PurePosixPath("."), *(folder for path in wanted for folder in PurePosixPath(path).parents)}
     lineages = ([*reversed(path.parents), path] for path in map(PurePosixPath, skipped))
     return sorted({str(next(step for step in lineage if step not in needed)) for lineage in lineages})
