@@ -20,9 +20,9 @@ def rollhouse(*arguments: object) -> str:
 
 
 def rewards(out: Path, *arguments: object) -> Counter[str]:
-    """Counts the rewards that `rollhouse grade` gives."""
+    """Counts the rewards that `rollhouse grade` gives, or the causes for which it gives none."""
     lines = rollhouse("grade", out / "run.yaml", *arguments).splitlines()
-    return Counter(str(json.loads(line)["reward"]) for line in lines)
+    return Counter(grade["cause"] or str(grade["reward"]) for grade in map(json.loads, lines))
 
 
 def measure(repository: Path, out: Path, count: int) -> dict[str, Any]:
