@@ -1,5 +1,6 @@
 """Which devices a spec's engine and trainer get. Arithmetic only: `slots.py` asks Ray what there is."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from runtime.errors import InputError
@@ -21,6 +22,14 @@ def uses_gpus(spec: RunSpec, role: Role, has_gpus: bool) -> bool:
     section = section_of(spec, role)
     name = section.devices[0] if section.devices else section.device or spec.model.device
     return has_gpus if name == "auto" else name != "cpu"
+
+
+def count_devices(spec: RunSpec, roles: Sequence[Role], has_gpus: bool) -> tuple[int, int]:
+    """Returns how many GPUs the roles take on a cluster, and how many of their processes run on a CPU instead."""
+    counts = {role: section_of(spec, role).device_count for role in roles}
+    on_gpus = [count for role, count in counts.items() if uses_gpus(spec, role, has_gpus)]
+    gpus = max(on_gpus, default=0) if spec.sampling.placement == "shared" else sum(on_gpus)
+    return gpus, sum(counts.values()) - sum(on_gpus)
 
 
 def local_devices(spec: RunSpec, gpus: int) -> dict[Role, list[str]]:

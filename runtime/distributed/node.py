@@ -10,6 +10,7 @@ from runtime.distributed.variables import set_ray_variables
 from runtime.errors import InputError
 
 SHORTEST_TOKEN = 16
+DEFAULT_PORT = 6379
 
 
 def run_head(address: str, port: int, api_port: int, cpus: int | None, gpus: int | None) -> None:
@@ -23,8 +24,13 @@ def run_worker(head: str, address: str | None, cpus: int | None, gpus: int | Non
     host, _, port = head.partition(":")
     if port and not (port.isdecimal() and 0 < int(port) < 2**16):
         raise InputError(f"Name the head as HOST or HOST:PORT; got '{head}'.")
-    target = (_resolve(host), int(port or 6379))
+    target = (_resolve(host), int(port or DEFAULT_PORT))
     _run(_resolve(address) if address else _facing(target), cpus, gpus, "--address={}:{}".format(*target))
+
+
+def address_facing(host: str) -> str:
+    """Returns the address at which another machine sees this one. Nothing is sent."""
+    return _facing((_resolve(host), DEFAULT_PORT))
 
 
 def _run(address: str, cpus: int | None, gpus: int | None, *options: str) -> None:
@@ -69,5 +75,5 @@ def _facing(target: tuple[str, int]) -> str:
         try:
             probe.connect(target)
         except OSError as error:
-            raise InputError(f"There is no way from here to the head at {target[0]}: {error.strerror}.") from None
+            raise InputError(f"There is no way from here to the node at {target[0]}: {error.strerror}.") from None
         return probe.getsockname()[0]

@@ -26,6 +26,11 @@ def keep_to_this_machine() -> None:
         )
     # Ray read this from the environment when it was imported.
     _replace(ray_constants, "ENABLE_RAY_CLUSTER", False)
+    leave_out_the_dashboard()
+
+
+def leave_out_the_dashboard() -> None:
+    """Makes the next node start with no API server, and none of what serves one."""
     # The API server probes cloud metadata addresses, and no flag stops it. Nothing here needs it.
     _replace(node.Node, "start_api_server", lambda self, **options: None)
     # Nor the autoscaler, or what the node's agent does for a dashboard. They cost memory and a share of a core.
@@ -35,7 +40,7 @@ def keep_to_this_machine() -> None:
 
 @contextmanager
 def awaiting_the_node(check: Callable[[], None]) -> Iterator[None]:
-    """Makes `ray.init` wait for its node for as long as that is alive, or until `check` raises.
+    """Makes Ray wait for a node that it starts for as long as that is alive, or until `check` raises.
 
     By itself it waits a fixed 30 s, which is too short on a busy machine.
     """

@@ -12,7 +12,7 @@ import ray
 
 from runtime.distributed import ray_compat
 from runtime.distributed.cluster import Remote
-from runtime.distributed.devices import ROLES, Role, local_devices, section_of, uses_gpus
+from runtime.distributed.devices import ROLES, Role, count_devices, local_devices, section_of, uses_gpus
 from runtime.distributed.folders import on_node
 from runtime.distributed.measuring import free_gpu_bytes
 from runtime.spec import RunSpec
@@ -79,11 +79,8 @@ async def reserve_slots(spec: RunSpec, on_wait: Callable[[str, int], None], role
     It takes all or nothing, so two runs never each hold half of what they need. `on_wait` is told what is lacking, and
     for how many minutes it has been.
     """
-    counts = {role: section_of(spec, role).device_count for role in roles}
     has_gpus = has_had_gpus() or any(uses_gpus(spec, role, has_gpus=False) for role in roles)
-    on_gpus = [count for role, count in counts.items() if uses_gpus(spec, role, has_gpus)]
-    gpus = max(on_gpus, default=0) if spec.sampling.placement == "shared" else sum(on_gpus)
-    cpus = sum(counts.values()) - sum(on_gpus)
+    gpus, cpus = count_devices(spec, roles, has_gpus)
     # GPUs exchange much, so they are kept close. An engine on a CPU uses all the cores of its node.
     bundles = [{"GPU": 1.0}] * gpus + [{"CPU": 1.0}] * cpus
     group = ray.util.placement_group(bundles, "PACK" if gpus else "SPREAD", name=GROUP)

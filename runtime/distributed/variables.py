@@ -3,7 +3,7 @@
 import os
 import secrets
 
-# The Ray job's name. It is set in all of an attempt's processes on a cluster, and in no others.
+# The name of the Ray job or the Slurm job. It is set in all of an attempt's processes on a cluster, and in no others.
 JOB_VARIABLE = "ROLLHOUSE_RAY_JOB"
 # How long a process of Ray may take to start. Ray's own limits, of a minute or less, are too short for a busy machine.
 START_SECONDS = 600

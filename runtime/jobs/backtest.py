@@ -141,4 +141,4 @@ def _example(stored: StoredRollout, sequence: Sequence, hit: Hit) -> Example:
     }
 
 
-KIND = JobKind(title="Back-test", options=BacktestOptions, run=run, pool="review", goes_in_parts=True)
+KIND = JobKind(title="Back-test", options=BacktestOptions, run=run, pool="review", goes_in_parts=True, may_sample=False)

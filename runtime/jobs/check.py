@@ -38,4 +38,4 @@ async def run(job: JobContext, options: CheckOptions) -> CheckResult:
     return await resolve_name("runtime.jobs.checking:check_and_render")(job)
 
 
-KIND = JobKind(title="Check", options=CheckOptions, run=run, pool="check", is_short_lived=True)
+KIND = JobKind(title="Check", options=CheckOptions, run=run, pool="check", is_short_lived=True, may_sample=False)

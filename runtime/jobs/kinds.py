@@ -51,6 +51,8 @@ class JobKind(Generic[Options, Result]):
     goes_in_parts: bool = False
     # If not, the snapshot of the spec's code is not unpacked, and need not be there any more.
     needs_code: bool = True
+    # If not, it never calls `JobContext.policy`, and Slurm is asked for no GPU for it.
+    may_sample: bool = True
     # It is deleted, with its files, a day after it was started.
     is_short_lived: bool = False
     # Any operator may start it on a run through `runs/{id}/jobs/`, so its options must be safe in anyone's hands.

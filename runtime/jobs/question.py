@@ -112,4 +112,4 @@ def _example(stored: StoredRollout, finding: Finding) -> Example:
     return {"id": stored.id, "step": stored.step, "group": stored.group, "task": stored.task, "reason": reason}
 
 
-KIND = JobKind(title="Question about rollouts", options=QuestionOptions, run=run, pool="review")
+KIND = JobKind(title="Question about rollouts", options=QuestionOptions, run=run, pool="review", may_sample=False)

@@ -83,4 +83,4 @@ def describe_change(old: Reward, new: Reward) -> str:
     return "same" if abs(old.value - new.value) < 1e-9 else "another score"
 
 
-KIND = JobKind(title="Regrading of {source}", options=RegradeOptions, run=run)
+KIND = JobKind(title="Regrading of {source}", options=RegradeOptions, run=run, may_sample=False)

@@ -31,7 +31,8 @@ class Instructions(BaseModel):
     arguments: list[str]
     # Where the process works, from the node's home.
     folder: Path
-    server_url: str
+    # None if the process talks to the server through a mailbox.
+    server_url: str | None
     # The text of the launch file.
     launch: str
     secrets: dict[str, str]
@@ -63,11 +64,19 @@ class Handover:
 
     def interrupt(self) -> None:
         """Asks the process to save and exit. Ray's one way to stop a job is needed for killing it."""
-        artifacts.write_atomically(f"{self.url}/interrupt", b"")
+        self.leave_note("interrupt")
 
     @property
     def is_interrupted(self) -> bool:
-        return artifacts.exists(f"{self.url}/interrupt")
+        return self.has_note("interrupt")
+
+    def leave_note(self, name: str) -> None:
+        """Records that something has happened."""
+        artifacts.write_atomically(f"{self.url}/{name}", b"")
+
+    def has_note(self, name: str) -> bool:
+        """Says whether `leave_note` was called with this name."""
+        return artifacts.exists(f"{self.url}/{name}")
 
     def leave_events(self, log: Path) -> None:
         """Stores the event log of a process that has ended."""

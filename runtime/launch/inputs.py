@@ -35,7 +35,7 @@ class Launch(BaseModel):
     lock_file: Path
     # Where built-in models are kept once made.
     model_cache: Path
-    # Where events are posted. With none, the run has no control plane.
+    # Where events are posted: a route or a mailbox. With none, the run has no control plane.
     events_url: str | None = None
     attempt: int = 1
     # Where runs share what untrained models sampled. With none, beside `model_cache`.

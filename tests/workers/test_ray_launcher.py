@@ -12,6 +12,7 @@ from apps.runs.services import steering
 from apps.runs.services.attempts import claim_next_run
 from apps.runs.services.creation import start_run
 from runtime import ray_job
+from runtime.launch import supervising
 from runtime.launch.handover import KEY_VARIABLE, Handover
 from runtime.spec import load_preset
 from tests.apps.test_runs import end, save_checkpoint
@@ -92,7 +93,7 @@ def test_secrets_reach_the_driver_unlisted_and_its_unsent_events_come_back(run, 
     assert after_a_round(run) == "starting"
     visible = json.dumps(head.jobs) + Path(head.handover.url, "orders").read_text()
     assert ("sk-secret" in visible, "ROLLHOUSE_ATTEMPT_TOKEN" in visible) == (False, False)
-    monkeypatch.setattr(ray_job, "_wait_for_server", lambda url: None)
+    monkeypatch.setattr(supervising, "_wait_for_server", lambda url: None)
     monkeypatch.setattr(ray_job.signal, "signal", lambda *_: None)
     assert ray_job.run_job(head.handover, head.job["runtime_env"]["env_vars"][KEY_VARIABLE]) == 0
     head.job["status"] = "SUCCEEDED"
