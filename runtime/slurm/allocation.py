@@ -14,7 +14,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
 from runtime.distributed.node import address_facing
 from runtime.distributed.variables import set_ray_variables
@@ -25,6 +25,10 @@ from runtime.launch.handover import KEY_VARIABLE, Handover
 from runtime.processes import TetheredProcess
 from runtime.slurm.marks import CANNOT_START, TIME_IS_UP, WARNING_SIGNAL
 from runtime.slurm.node import HEAD_VARIABLE, ray_node
+
+STEP_EXIT_SECONDS = 10
+# The `srun` that runs a task on each node.
+Step = subprocess.Popen[bytes]
 
 
 class Allocation:
@@ -48,13 +52,15 @@ class Allocation:
         # The rollout hosts ask the judges, and inherit their environment from Ray.
         os.environ[JUDGES_VARIABLE] = instructions.secrets[JUDGES_VARIABLE]
         with (
-            self._private_ray() if self._counts else nullcontext(),
+            _private_ray(self._handover, self._counts) if self._counts else nullcontext() as step,
             supervising.working_folder(self._handover, instructions) as folder,
         ):
             command = supervising.command_of(instructions, folder)
             self._process = TetheredProcess(command, cwd=folder, env=supervising.environment_of(instructions))
             if self._is_ending:
                 self._process.terminate()  # The signal came while Ray was starting.
+            if step:
+                threading.Thread(target=self._watch_step, args=[step, self._process], daemon=True).start()
             supervising.watch(self._process, self._handover)
         return 1 if self._process.returncode else 0
 
@@ -69,34 +75,33 @@ class Allocation:
         # On a thread, since the signal may have come in the middle of another call to the store.
         threading.Thread(target=self._handover.leave_note, args=[TIME_IS_UP]).start()
 
-    @contextmanager
-    def _private_ray(self) -> Iterator[None]:
-        """Starts Ray's head here, and a task on every node. The other nodes join while the driver starts."""
-        address = _own_address()
-        with socket.create_server((address, 0)) as probe:
-            port = probe.getsockname()[1]
-        # The port and the token are the job's own, because other jobs may have Rays on the same nodes.
-        os.environ |= {"RAY_ADDRESS": f"{address}:{port}", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-        os.environ[HEAD_VARIABLE] = os.environ["SLURMD_NODENAME"]
-        set_ray_variables()
-        with ray_node("head", self._counts):
-            task = [sys.executable, "-P", "-m", "runtime.slurm.node", self._handover.url, *self._counts]
-            step = TetheredProcess(["srun", *_step_options(), *task])
-            watcher = threading.Thread(target=self._watch_step, args=[step], daemon=True)
-            watcher.start()
-            try:
-                yield
-            finally:
-                self._is_ending = True
-                step.terminate()
-                watcher.join()
-
-    def _watch_step(self, step: TetheredProcess) -> None:
+    def _watch_step(self, step: Step, process: TetheredProcess) -> None:
         """Kills the driver if a node's task fails. It would otherwise wait for that node until the time limit."""
         step.wait()
-        if not self._is_ending and self._process:
+        if not self._is_ending and process.returncode is None:
             print(f"The task of a node has ended, and srun exited with {step.returncode}.", file=sys.stderr)
-            self._process.kill()
+            process.kill()
+
+
+@contextmanager
+def _private_ray(handover: Handover, counts: list[str]) -> Iterator[Step]:
+    """Starts Ray's head here, and gives the `srun` of a task on every node. The other nodes join in their own time."""
+    address = _own_address()
+    with socket.create_server((address, 0)) as probe:
+        port = probe.getsockname()[1]
+    # The port and the token are the job's own, because other jobs may have Rays on the same nodes.
+    os.environ |= {"RAY_ADDRESS": f"{address}:{port}", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    os.environ[HEAD_VARIABLE] = os.environ["SLURMD_NODENAME"]
+    set_ray_variables()
+    task = [sys.executable, "-P", "-m", "runtime.slurm.node", handover.url, *counts]
+    with ray_node("head", counts):
+        step = subprocess.Popen(["srun", *_step_options(), *task], stdin=subprocess.PIPE, process_group=0)
+        yield step
+        # The tasks end when their input does. Slurm kills any that is late when this process has ended.
+        assert step.stdin is not None
+        step.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            step.wait(STEP_EXIT_SECONDS)
 
 
 def _step_options() -> list[str]:
@@ -104,7 +109,7 @@ def _step_options() -> list[str]:
     # From Slurm 22.05 on, srun does not take the CPUs of a task from its job.
     cpus = os.environ["SLURM_CPUS_PER_TASK"]
     sizes = [f"--nodes={nodes}", f"--ntasks={nodes}", f"--cpus-per-task={cpus}"]
-    return [*sizes, "--export=ALL", "--kill-on-bad-exit=1", "--mpi=none", "--quiet"]
+    return [*sizes, "--export=ALL", "--kill-on-bad-exit=1", "--input=all", "--mpi=none", "--quiet"]
 
 
 def _own_address() -> str:

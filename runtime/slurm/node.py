@@ -11,11 +11,11 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from runtime.launch.handover import Handover
-from runtime.processes import TetheredProcess, tether_folder
+from runtime.processes import TetheredProcess
 
 # Slurm's name for the node that has Ray's head.
 HEAD_VARIABLE = "ROLLHOUSE_SLURM_HEAD"
@@ -25,27 +25,24 @@ HEAD_VARIABLE = "ROLLHOUSE_SLURM_HEAD"
 def ray_node(role: Literal["head", "worker"], counts: list[str]) -> Iterator[None]:
     """Runs a node of the Ray at RAY_ADDRESS while the block lasts. It is ready when the block begins."""
     # Not TMPDIR: Ray puts sockets in this folder, and their paths must be short.
-    scratch = mkdtemp(prefix="rollhouse-", dir="/tmp")
-    removal = tether_folder(scratch)
-    command = [sys.executable, "-P", "-m", "runtime.distributed.private_node", role, scratch, *counts]
-    # It exits when the node is up, and leaves Ray's processes in its group.
-    starter = TetheredProcess(command, stdout=subprocess.DEVNULL)
-    try:
-        if starter.wait():
-            sys.exit(f"Ray did not start on {os.environ['SLURMD_NODENAME']}.")
-        yield
-    finally:
-        starter.tether.cut()
-        removal.cut()
+    with TemporaryDirectory(prefix="rollhouse-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        command = [sys.executable, "-P", "-m", "runtime.distributed.private_node", role, scratch, *counts]
+        # It exits when the node is up, and leaves Ray's processes in its group.
+        starter = TetheredProcess(command, stdout=subprocess.DEVNULL)
+        try:
+            if starter.wait():
+                sys.exit(f"Ray did not start on {os.environ['SLURMD_NODENAME']}.")
+            yield
+        finally:
+            os.killpg(starter.pid, signal.SIGKILL)
 
 
 def run_task(handover: Handover, counts: list[str]) -> None:
-    """Stays until the batch process ends the step."""
+    """Stays until the batch process closes this task's input."""
     is_head = os.environ["SLURMD_NODENAME"] == os.environ[HEAD_VARIABLE]
     signal.signal(signal.SIGTERM, lambda *_: handover.interrupt() if is_head else None)
     with nullcontext() if is_head else ray_node("worker", counts):
-        while True:
-            signal.pause()
+        sys.stdin.read()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Slurm as the server sees it: its settings, its commands, and what an attempt asks it for."""
