@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from apps.infrastructure.ray_api import ClusterUnreachable
+from apps.infrastructure.errors import ClusterUnreachable
 
 
 class Outages(dict[int, str]):

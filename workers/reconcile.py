@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from apps.common import heartbeat
 from apps.common.background import exclusively
+from apps.infrastructure.clusters import check_reachable
 from apps.infrastructure.models import Cluster
-from apps.infrastructure.ray_api import RayApi
 from apps.jobs.imports import reconcile_imports
 from apps.jobs.scheduling import clusters_awaited_by_jobs, report_outages_to_jobs
 from apps.runs.models import LIVE, Attempt, Job, Run, Status
@@ -24,6 +24,8 @@ def reconcile() -> None:
         if not held:
             return
         outages = Outages()
+        runs.relay_events(outages)
+        jobs.relay_events(outages)
         runs.close_ended_attempts(outages)
         jobs.close_ended_jobs(outages)
         reconcile_imports()
@@ -44,7 +46,7 @@ def _note_outages(clusters: Iterable[Cluster], outages: Outages) -> None:
     for cluster in clusters:
         if cluster.pk not in outages:
             with outages.noting(cluster.pk):
-                RayApi(cluster).version()
+                check_reachable(cluster)
 
 
 def suspend_all(hurry: Callable[[], bool], on_clusters: bool = True) -> None:
@@ -61,9 +63,11 @@ def suspend_all(hurry: Callable[[], bool], on_clusters: bool = True) -> None:
         return [job for job in jobs.open_jobs(outages) if on_clusters or job.cluster_id is None]
 
     for attempt in remaining_attempts():
-        runs.launcher_of(attempt).interrupt()
+        with outages.noting(attempt.run.cluster_id):
+            runs.launcher_of(attempt).interrupt()
     asked = timezone.now()
     while remaining_attempts() or remaining_jobs():
+        runs.relay_events(outages)
         for job in remaining_jobs():
             with outages.noting(job.cluster_id):
                 jobs.close_if_gone(job, jobs.launcher_of(job), is_expected=True)

@@ -2,26 +2,38 @@
 
 import logging
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 
-from apps.infrastructure.ray_api import ClusterUnreachable
+from apps.infrastructure.errors import ClusterUnreachable
 from apps.ingest.services import ingest_events
 from apps.runs.models import Attempt, Status
 from apps.runs.services.attempts import claim_next_run, close_attempt, start_of
 from apps.runs.services.code import code_store
+from apps.runs.services.waiting import close_cut_off_attempt, is_still_wanted, report_wait
 from apps.runs.services.watch import DIED, close_lost_attempt, overdue
 from rollhouse.events import Outcome
+from runtime.distributed.devices import ROLES
 from runtime.launch.inputs import EVENT_LOG, Launch
 from runtime.spec import parse_spec
-from workers.channel import collect_unsent_events, secrets_with
+from workers.channel import collect_unsent_events, relay, secrets_with
 from workers.launchers import launcher_for
-from workers.launchers.protocol import Launcher, Work
+from workers.launchers.protocol import Launcher, Needs, Work
 from workers.outages import Outages
 
 logger = logging.getLogger(__name__)
 DRIVER = ["-m", "runtime.launch.attempt"]
+
+
+def relay_events(outages: Outages) -> None:
+    """Empties the drivers' mailboxes. It asks no cluster, so runs can be seen and steered while a login node is down."""
+    on_slurm = Attempt.objects.filter(holds_machine=True, run__cluster__slurm__isnull=False)
+    for attempt in on_slurm.select_related("run__cluster"):
+        with outages.noting(attempt.run.cluster_id):
+            relay(launcher_of(attempt), partial(_ingest, attempt))
 
 
 def close_ended_attempts(outages: Outages) -> None:
@@ -29,9 +41,12 @@ def close_ended_attempts(outages: Outages) -> None:
     for attempt in open_attempts(outages):
         with outages.noting(attempt.run.cluster_id):
             launcher = launcher_of(attempt)
+            if wait := launcher.wait:
+                report_wait(attempt, wait)
+                if not attempt.acked and not is_still_wanted(attempt):
+                    launcher.kill()  # It has nothing to save, and might not start for days.
             # One that is overdue is killed in one round, and found dead in the next.
-            problem = overdue(attempt) or (None if launcher.is_alive() else DIED)
-            if problem:
+            elif problem := overdue(attempt) or (None if launcher.is_alive() else DIED):
                 is_expected = not launcher.was_started or attempt.run.status == Status.STOPPING
                 close_if_gone(attempt, launcher, None if is_expected else problem)
 
@@ -62,6 +77,7 @@ def launcher_of(attempt: Attempt) -> Launcher:
         cluster=attempt.run.cluster,
         arguments=DRIVER,
         has_reported=attempt.acked > 0,
+        needs=lambda: Needs(parse_spec(attempt.run.spec), ROLES),
     )
     return launcher_for(work)
 
@@ -71,12 +87,13 @@ def close_if_gone(attempt: Attempt, launcher: Launcher, problem: str | None) -> 
     if not launcher.kill():
         return  # The next round finds them gone.
     if not attempt.outcome:  # An outcome comes with the last event.
-        collect_unsent_events(
-            launcher, attempt.acked, lambda events: ingest_events(attempt.run_id, attempt.number, events)[0]
-        )
-    # First, so that a Ray job which has not arrived yet cannot start beside the next attempt.
+        collect_unsent_events(launcher, attempt.acked, partial(_ingest, attempt))
+    cutoff = launcher.cutoff if problem else None
+    # First, so that a job which has not reached its cluster yet cannot start beside the next attempt.
     launcher.clean_up()
-    if problem is None or attempt.outcome:
+    if cutoff:
+        close_cut_off_attempt(attempt, cutoff)
+    elif problem is None or attempt.outcome:
         close_attempt(attempt, Outcome.INTERRUPTED)
     elif refusal := launcher.refusal:
         close_attempt(attempt, Outcome.FAILED, refusal)
@@ -84,12 +101,17 @@ def close_if_gone(attempt: Attempt, launcher: Launcher, problem: str | None) -> 
         close_lost_attempt(attempt, problem, launcher.last_output())
 
 
+def _ingest(attempt: Attempt, events: list[dict[str, Any]]) -> tuple[int, dict[str, Any]]:
+    acked, desired = ingest_events(attempt.run_id, attempt.number, events)
+    return acked, desired.model_dump(mode="json")
+
+
 def _start(attempt: Attempt, token: str) -> None:
     launcher = launcher_of(attempt)
     try:
         launcher.start(_launch_of(attempt, launcher).model_dump_json(indent=2), secrets_with(token))
     except ClusterUnreachable:
-        raise  # The Ray job may have arrived. The attempt stays open until the cluster can say.
+        raise  # The job may have arrived. The attempt stays open until the cluster can say.
     except Exception as error:
         # Left open, the attempt would look like a launch that was cut off, and be made again for ever.
         logger.exception("%s could not be started.", attempt)
@@ -111,7 +133,7 @@ def _launch_of(attempt: Attempt, launcher: Launcher) -> Launch:
         event_log=launcher.folder / EVENT_LOG,
         lock_file=launcher.folder.parent / ".lock",
         model_cache=Path("models"),
-        events_url=f"{launcher.server_url}/api/v1/runs/{run.pk}/events/",
+        events_url=launcher.events_url,
         attempt=attempt.number,
         replay_url=f"{settings.ARTIFACTS_URL}/replay" if run.cluster else None,
     )

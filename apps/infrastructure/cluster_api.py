@@ -1,4 +1,4 @@
-"""The REST routes of Ray clusters."""
+"""The REST routes of clusters."""
 
 from dataclasses import asdict
 from typing import Any
@@ -16,21 +16,29 @@ from apps.accounts.services import require
 from apps.common.rest import checked
 from apps.infrastructure import clusters
 from apps.infrastructure.models import Cluster
-from apps.infrastructure.nodes import survey
 from apps.infrastructure.selectors import visible_clusters
 from runtime.errors import InputError
 
 
 class ClusterSerializer(serializers.ModelSerializer[Cluster]):
-    """A registered Ray cluster. Its token is never sent back."""
+    """A registered cluster. Its token is never sent back, and only an admin is sent Slurm's set-up lines."""
 
     name = serializers.CharField()
+    kind = serializers.ChoiceField(["ray", "slurm"], read_only=True)
+    address = serializers.CharField(required=False, allow_blank=True, help_text="Of Ray's Jobs API.")
+    slurm = serializers.DictField(required=False, allow_null=True, help_text="The settings of a Slurm cluster.")
     token = serializers.CharField(write_only=True, required=False, allow_blank=True)
     is_default = serializers.BooleanField(required=False, help_text="It gets the runs that name no cluster.")
 
     class Meta:
         model = Cluster
-        fields = ["id", "name", *clusters.SETTINGS]
+        fields = ["id", "name", "kind", *clusters.SETTINGS, "slurm"]
+
+    def to_representation(self, cluster: Cluster) -> dict[str, Any]:
+        shown = super().to_representation(cluster)
+        if cluster.slurm and not caller(self.context["request"]).has_role(Role.ADMIN):
+            del shown["slurm"]["setup"]  # They may hold secrets.
+        return shown
 
 
 class GpuSerializer(serializers.Serializer[Any]):
@@ -58,6 +66,7 @@ class NodeSerializer(serializers.Serializer[Any]):
     address = serializers.CharField()
     is_head = serializers.BooleanField()
     is_alive = serializers.BooleanField()
+    state = serializers.CharField(allow_null=True, help_text="In Slurm's words. Null on a Ray cluster.")
     cpus = serializers.FloatField()
     cpus_reserved = serializers.FloatField()
     cpu_percent = serializers.FloatField(allow_null=True)
@@ -74,11 +83,11 @@ class SurveySerializer(serializers.Serializer[Any]):
 
     nodes = NodeSerializer(many=True)
     ray_version = serializers.CharField(allow_null=True)
-    problem = serializers.CharField(allow_null=True, help_text="Why the cluster could not be asked.")
+    problem = serializers.CharField(allow_null=True, help_text="Why it could not be asked, or would take no job.")
 
 
 class ClusterViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[Cluster]):
-    """The registered Ray clusters, which only admins may change."""
+    """The registered clusters, which only admins may change."""
 
     queryset = Cluster.objects.none()
     serializer_class = ClusterSerializer
@@ -92,7 +101,7 @@ class ClusterViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.
         """Registers a cluster. Only an admin may. Under a name that exists, whatever is not given is kept."""
         require(caller(request), Role.ADMIN)
         cluster = clusters.register_cluster(caller(request), **checked(ClusterSerializer, request.data))
-        return Response(ClusterSerializer(cluster).data, status.HTTP_201_CREATED)
+        return Response(self.get_serializer(cluster).data, status.HTTP_201_CREATED)
 
     def partial_update(self, request: Request, pk: int) -> Response:
         """Changes a cluster, and keeps whatever is not given, the token too. Only an admin may."""
@@ -101,7 +110,7 @@ class ClusterViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.
         changes = checked(ClusterSerializer, request.data, partial=True)
         if changes.pop("name", name) != name:
             raise InputError("A cluster keeps its name. Register another one.")
-        return Response(ClusterSerializer(clusters.register_cluster(caller(request), name, **changes)).data)
+        return Response(self.get_serializer(clusters.register_cluster(caller(request), name, **changes)).data)
 
     def destroy(self, request: Request, pk: int) -> Response:
         """Removes a cluster that has no job under way, and whose runs are all over or moved. Only an admin may."""
@@ -111,8 +120,8 @@ class ClusterViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.
     @extend_schema(responses=SurveySerializer)
     @action(detail=True)
     def nodes(self, request: Request, pk: int) -> Response:
-        """Returns the cluster's nodes, their devices and what uses them, as its head reports them now."""
-        return Response(asdict(survey(self.get_object())))
+        """Returns the cluster's nodes, their devices and what uses them, as it reports them now."""
+        return Response(asdict(clusters.survey(self.get_object())))
 
     @extend_schema(request=None, responses={204: None})
     @action(["POST"], detail=True, url_path="write-off")

@@ -1,4 +1,4 @@
-"""Registers, removes and chooses Ray clusters, and checks that they can work with this server."""
+"""Registers, removes and chooses clusters, and checks that they can work with this server."""
 
 from typing import Any
 
@@ -15,9 +15,15 @@ from apps.common.addresses import is_loopback, is_web_address
 from apps.common.background import enqueue, take_turn
 from apps.common.errors import Conflict
 from apps.common.names import clean_name
+from apps.infrastructure.errors import ClusterUnreachable
 from apps.infrastructure.models import Cluster
-from apps.infrastructure.ray_api import ClusterUnreachable, RayApi
+from apps.infrastructure.nodes import Survey, survey_ray
+from apps.infrastructure.ray_api import RayApi
+from apps.infrastructure.slurm.api import SlurmApi
+from apps.infrastructure.slurm.nodes import survey_slurm
+from apps.infrastructure.slurm.settings import SlurmSettings
 from runtime.errors import InputError, suggest
+from runtime.spec.base import validate
 from runtime.storage import artifacts
 
 # What a run names to stay on the server's own machine.
@@ -27,24 +33,21 @@ SETTINGS = ("address", "token", "server_url", "shares_files", "is_default")
 
 @transaction.atomic
 def register_cluster(actor: User, name: str, **changes: Any) -> Cluster:
-    """Adds a cluster or, under a name that exists, changes it. Whatever is not given is kept, the token too."""
+    """Adds a cluster or, under a name that exists, changes it. Whatever is not given is kept, the token too.
+
+    `slurm` holds some or all of the `SlurmSettings`, and makes a new cluster a Slurm cluster.
+    """
     require(actor, Role.ADMIN)
     take_turn("run queue")  # No attempt starts on it meanwhile.
     if (name := clean_name(name, "cluster")) == LOCAL:
         raise InputError(f"'{LOCAL}' stands for the server's own machine. Choose another name.")
     cluster = Cluster.objects.filter(name=name).first() or Cluster(name=name)
-    address = _origin(changes.get("address", cluster.address), "address", "http://head:8265")
-    if cluster.pk and address != cluster.address:
-        if cluster.token and "token" not in changes:
-            raise InputError("The stored token is not sent to a new address. Give the token again.")
-        if cluster.runs.filter(attempts__holds_machine=True).exists():
-            # The new head would not know their jobs, and they would be started a second time.
-            raise Conflict(f"Runs are live on '{cluster}'. Pause them first, or write it off if it is gone for good.")
-        if cluster.jobs.filter(holds_machine=True).exists():
-            raise Conflict(f"Jobs are live on '{cluster}'. Cancel them first, or write it off if it is gone for good.")
-    for setting in changes.keys() & SETTINGS:
+    if cluster.kind == "slurm" or changes.get("slurm") is not None:
+        _change_slurm(cluster, changes)
+    else:
+        _change_address(cluster, changes)
+    for setting in changes.keys() & SETTINGS - {"address"}:
         setattr(cluster, setting, changes[setting])
-    cluster.address = address
     cluster.server_url = cluster.server_url and _origin(cluster.server_url, "server_url", "http://server:8000")
     if not (cluster.token.isascii() and cluster.token.isprintable() and cluster.token == cluster.token.strip()):
         raise InputError("The token must be one line of ASCII with no space round it, since it travels in a header.")
@@ -79,7 +82,7 @@ def write_off_cluster(actor: User, cluster: Cluster) -> None:
     """Records an admin's word that no driver is left on a cluster. Raises Conflict if the cluster still answers."""
     require(actor, Role.ADMIN)
     try:
-        RayApi(cluster).version()
+        check_reachable(cluster)
     except ClusterUnreachable:
         Cluster.objects.filter(pk=cluster.pk).update(written_off=timezone.now())
         record_change(actor, "wrote off the attempts on the cluster", cluster)
@@ -98,8 +101,23 @@ def choose_cluster(name: str | None) -> Cluster | None:
     return known[name]
 
 
-def server_url(cluster: Cluster) -> str:
-    """Returns the URL at which a cluster's nodes reach this server."""
+def check_reachable(cluster: Cluster) -> None:
+    """Raises ClusterUnreachable if the cluster does not answer."""
+    if cluster.kind == "slurm":
+        SlurmApi(cluster.slurm_settings).jobs()
+    else:
+        RayApi(cluster).version()
+
+
+def survey(cluster: Cluster) -> Survey:
+    """Returns a cluster's nodes. If it cannot be asked, the survey's `problem` says why."""
+    return survey_slurm(cluster.slurm_settings) if cluster.kind == "slurm" else survey_ray(cluster)
+
+
+def server_url(cluster: Cluster) -> str | None:
+    """Returns the URL at which a cluster's nodes reach this server, or None if they talk through the store."""
+    if cluster.kind == "slurm":
+        return cluster.server_url or None
     own = settings.PUBLIC_URL if is_loopback(settings.SERVER_URL) else settings.SERVER_URL
     return cluster.server_url or own
 
@@ -113,12 +131,42 @@ def check_usable(cluster: Cluster) -> None:
             "path, register the cluster as sharing files."
         )
     url = server_url(cluster)
-    if is_loopback(url) and not is_loopback(cluster.address):
+    if url is None:
+        return
+    if cluster.kind == "ray" and is_loopback(url) and not is_loopback(cluster.address):
         raise InputError(
             f"The nodes of '{cluster}' cannot reach this server at {url}. Give the cluster a server_url that they can."
         )
     if not validate_host(host := httpx.URL(url).host, settings.ALLOWED_HOSTS):
         raise InputError(f"This server does not answer to the name {host}. Add it to ROLLHOUSE_ALLOWED_HOSTS.")
+
+
+def _change_address(cluster: Cluster, changes: dict[str, Any]) -> None:
+    address = _origin(changes.get("address", cluster.address), "address", "http://head:8265")
+    if cluster.pk and address != cluster.address:
+        if cluster.token and "token" not in changes:
+            raise InputError("The stored token is not sent to a new address. Give the token again.")
+        _check_idle(cluster)
+    cluster.address = address
+
+
+def _change_slurm(cluster: Cluster, changes: dict[str, Any]) -> None:
+    if cluster.pk and cluster.kind == "ray":
+        raise InputError(f"'{cluster}' is a Ray cluster. Register the Slurm cluster under another name.")
+    if changes.get("address") or changes.get("token"):
+        raise InputError("An address and a token are for a Ray cluster. A Slurm cluster has a login node instead.")
+    new = validate(SlurmSettings, (cluster.slurm or {}) | (changes.get("slurm") or {}))
+    if cluster.pk and any(getattr(new, key) != cluster.slurm[key] for key in ("login", "ssh_config")):
+        _check_idle(cluster)
+    cluster.slurm = new.model_dump()
+
+
+def _check_idle(cluster: Cluster) -> None:
+    """Refuses to point a busy cluster elsewhere, where its jobs would be unknown, and be started a second time."""
+    if cluster.runs.filter(attempts__holds_machine=True).exists():
+        raise Conflict(f"Runs are live on '{cluster}'. Pause them first, or write it off if it is gone for good.")
+    if cluster.jobs.filter(holds_machine=True).exists():
+        raise Conflict(f"Jobs are live on '{cluster}'. Cancel them first, or write it off if it is gone for good.")
 
 
 def _origin(url: str, setting: str, example: str) -> str:

@@ -1,8 +1,11 @@
-"""The tables of judges and Ray clusters."""
+"""The tables of judges and clusters."""
+
+from typing import Literal
 
 from django.db import models
 
 from apps.common.encryption import SecretField, SecretValuesField, Unreadable, explain_unreadable
+from apps.infrastructure.slurm.settings import SlurmSettings
 
 # Those of a judge's settings that anyone may see.
 SETTINGS = (
@@ -49,11 +52,12 @@ class Judge(models.Model):
 
 
 class Cluster(models.Model):
-    """A Ray cluster with Rollhouse on its nodes. Its token goes to that cluster, and into no reply."""
+    """A Ray or Slurm cluster with Rollhouse on its nodes. Ray's token goes to that cluster, and into no reply."""
 
     name = models.CharField(unique=True)
     address = models.CharField(help_text="Of Ray's Jobs API, such as http://head:8265.")
     token = SecretField(blank=True)
+    slurm = models.JSONField(null=True, help_text="A dump of its `SlurmSettings`. Null for a Ray cluster.")
     server_url = models.CharField(blank=True, help_text="Where its nodes reach this server, if not as browsers do.")
     shares_files = models.BooleanField(
         default=False, help_text="Its nodes see this server's folders at the same paths."
@@ -72,3 +76,20 @@ class Cluster(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def kind(self) -> Literal["ray", "slurm"]:
+        return "ray" if self.slurm is None else "slurm"
+
+    @property
+    def slurm_settings(self) -> SlurmSettings:
+        """The settings of a Slurm cluster."""
+        return SlurmSettings.model_validate(self.slurm)
+
+    @property
+    def location(self) -> str:
+        """Where it is, in a few words."""
+        if self.kind == "ray":
+            return self.address
+        slurm = self.slurm_settings
+        return f"{slurm.partition or 'the default partition'} on {slurm.login or 'this machine'}"

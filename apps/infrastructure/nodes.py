@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from apps.infrastructure.errors import ClusterUnreachable
 from apps.infrastructure.models import Cluster
-from apps.infrastructure.ray_api import ClusterUnreachable, RayApi
+from apps.infrastructure.ray_api import RayApi
 
 MOST_LISTED = 10_000
 ATTEMPT_NAME = re.compile(r"rollhouse-(?:run-(?P<run>\d+)|job-(?P<job>\d+))-attempt-\d+-\d+")
@@ -48,6 +49,8 @@ class Node:
     gpus_reserved: float
     devices: list[Gpu]
     workers: list[Worker]
+    # In Slurm's words. None on a Ray cluster.
+    state: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,12 +59,12 @@ class Survey:
 
     nodes: list[Node]
     ray_version: str | None
-    # Why there is nothing to show.
+    # Why the cluster cannot be asked, or would take no job.
     problem: str | None = None
 
 
-def survey(cluster: Cluster) -> Survey:
-    """Returns a cluster's nodes, with the head first. If it cannot be reached, the survey's `problem` says why."""
+def survey_ray(cluster: Cluster) -> Survey:
+    """Returns a Ray cluster's nodes, with the head first. If it cannot be reached, `problem` says why."""
     api = RayApi(cluster)
     try:
         version = api.version()

@@ -6,20 +6,13 @@ from typing import Any
 import httpx
 
 from apps.common.encryption import Unreadable, explain_unreadable
+from apps.infrastructure.errors import ClusterUnreachable, JobRefused
 from apps.infrastructure.models import Cluster
 
 # A round of the scheduler, or a page, waits for these.
 TIMEOUT = httpx.Timeout(10, connect=3)
 SUBMISSION_TIMEOUT = httpx.Timeout(30, connect=3)
 ENDED = ("STOPPED", "SUCCEEDED", "FAILED")
-
-
-class ClusterUnreachable(Exception):
-    """A cluster gave no usable answer, so nothing is known of its jobs for now. They may well be running."""
-
-
-class JobRefused(Exception):
-    """A cluster answered, but would not take a job."""
 
 
 @dataclass(frozen=True)

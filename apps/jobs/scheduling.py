@@ -15,6 +15,7 @@ from apps.infrastructure.models import Cluster
 from apps.jobs.services import announce_job
 from apps.runs.models import Job
 from apps.runs.services.code import code_store
+from apps.runs.services.waiting import Cutoff, Wait
 from rollhouse.events import storable
 from runtime.errors import InputError
 from runtime.jobs.kinds import JOBS, load_kind
@@ -102,6 +103,25 @@ def close_lost_job(job: Job, last_output: str) -> None:
         close_job(job)
     else:
         close_job(job, f"It was killed, or ran out of memory.\n{last_output}".strip())
+
+
+def close_cut_off_job(job: Job, cutoff: Cutoff) -> None:
+    """Closes a job whose cluster took its nodes back. It goes on in another allocation, if that can help."""
+    if cutoff.cause == "preempted":
+        close_job(job)
+    elif cutoff.cause == "time" and job.goes_in_parts:
+        close_lost_job(job, cutoff.reason)  # The next part that it finishes gives this restart back.
+    elif cutoff.cause == "time":
+        close_job(job, f"{cutoff.reason} Ask for less work, or have an admin raise the cluster's time limit.")
+    else:
+        close_job(job, cutoff.reason)
+
+
+def report_wait_of_job(job: Job, wait: Wait) -> None:
+    """Shows why a job that has not reported yet is waiting."""
+    phase = f"{wait.phase}: {wait.detail}"
+    if Job.objects.filter(pk=job.pk, acked=0).exclude(phase=phase).update(phase=phase):
+        announce_job(job)
 
 
 def clusters_awaited_by_jobs() -> QuerySet[Cluster]:

@@ -16,6 +16,7 @@ from cryptography.fernet import Fernet
 from pydantic import BaseModel, Field
 
 from runtime.errors import InputError
+from runtime.launch.mailbox import Mailbox
 from runtime.storage import artifacts
 
 KEY_VARIABLE = "ROLLHOUSE_HANDOVER_KEY"
@@ -43,6 +44,10 @@ class Handover:
     """The folder of one attempt."""
 
     url: str
+
+    @property
+    def mailbox(self) -> Mailbox:
+        return Mailbox(f"{self.url}/mailbox")
 
     def leave_instructions(self, instructions: Instructions) -> str:
         """Stores the instructions encrypted, and returns their key."""

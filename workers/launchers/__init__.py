@@ -3,8 +3,13 @@
 from workers.launchers.local import LocalLauncher
 from workers.launchers.protocol import Launcher, Work
 from workers.launchers.ray import RayLauncher
+from workers.launchers.slurm import SlurmLauncher
 
 
 def launcher_for(work: Work) -> Launcher:
     """Returns the launcher for the place where the work runs."""
-    return RayLauncher(work, work.cluster) if work.cluster else LocalLauncher(work)
+    if work.cluster is None:
+        return LocalLauncher(work)
+    if work.cluster.kind == "slurm":
+        return SlurmLauncher(work, work.cluster)
+    return RayLauncher(work, work.cluster)

@@ -23,11 +23,11 @@ CLOCK_SLACK_SECONDS = 60
 class LocalLauncher:
     """The `Launcher` for the server's own machine."""
 
-    refusal: str | None = None
+    refusal = mailbox = wait = cutoff = None
 
     def __init__(self, work: Work) -> None:
         self._work = work
-        self.server_url: str = settings.SERVER_URL
+        self.events_url = f"{settings.SERVER_URL}{work.events_route}"
         self.folder: Path = settings.HOME / f"{work.noun}s" / str(work.id) / f"attempt-{work.attempt}"
         self.output = self.folder / ("driver.log" if work.noun == "run" else "job.log")
         self._pid_file = self.folder / "pid"

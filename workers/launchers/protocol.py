@@ -1,5 +1,6 @@
 """What the scheduler needs of a place where processes run."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,6 +8,18 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from apps.infrastructure.models import Cluster
+from apps.runs.services.waiting import Cutoff, Wait
+from runtime.distributed.devices import Role
+from runtime.launch.mailbox import Mailbox
+from runtime.spec import RunSpec
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The engines of a spec for which an attempt needs devices."""
+
+    spec: RunSpec
+    roles: tuple[Role, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +38,13 @@ class Work:
     arguments: list[str]
     # Whether the server has had an event from it.
     has_reported: bool
+    # Gives None if it needs no device. It may read the store, so it is called only at the start.
+    needs: Callable[[], Needs | None]
+
+    @property
+    def events_route(self) -> str:
+        """The path of the server's route that takes its events."""
+        return f"/api/v1/{self.noun}s/{self.id}/events/"
 
 
 class Launcher(Protocol):
@@ -35,8 +55,12 @@ class Launcher(Protocol):
         """The folder that the process works in. A relative path starts at the home of the machine that runs it."""
 
     @property
-    def server_url(self) -> str:
-        """The address at which the process reaches the server."""
+    def events_url(self) -> str:
+        """Where the process posts its events: a route of the server, or its mailbox."""
+
+    @property
+    def mailbox(self) -> Mailbox | None:
+        """The mailbox that the scheduler must empty, if the process may be using one."""
 
     def start(self, launch: str, secrets: dict[str, str]) -> None:
         """Starts the process. `launch` is the text of its launch file, and `secrets` go into its environment."""
@@ -49,8 +73,16 @@ class Launcher(Protocol):
     def refusal(self) -> str | None:
         """Says why the process ended before it could report anything, if another try would end in the same way."""
 
+    @property
+    def wait(self) -> Wait | None:
+        """Says why the process is silent, if its cluster is holding it back."""
+
+    @property
+    def cutoff(self) -> Cutoff | None:
+        """Says why its cluster ended a process that is gone, if it did. Ask before `clean_up`."""
+
     def is_alive(self) -> bool:
-        """Returns whether the main process is running."""
+        """Returns whether the main process is running, or waits to."""
 
     def interrupt(self) -> None:
         """Asks the process to save what it can and exit."""

@@ -1,50 +1,31 @@
-"""Starts an attempt on a cluster, through Ray Jobs."""
+"""Starts an attempt on a Ray cluster, through Ray Jobs."""
 
 import shlex
-from contextlib import AbstractContextManager
 from functools import cached_property
-from pathlib import Path
 
-from django.conf import settings
-
-from apps.infrastructure.clusters import check_usable, server_url
 from apps.infrastructure.models import Cluster
 from apps.infrastructure.ray_api import RayApi, RayJob
 from runtime.distributed.variables import JOB_VARIABLE
-from runtime.launch.handover import KEY_VARIABLE, Handover, Instructions
-from runtime.ray_job import MISCONFIGURED
+from runtime.launch.handover import KEY_VARIABLE
+from runtime.launch.supervising import MISCONFIGURED
 from workers.launchers.protocol import Work
+from workers.launchers.remote import RemoteLauncher
 
 # After a kill, for the event log to be handed back.
 UPLOAD_SECONDS = 120
 
 
-class RayLauncher:
-    """The `Launcher` for a cluster.
+class RayLauncher(RemoteLauncher):
+    """The `Launcher` for a Ray cluster. A driver starts at once there, and itself says what it waits for."""
 
-    It asks the cluster once. Whatever asks may raise ClusterUnreachable, which says nothing of the process.
-    """
+    mailbox = wait = cutoff = None
 
     def __init__(self, work: Work, cluster: Cluster) -> None:
-        self._work = work
-        self._cluster = cluster
+        super().__init__(work, cluster)
         self._api = RayApi(cluster)
-        # The times tell it from an attempt of another server, or from one made before a backup was restored.
-        self.name = f"rollhouse-{work.noun}-{work.id}-attempt-{work.attempt}-{work.launched:%Y%m%d%H%M%S}"
-        self.folder = Path(f"{work.noun}s", f"{work.id}-{work.created:%Y%m%d%H%M%S}", self.name)
-        self.server_url = server_url(cluster)
-        self._handover = Handover(f"{settings.ARTIFACTS_URL}/handovers/{self.name}")
 
     def start(self, launch: str, secrets: dict[str, str]) -> None:
-        check_usable(self._cluster)
-        instructions = Instructions(
-            arguments=self._work.arguments,
-            folder=self.folder,
-            server_url=self.server_url,
-            launch=launch,
-            secrets=secrets,
-        )
-        key = self._handover.leave_instructions(instructions)
+        key = self._leave_instructions(launch, secrets)
         variables = {KEY_VARIABLE: key, JOB_VARIABLE: self.name, "RAY_JOB_STOP_WAIT_TIME_S": str(UPLOAD_SECONDS)}
         self._api.submit(self.name, f"exec python -P -m runtime.ray_job {shlex.quote(self._handover.url)}", variables)
 
@@ -66,9 +47,6 @@ class RayLauncher:
     def is_alive(self) -> bool:
         return self._job is not None and not self._job.has_ended
 
-    def interrupt(self) -> None:
-        self._handover.interrupt()
-
     def kill(self) -> bool:
         if self.is_alive():
             self._api.stop(self.name)
@@ -77,14 +55,7 @@ class RayLauncher:
     def last_output(self, characters: int = 600) -> str:
         return (self._api.output(self.name) or self._job.message)[-characters:].strip() if self._job else ""
 
-    def events(self) -> AbstractContextManager[Path | None]:
-        return self._handover.events()
-
-    def clean_up(self) -> None:
-        self._handover.clear()
-
     @cached_property
     def _job(self) -> RayJob | None:
         """None if it never arrived, or the head has been started anew since, which no process outlives."""
-        written_off = self._cluster.written_off
-        return None if written_off and written_off > self._work.launched else self._api.job(self.name)
+        return None if self._is_written_off else self._api.job(self.name)

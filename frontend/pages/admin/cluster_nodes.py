@@ -7,9 +7,9 @@ from dash import Input, Output, State, callback, dcc, html
 from dash.development.base_component import Component
 
 from apps.accounts.models import Role
-from apps.infrastructure.clusters import write_off_cluster
+from apps.infrastructure.clusters import survey, write_off_cluster
 from apps.infrastructure.models import Cluster
-from apps.infrastructure.nodes import Node, survey
+from apps.infrastructure.nodes import Node
 from apps.infrastructure.selectors import get_cluster
 from apps.runs.models import LIVE, Status
 from apps.runs.selectors import visible_runs
