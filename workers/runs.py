@@ -44,7 +44,7 @@ def close_ended_attempts(outages: Outages) -> None:
             if wait := launcher.wait:
                 report_wait(attempt, wait)
                 if not attempt.acked and not is_still_wanted(attempt):
-                    launcher.kill()  # It has nothing to save, and might not start for days.
+                    launcher.interrupt()
             # One that is overdue is killed in one round, and found dead in the next.
             elif problem := overdue(attempt) or (None if launcher.is_alive() else DIED):
                 is_expected = not launcher.was_started or attempt.run.status == Status.STOPPING

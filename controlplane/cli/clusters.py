@@ -1,8 +1,9 @@
-"""The `rollhouse clusters` commands, which register Ray clusters, and `rollhouse node`, which runs their nodes."""
+"""The `rollhouse clusters` commands, which register clusters, and `rollhouse node`, which runs Ray's nodes."""
 
 import os
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,7 +16,7 @@ from runtime.errors import InputError, suggest
 
 @click.group()
 def clusters() -> None:
-    """Register the Ray clusters that runs may use, and see their nodes."""
+    """Register the Ray and Slurm clusters that runs may use, and see their nodes."""
 
 
 @clusters.command()
@@ -26,12 +27,29 @@ def clusters() -> None:
 @click.option("--shares-files", is_flag=True, help="Its nodes see the server's folders at the same paths.")
 @click.option("--default", "is_default", is_flag=True, help="It gets the runs that name no cluster.")
 def add(token_from: str | None, server_url: str | None, **settings: Any) -> None:
-    """Add a cluster, or replace the settings of the one of that name. For admins."""
+    """Add a Ray cluster, or replace the settings of the one of that name. For admins."""
     if token_from and token_from not in os.environ:
         raise InputError(f"The variable {token_from} is not set. Put the cluster's token in it.")
     api = Api()
     token = {"token": os.environ[token_from]} if token_from else {}
-    cluster = api.post("clusters/", json=settings | token | {"server_url": server_url or ""})
+    _register(api, settings | token | {"server_url": server_url or ""})
+
+
+@clusters.command("add-slurm")
+@click.argument("name")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--server-url", default="", help="Where its nodes reach the server. With none, they use the store.")
+@click.option("--shares-files", is_flag=True, help="Its nodes see the server's folders at the same paths.")
+@click.option("--default", "is_default", is_flag=True, help="It gets the runs that name no cluster.")
+def add_slurm(file: Path, **settings: Any) -> None:
+    """Add a Slurm cluster with the settings in a YAML file, or change the one of that name. For admins."""
+    from runtime.spec import read_yaml
+
+    _register(Api(), settings | {"slurm": read_yaml(file)})
+
+
+def _register(api: Api, settings: Row) -> None:
+    cluster = api.post("clusters/", json=settings)
     found = api.get(f"clusters/{cluster['id']}/nodes/")
     state = found["problem"] or f"It has {sum(node['is_alive'] for node in found['nodes'])} live node(s)."
     click.echo(f"Registered the cluster {cluster['name']}. {state}")
@@ -41,7 +59,7 @@ def add(token_from: str | None, server_url: str | None, **settings: Any) -> None
 @json_option
 def list_clusters(as_json: bool) -> None:
     """List the clusters."""
-    keys = ["name", "address", "server_url", "shares_files", "is_default"]
+    keys = ["name", "kind", "address", "server_url", "shares_files", "is_default"]
     echo_list(Api().each("clusters/"), keys, as_json)
 
 
@@ -59,7 +77,7 @@ def nodes(name: str, as_json: bool) -> None:
         return [
             node["name"],
             node["address"],
-            "lost" if not node["is_alive"] else "head" if node["is_head"] else "worker",
+            node["state"] or ("lost" if not node["is_alive"] else "head" if node["is_head"] else "worker"),
             *(f"{node[f'{kind}_reserved']:g}/{node[kind]:g}" for kind in ("cpus", "gpus")),
             ", ".join(f"{count} of run {run}" for run, count in Counter(w["run"] for w in node["workers"]).items()),
         ]

@@ -18,6 +18,8 @@ from workers.launchers.remote import RemoteLauncher
 # Notes in the handover, which outlast Slurm's own memory of a job.
 SUBMITTED = "submitted"
 CANCELLED = "cancelled"
+# Cancelled before it had begun any work, so its end is no failure.
+WITHDRAWN = "withdrawn"
 SHOWN_CHARACTERS = 1000
 WAITING = "Waiting for Slurm"
 
@@ -43,7 +45,7 @@ class SlurmLauncher(RemoteLauncher):
     def was_started(self) -> bool:
         if self._work.has_reported:
             return True
-        return not self._handover.has_note(CANCELLED) and (self._job is not None or self._handover.has_note(SUBMITTED))
+        return not self._handover.has_note(WITHDRAWN) and (self._job is not None or self._handover.has_note(SUBMITTED))
 
     @property
     def wait(self) -> Wait | None:
@@ -86,6 +88,7 @@ class SlurmLauncher(RemoteLauncher):
         if self._work.has_reported:
             super().interrupt()
         else:
+            self._handover.leave_note(WITHDRAWN)
             self.kill()
 
     def kill(self) -> bool:

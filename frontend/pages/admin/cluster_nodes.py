@@ -15,6 +15,7 @@ from apps.runs.models import LIVE, Status
 from apps.runs.selectors import visible_runs
 from frontend import components as ui
 from frontend.callbacks import current_user, on_click
+from frontend.pages.admin import slurm_queue
 from frontend.pages.runs.frame import status_badges
 
 # This is longer than it takes to give up on a head that is down, since Dash drops a reply when it asks again.
@@ -27,7 +28,7 @@ def layout(query: dict[str, str], cluster_id: int) -> Component:
     cluster = get_cluster(current_user(), cluster_id)
     edit = [ui.link_button("Edit", f"/clusters/{cluster_id}/edit")] if current_user().has_role(Role.ADMIN) else []
     return ui.stack(
-        ui.page_header(cluster.name, html.Code(cluster.address), edit),
+        ui.page_header(cluster.name, html.Code(cluster.location), edit),
         html.Div(ui.loading("Asking the cluster"), id="cluster-nodes"),
         dcc.Store(id="cluster-id", data=cluster_id),
         dcc.Interval(id="cluster-poll", interval=POLL_MILLISECONDS),
@@ -44,6 +45,9 @@ def refresh(_: Any, cluster_id: int) -> Component:
     """Asks the cluster for its nodes and draws them, or says why it cannot be reached."""
     cluster = get_cluster(current_user(), cluster_id)
     found = survey(cluster)
+    if cluster.kind == "slurm" and found.nodes:
+        objection = ui.banner(found.problem, "error") if found.problem else None
+        return ui.stack(objection, slurm_queue.draw_nodes(found.nodes), slurm_queue.draw_jobs(cluster), _runs(cluster))
     if found.problem:
         live_runs = visible_runs(current_user()).filter(cluster=cluster, status__in=LIVE)
         can_write_off = current_user().has_role(Role.ADMIN) and live_runs.exists()

@@ -15,6 +15,7 @@ from apps.runs.selectors import visible_runs
 from frontend import components as ui
 from frontend.callbacks import clicked, current_user, navigation, on_click
 from frontend.edits import Edit, Values
+from frontend.pages.admin import slurm_form
 from runtime.errors import InputError
 
 TEXTS = {
@@ -32,15 +33,18 @@ EDIT = Edit("cluster-seen", {key: label for key, (label, _) in (TEXTS | SWITCHES
 
 def layout(query: dict[str, str]) -> Component:
     """Draws the list of clusters."""
-    new = [ui.link_button("New cluster", "/clusters/new", "primary")] if current_user().has_role(Role.ADMIN) else []
-    subtitle = "Ray clusters that runs may train on. An admin registers them."
+    buttons = [ui.link_button("New Ray cluster", "/clusters/new"), ui.link_button("New Slurm cluster", "/clusters/slurm")]
+    new = buttons if current_user().has_role(Role.ADMIN) else []
+    subtitle = "Ray and Slurm clusters that runs may train on. An admin registers them."
     return ui.stack(ui.page_header("Clusters", subtitle, new), html.Div(_listing(), id="clusters"))
 
 
 def form_layout(query: dict[str, str], cluster_id: int | None = None) -> Component:
-    """Draws the form that edits a cluster, or with no id the form that registers one."""
+    """Draws the form that edits a cluster, or with no id the form that registers a Ray cluster."""
     require(current_user(), Role.ADMIN)
     cluster = Cluster() if cluster_id is None else get_cluster(current_user(), cluster_id)
+    if cluster.kind == "slurm":
+        return slurm_form.layout(query, cluster)
 
     def text(key: str) -> Component:
         id = {"cluster-field": key}
@@ -61,7 +65,7 @@ def form_layout(query: dict[str, str], cluster_id: int | None = None) -> Compone
         ui.button("Save", "save-cluster", "primary"),
     ]
     return ui.stack(
-        ui.page_header(cluster.name or "New cluster", ui.with_code("Start its nodes with `rollhouse node`.")),
+        ui.page_header(cluster.name or "New Ray cluster", ui.with_code("Start its nodes with `rollhouse node`.")),
         ui.card(None, ui.fields(*map(text, TEXTS), *switches)),
         html.Div(foot, className="form-foot"),
         dcc.Store(id="edited-cluster", data=cluster_id),
@@ -115,7 +119,8 @@ def _listing() -> Component:
                 " ",
                 ui.badge("default") if cluster.is_default else None,
             ],
-            html.Code(cluster.address),
+            cluster.kind.title(),
+            html.Code(cluster.location),
             visible_runs(current_user()).filter(cluster=cluster, status__in=LIVE).count(),
             _actions(cluster) if current_user().has_role(Role.ADMIN) else None,
         ]
@@ -123,7 +128,7 @@ def _listing() -> Component:
     ]
     if not rows:
         return ui.card(None, ui.empty("No clusters", "Runs train on this server's own machine."))
-    return ui.card(None, ui.table(["Name", "Address", "Live runs", ""], rows))
+    return ui.card(None, ui.table(["Name", "Kind", "Where", "Live runs", ""], rows))
 
 
 def _actions(cluster: Cluster) -> Component:
