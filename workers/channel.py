@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.db import Error as DatabaseError
+
 from apps.infrastructure.errors import ClusterUnreachable
 from apps.infrastructure.services import endpoints
 from rollhouse.event_log import LogReader

@@ -7,7 +7,14 @@ from typing import Any
 
 from apps.infrastructure.errors import ClusterUnreachable
 from apps.ingest.jobs import ingest_job_events
-from apps.jobs.scheduling import claim_next_job, close_cut_off_job, close_job, close_lost_job, report_wait_of_job, request_to_launch
+from apps.jobs.scheduling import (
+    claim_next_job,
+    close_cut_off_job,
+    close_job,
+    close_lost_job,
+    report_wait_of_job,
+    request_to_launch,
+)
 from apps.runs.models import Job
 from runtime.jobs.kinds import load_kind
 from runtime.jobs.request import JobLaunch

@@ -18,14 +18,17 @@ from runtime.jobs.request import JobRequest
 
 
 def start_check(actor: User, values: Any, cluster: str | None = None) -> Job:
-    """Queues a check of a spec, where its run would train. Raises InputError for what would refuse the run at once.
+    """Queues a check of a spec. Raises InputError for what would refuse the run at once.
 
+    It goes where the run would train, unless that is on Slurm.
     A form checks after every change, and a check changes nothing, so it is left out of the change log.
     """
     require(actor, Role.OPERATOR)
     resolved = resolve_spec(values)
     place = choose_cluster(cluster)
     check_can_run(resolved.spec, place)
+    if place and place.kind == "slurm":
+        place = None  # Every change on the form would otherwise be a job in a queue that a whole site shares.
     options = CheckOptions()
     # Its result quotes a task, so it must go when that dataset is deleted.
     dataset = next(iter(resolved.datasets.values()), None)

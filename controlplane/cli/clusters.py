@@ -43,9 +43,9 @@ def add(token_from: str | None, server_url: str | None, **settings: Any) -> None
 @click.option("--default", "is_default", is_flag=True, help="It gets the runs that name no cluster.")
 def add_slurm(file: Path, **settings: Any) -> None:
     """Add a Slurm cluster with the settings in a YAML file, or change the one of that name. For admins."""
-    from runtime.spec import read_yaml
+    from runtime.spec.yaml_text import read_yaml  # The spec is slow to import, and few commands need it.
 
-    _register(Api(), settings | {"slurm": read_yaml(file)})
+    _register(Api(), settings | {"slurm": read_yaml(file, str(file)) or {}})
 
 
 def _register(api: Api, settings: Row) -> None:

@@ -49,4 +49,6 @@ async def run(job: JobContext, options: ExportOptions) -> ExportResult:
     return {"files": artifacts.file_sizes(url), "merged": is_merged}
 
 
-KIND = JobKind(title="Export of {weights}", options=ExportOptions, run=run, is_short_lived=True, needs_code=False, may_sample=False)
+KIND = JobKind(
+    title="Export of {weights}", options=ExportOptions, run=run, is_short_lived=True, needs_code=False, may_sample=False
+)

@@ -64,4 +64,6 @@ async def _audit_part(
     return {"counts": dict(counts), "flags": flags}
 
 
-KIND = JobKind(title="Hack audit", options=HackAuditOptions, run=run, pool="review", goes_in_parts=True, may_sample=False)
+KIND = JobKind(
+    title="Hack audit", options=HackAuditOptions, run=run, pool="review", goes_in_parts=True, may_sample=False
+)

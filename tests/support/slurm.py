@@ -17,6 +17,7 @@ PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 # From a range that is kept for examples. Slurm resolves no name on a machine that has only 127.0.0.1.
 ADDRESS = "192.0.2.77"
 CPU_NODES, GPU_NODES = ("c1", "c2"), ("g1", "g2")
+# Like the usual proctrack/cgroup, pgid sends SIGTERM to no process that has a group of its own. It needs no cgroup.
 CONFIGURATION = """
 ClusterName=test
 SlurmctldHost={host}({address})
@@ -28,7 +29,7 @@ SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd-%n.pid
 MailProg=/bin/true
-ProctrackType=proctrack/linuxproc
+ProctrackType=proctrack/pgid
 TaskPlugin=task/none
 MpiDefault=none
 SelectType=select/cons_tres
@@ -175,7 +176,9 @@ class Slurm:
         (self.folder / "ssh_config").write_text(SSH_CLIENT.format(**values))
         (self.folder / "home").mkdir()
         # Many a login node greets every shell.
-        (self.folder / "home/.bash_profile").write_text("echo 'Welcome | to the cluster'\nexport SQUEUE_PARTITION=gpu\n")
+        (self.folder / "home/.bash_profile").write_text(
+            "echo 'Welcome | to the cluster'\nexport SQUEUE_PARTITION=gpu\n"
+        )
         Path("/run/sshd").mkdir(exist_ok=True)
         self._spawn("sshd", shutil.which("sshd", path=PATH), "-D", "-e", "-f", str(self.folder / "sshd_config"))
         wait_for(lambda: "listening" in (self.folder / "sshd.log").read_text(), "the SSH server")

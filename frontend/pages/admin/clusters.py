@@ -33,7 +33,10 @@ EDIT = Edit("cluster-seen", {key: label for key, (label, _) in (TEXTS | SWITCHES
 
 def layout(query: dict[str, str]) -> Component:
     """Draws the list of clusters."""
-    buttons = [ui.link_button("New Ray cluster", "/clusters/new"), ui.link_button("New Slurm cluster", "/clusters/slurm")]
+    buttons = [
+        ui.link_button("New Ray cluster", "/clusters/new"),
+        ui.link_button("New Slurm cluster", "/clusters/slurm"),
+    ]
     new = buttons if current_user().has_role(Role.ADMIN) else []
     subtitle = "Ray and Slurm clusters that runs may train on. An admin registers them."
     return ui.stack(ui.page_header("Clusters", subtitle, new), html.Div(_listing(), id="clusters"))
