@@ -29,7 +29,7 @@ DRIVER = ["-m", "runtime.launch.attempt"]
 
 
 def relay_events(outages: Outages) -> None:
-    """Empties the drivers' mailboxes. It asks no cluster, so runs can be seen and steered while a login node is down."""
+    """Empties the drivers' mailboxes. It asks no cluster, so runs can be steered while a login node is down."""
     on_slurm = Attempt.objects.filter(holds_machine=True, run__cluster__slurm__isnull=False)
     for attempt in on_slurm.select_related("run__cluster"):
         with outages.noting(attempt.run.cluster_id):

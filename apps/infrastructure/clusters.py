@@ -46,7 +46,7 @@ def register_cluster(actor: User, name: str, **changes: Any) -> Cluster:
         _change_slurm(cluster, changes)
     else:
         _change_address(cluster, changes)
-    for setting in changes.keys() & SETTINGS - {"address"}:
+    for setting in (changes.keys() & SETTINGS) - {"address"}:
         setattr(cluster, setting, changes[setting])
     cluster.server_url = cluster.server_url and _origin(cluster.server_url, "server_url", "http://server:8000")
     if not (cluster.token.isascii() and cluster.token.isprintable() and cluster.token == cluster.token.strip()):

@@ -64,5 +64,5 @@ def _shell(settings: SlurmSettings) -> list[str]:
 
 
 def _ssh(settings: SlurmSettings, *options: str) -> list[str]:
-    config = ["-F", os.path.expanduser(settings.ssh_config)] if settings.ssh_config else []
+    config = ["-F", settings.ssh_config] if settings.ssh_config else []
     return ["ssh", *config, *options, settings.login]

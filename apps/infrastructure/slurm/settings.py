@@ -24,7 +24,7 @@ class SlurmSettings(Section):
     login: Line = Field("", title="Login node")
     """`user@host`, or a host of the SSH configuration. Leave it empty if the server's machine has `sbatch`."""
     ssh_config: Line = Field("", title="SSH configuration")
-    """A file on the server, in place of its account's `~/.ssh/config`."""
+    """The full path of a file on the server, in place of its account's `~/.ssh/config`."""
     folder: Line = Field("rollhouse-slurm", min_length=1, title="Folder")
     """For logs and working files. Every node must see it. A relative path starts at the account's home."""
     partition: Line = Field("", title="Partition")
@@ -93,6 +93,7 @@ class SlurmSettings(Section):
         if self.save_seconds + EARLY_SECONDS >= 60 * self.time_limit_minutes:
             raise ValueError(
                 f"a time limit of {self.time_limit_minutes} minutes leaves no time to work, because saving starts "
-                f"{self.save_seconds} s before it, or up to a minute sooner. Raise the limit, or lower the time to save."
+                f"{self.save_seconds} s before it, or up to a minute sooner. Raise the limit, "
+                "or lower the time to save."
             )
         return self
