@@ -41,6 +41,7 @@ def private_home(request, tmp_path, monkeypatch):
 
         # Or one test's wrong passwords would lock out the next.
         caches["rates"].clear()
+        caches["default"].clear()
     monkeypatch.setenv("ROLLHOUSE_HOME", str(home))
     for name in ("DATABASE_URL", "ROLLHOUSE_URL", "ROLLHOUSE_TOKEN"):
         monkeypatch.delenv(name, raising=False)
