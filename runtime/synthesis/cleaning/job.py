@@ -92,4 +92,4 @@ def _notes(kept: list[Cleaned], not_reached: int, options: CleaningOptions) -> I
         yield "No judge was named, so only the known kinds of leak were looked for."
 
 
-KIND = JobKind(title="Clean-up of {name}", options=CleaningOptions, run=run)
+KIND = JobKind(title="Clean-up of {name}", options=CleaningOptions, run=run, may_sample=False)

@@ -113,4 +113,4 @@ def _notes(workshop: Workshop, rows: list[Json], funnel: Funnel) -> Iterator[str
         yield f"The candidates ran out at {len(rows)} of the {project.options.count} tasks."
 
 
-KIND = JobKind(title="Code tasks for {name}", options=RepositoryOptions, run=run, needs_code=False)
+KIND = JobKind(title="Code tasks for {name}", options=RepositoryOptions, run=run, needs_code=False, may_sample=False)

@@ -14,4 +14,4 @@ async def run(job: JobContext, options: CorrectionOptions) -> SynthesisResult:
     return await resolve_name("runtime.synthesis.corrections.making:make_corrections")(job, options)
 
 
-KIND = JobKind(title="Corrections for {name}", options=CorrectionOptions, run=run)
+KIND = JobKind(title="Corrections for {name}", options=CorrectionOptions, run=run, may_sample=False)

@@ -133,4 +133,6 @@ def _notes(options: GeneralSynthesisOptions, funnel: Funnel, rows: list[Json], a
         yield f"The tasks' licence is '{UNKNOWN_LICENCE}'. See what the model's terms allow, and name one."
 
 
-KIND = JobKind(title="General tasks for {name}", options=GeneralSynthesisOptions, run=run, needs_code=False)
+KIND = JobKind(
+    title="General tasks for {name}", options=GeneralSynthesisOptions, run=run, needs_code=False, may_sample=False
+)
