@@ -65,7 +65,7 @@ class Stack:
             account = pwd.getpwnam(user)
             os.chown(self.folder, account.pw_uid, account.pw_gid)
             self.environment |= {"HOME": str(self.folder), "USER": user}
-            self._prefix = _as_account(account, self.folder)
+            self._prefix = as_account(account, self.folder)
 
     def __enter__(self):
         try:
@@ -164,7 +164,7 @@ class Stack:
         return psutil.Process(int((self.home / f"runs/{run_id}/attempt-{attempt}/pid").read_text().split()[0]))
 
 
-def _as_account(account, scratch):
+def as_account(account, scratch):
     """A command prefix that drops to `account`.
 
     Python or the checkout may lie in a folder such as /root, which is closed to others. No permission is changed:

@@ -3,13 +3,14 @@
 import os
 from pathlib import Path
 
-import psutil
 import pytest
+import yaml
 from playwright.sync_api import expect
 
 from tests.e2e.browser import choose, expect_status, signed_in_page
+from tests.e2e.compose import require
 from tests.e2e.stack import Stack, wait_for
-from tests.support.slurm import Slurm, why_not
+from tests.support.slurm import WEED, Slurm, why_not
 
 pytestmark = [pytest.mark.ecosystem, pytest.mark.timeout(1800)]
 TAG = "dynsam/avg@n"
@@ -32,28 +33,38 @@ def slurm():
         yield started
 
 
-@pytest.fixture(scope="module")
-def stack(slurm):
-    stack = Stack()
+def login_node(slurm, user=None):
+    """Returns a server that is not started yet, on a machine that has Slurm's commands."""
+    stack = Stack(user)
     (stack.folder / "code").mkdir()
     (stack.folder / "code/reward.py").write_text(REWARD.format(hurry=str(stack.folder / "hurry")))
     stack.environment |= {
         "SLURM_CONF": str(slurm.configuration),
-        "HOME": str(slurm.folder / "home"),
+        "HOME": str(stack.folder if user else slurm.folder / "home"),
         "ROLLHOUSE_CODE_ROOTS": str(stack.folder / "code"),
         "A_SECRET_OF_THE_SERVER": "1",
     }
-    with stack:
-        yield stack
+    return stack
+
+
+@pytest.fixture(scope="module")
+def server(slurm):
+    with login_node(slurm) as started:
+        yield started
+
+
+@pytest.fixture
+def stack(server):
+    yield server
+    for run in server.get("runs/")["results"]:
+        server.api.post(f"runs/{run['id']}/stop/")
+    (server.folder / "hurry").unlink(missing_ok=True)
 
 
 @pytest.fixture(autouse=True)
-def tidy(stack, slurm):
+def tidy(slurm):
     yield
-    for run in stack.get("runs/")["results"]:
-        stack.api.post(f"runs/{run['id']}/stop/")
     slurm.cancel_all()
-    (stack.folder / "hurry").unlink(missing_ok=True)
     for log in sorted((slurm.folder / "home").glob("*/logs/*")):
         print(f"--- {log}\n{log.read_text()[-1500:]}")
 
@@ -97,14 +108,9 @@ def check_each_step_was_made_once(stack, run):
 
 
 def check_nothing_is_left(stack, slurm):
-    def processes_of_jobs():
-        found = psutil.process_iter(["environ", "cmdline"])
-        ours = [one.info for one in found if (one.info["environ"] or {}).get("SLURM_CONF") == str(slurm.configuration)]
-        return [one["cmdline"] for one in ours if "SLURM_JOB_ID" in one["environ"]]
-
     assert slurm.jobs() == []
-    wait_for(lambda: not processes_of_jobs(), "the jobs' processes to end", 60)
-    assert list(stack.home.glob("artifacts/handovers/*")) == []
+    wait_for(lambda: not slurm.processes_of_jobs(), "the jobs' processes to end", 60)
+    assert list(stack.folder.glob("*/artifacts/handovers/*")) == []
     assert [*slurm.folder.rglob("pwned"), *stack.folder.rglob("pwned")] == []
 
 
@@ -197,6 +203,80 @@ def test_a_run_on_two_nodes_is_pre_empted_paused_and_stopped_and_its_job_evaluat
     wait_for_status(stack, run, "stopped")
     wait_for(lambda: not list(stack.home.glob("artifacts/handovers/*")), "the job to be closed")
     check_nothing_is_left(stack, slurm)
+
+
+def test_an_ordinary_account_follows_the_manual_and_its_run_outlasts_faults(slurm):
+    stack = login_node(slurm, "nobody")
+    shared = stack.folder / "shared"
+    stack.environment["ROLLHOUSE_ARTIFACTS_URL"] = str(shared / "artifacts")
+    settings = {"folder": str(shared / "slurm"), "account": "my-lab", "cpus_per_device": 2, "memory_gb_per_device": 4}
+
+    def add_cluster(**values):
+        (stack.folder / "hpc.yaml").write_text(yaml.safe_dump(values))
+        return stack.command("clusters", "add-slurm", "hpc", "hpc.yaml", "--shares-files").stdout
+
+    with stack:
+        assert "invalid partition" in add_cluster(**settings, setup=slurm.setup, partition="nowhere")
+        assert "It has 2 live node(s)" in add_cluster(partition="cpu", time_limit_minutes=60)
+        overrides = slow_settings(stack) | {"steps": 10_000, "checkpoint.every": 2}
+        options = [f"--set={key}={value}" for key, value in overrides.items()]
+        run = int(stack.command("runs", "start", "smoke", "--cluster", "hpc", *options).stdout)
+        wait_for_a_step(stack, run, 1)
+        (job,) = slurm.jobs("%i %u %N")
+        assert job.split()[1] == "nobody"
+
+        slurm.stop("slurmctld")
+        try:
+            step = stack.wait_for_run(run, lambda run: "controller does not answer" in run["reason"])["step"]
+            stack.wait_for_run(run, lambda run: run["step"] > step + 2)
+        finally:
+            slurm.start("slurmctld")
+        stack.wait_for_run(run, lambda run: not run["reason"])
+        assert slurm.jobs("%i %u %N") == [job]
+
+        node = job.split()[2]
+        slurm.lose_node(node)
+        try:
+            wait_for_a_step(stack, run, 2)
+        finally:
+            slurm.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        first, second = attempts(stack, run)
+        assert (first["outcome"], "ended as NODE_FAIL" in first["reason"]) == ("failed", True)
+        assert 3 <= second["first_step"] <= first["last_step"] + 1
+
+        other_job = slurm.occupy()  # It takes the nodes next, so that the run must wait after the restart.
+        assert stack.ctrl_c() == 0
+        assert slurm.jobs() == [other_job]
+        stack.start()
+        step = stack.wait_for_run(run, lambda run: (run["phase"] or {}).get("name") == "Waiting for Slurm")["step"]
+        assert attempts(stack, run)[1]["outcome"] == "interrupted"
+        assert step in [one["step"] for one in stack.get(f"runs/{run}/checkpoints/")["results"]]
+        assert stack.get(f"runs/{run}/series/", tag=TAG)["series"][TAG]["steps"] == list(range(1, step + 1))
+        stack.post(f"runs/{run}/stop/")
+        wait_for_status(stack, run, "stopped")
+        slurm.run("scancel", other_job)
+        wait_for(lambda: not slurm.jobs(), "the other job to end")
+        check_nothing_is_left(stack, slurm)
+
+
+def test_a_server_that_shares_only_a_bucket_sees_and_stops_a_run(slurm):
+    require(WEED, "SeaweedFS, which `scripts/install-programs.sh seaweedfs` installs with micromamba")
+    variables = slurm.start_bucket()
+    stack = Stack()
+    stack.environment |= variables | {"ROLLHOUSE_ARTIFACTS_URL": "s3://runs"}
+    setup = "\n".join([slurm.setup, *(f"export {name}={value}" for name, value in variables.items())])
+    with stack:
+        values = slurm.over_ssh | {"setup": setup, "time_limit_minutes": 60, "cpus_per_device": 1}
+        stack.post("clusters/", name="far", slurm=values)
+        run = start(stack, "far", steps=10_000)
+        wait_for_a_step(stack, run, 1)
+        stack.post(f"runs/{run}/stop/")
+        step = wait_for_status(stack, run, "stopped")["step"]
+        assert [one["outcome"] for one in attempts(stack, run)] == ["stopped"]
+        assert step in [one["step"] for one in stack.get(f"runs/{run}/checkpoints/")["results"]]
+        check_each_step_was_made_once(stack, run)
+        check_nothing_is_left(stack, slurm)
+        assert not (stack.home / "artifacts").exists()
 
 
 def test_a_run_asks_for_the_gpus_of_its_spec_and_leaves_the_queue_when_it_is_paused(stack, slurm):

@@ -1,6 +1,7 @@
 """A real Slurm, with MUNGE and an SSH server, whose daemons all run on this machine from one scratch folder."""
 
 import os
+import pwd
 import shutil
 import socket
 import subprocess
@@ -11,9 +12,11 @@ from tempfile import mkdtemp
 
 import psutil
 
-from tests.e2e.stack import ROOT, free_port, wait_for
+from tests.e2e import compose
+from tests.e2e.stack import ROOT, as_account, free_port, wait_for
 
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+WEED = shutil.which("weed", path=compose.PATH)
 # From a range that is kept for examples. Slurm resolves no name on a machine that has only 127.0.0.1.
 ADDRESS = "192.0.2.77"
 CPU_NODES, GPU_NODES = ("c1", "c2"), ("g1", "g2")
@@ -76,11 +79,17 @@ def why_not():
     return None
 
 
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Slurm:
     """Two nodes with four CPUs each, and two that also have two GPUs, which are only files."""
 
     def __init__(self):
         self.folder = Path(mkdtemp(prefix="slurm-test-", dir="/tmp"))
+        self.folder.chmod(0o755)  # Any account may submit.
         self.configuration = self.folder / "slurm.conf"
         self.environment = {"PATH": PATH, "SLURM_CONF": str(self.configuration)}
         # What an admin would type for the nodes to find this checkout.
@@ -123,9 +132,36 @@ class Slurm:
         options = ["--parsable", "--nodes=2", "--exclusive", "--output=/dev/null", f"--partition={partition}"]
         return self.run("sbatch", *options, "--wrap=exec sleep 3000")
 
+    def processes_of_jobs(self):
+        """Returns every process that a job of this Slurm has started."""
+        seen = [(one, one.info["environ"] or {}) for one in psutil.process_iter(["environ"])]
+        return [one for one, env in seen if "SLURM_JOB_ID" in env and env.get("SLURM_CONF") == str(self.configuration)]
+
+    def lose_node(self, name):
+        """As in a power cut, the jobs' processes get no signal that they could act on."""
+        processes = self.processes_of_jobs()
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        self.run("scontrol", "update", f"NodeName={name}", "State=DOWN", "Reason=lost")
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
     def cancel_all(self):
+        self.run("scancel", "--partition=cpu")
         self.run("scancel", "--me")
         wait_for(lambda: not self.jobs(), "Slurm's queue to empty")
+
+    def start_bucket(self):
+        """Starts SeaweedFS, whose ports are fixed but free in this namespace. Returns the variables that reach it."""
+        keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": os.urandom(16).hex()}
+        self.environment |= keys
+        (self.folder / "bucket").mkdir()
+        options = ["-ip=127.0.0.1", "-volume.max=0", "-master.volumeSizeLimitMB=64", "-master.telemetry=false"]
+        self._spawn("weed", WEED, "server", "-dir=bucket", *options, "-s3", "-s3.port.iceberg=0")
+        wait_for(lambda: _listens(8333), "SeaweedFS")
+        return keys | {"AWS_ENDPOINT_URL": "http://127.0.0.1:8333", "AWS_DEFAULT_REGION": "us-east-1"}
 
     def start(self, name):
         """Starts a daemon again, after `stop`."""
@@ -162,8 +198,10 @@ class Slurm:
             (self.folder / f"gpu{index}").symlink_to("/dev/null")
         (self.folder / "gres.conf").write_text(f"NodeName=g[1-2] Name=gpu Type=h100 File={self.folder}/gpu[0-1]\n")
         self._spawn("slurmctld", "slurmctld", "-D")
+        # So that another account's jobs can read this Python, wherever it is installed.
+        prefix = as_account(pwd.getpwnam("root"), self.folder)
         for name in CPU_NODES + GPU_NODES:
-            self._spawn(name, "slurmd", "-D", "-N", name)
+            self._spawn(name, *prefix, "slurmd", "-D", "-N", name)
         wait_for(lambda: set(self.run("sinfo", "--noheader", "--format=%T").split()) == {"idle"}, "Slurm's nodes")
 
     def _start_ssh(self):

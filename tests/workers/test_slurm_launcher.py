@@ -12,7 +12,7 @@ from django.utils import timezone
 from apps.infrastructure import clusters
 from apps.infrastructure.errors import ClusterUnreachable
 from apps.infrastructure.slurm import api as slurm_api
-from apps.runs.models import Attempt
+from apps.runs.models import Attempt, Job
 from apps.runs.services import steering
 from apps.runs.services.creation import start_run
 from apps.workbench.checks import start_check
@@ -155,6 +155,19 @@ def test_a_job_outlasts_a_pre_emption_but_not_the_time_limit(operator, cluster, 
     assert (after_a_round(job), job.attempt, job.restarts) == ("running", 2, 0)
     queue.state = "TIMEOUT"
     assert (after_a_round(job), "time limit of 240 minutes" in job.error) == ("failed", True)
+
+
+def test_a_job_that_goes_in_parts_outlasts_the_time_limit(operator, cluster, queue):
+    job = start_trial(operator, load_preset("smoke"), {}, "hpc")
+    after_a_round(job)
+    Job.objects.update(goes_in_parts=True, done=2)
+    queue.state = "TIMEOUT"
+    assert (after_a_round(job), job.attempt, job.done, len(queue.submitted)) == ("running", 2, 2, 2)
+
+
+def test_a_service_that_ends_leaves_its_runs_on_slurm(run, queue):
+    scheduler.suspend_all(hurry=lambda: False, on_clusters=False)
+    assert (queue.state, queue.handover.is_interrupted, run.attempt.holds_machine) == ("PENDING", False, True)
 
 
 def test_the_forms_check_is_not_queued_on_slurm(operator, cluster):
