@@ -22,11 +22,11 @@ ROOT = Path(__file__).parents[2]
 ROLLHOUSE = str(Path(sys.executable).with_name("rollhouse"))
 
 
-def wait_for(condition, what, seconds=180):
+def wait_for(condition, what, seconds=180, every=0.2):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
-        time.sleep(0.2)
+        time.sleep(every)
     return result
 
 
@@ -128,13 +128,13 @@ class Stack:
     def post(self, route, **body):
         return self.api.post(route, json=body).raise_for_status().json()
 
-    def wait_for_run(self, run_id, condition, seconds=180):
+    def wait_for_run(self, run_id, condition, seconds=180, every=0.2):
         def reached():
             run = self.get(f"runs/{run_id}/")
             assert condition(run) or run["status"] != "failed", run["reason"]
             return condition(run) and run
 
-        return wait_for(reached, f"run {run_id}", seconds)
+        return wait_for(reached, f"run {run_id}", seconds, every)
 
     def processes(self):
         """Every live process that it has been seen to start, whoever its parent is now."""

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from tests.e2e.browser import choose, expect_status, signed_in_page
+from tests.e2e.browser import choose, expect_status, signed_in_page, wait_for_points
 from tests.e2e.compose import require
 from tests.e2e.stack import Stack, wait_for
 from tests.support.slurm import WEED, Slurm, why_not
@@ -15,14 +15,16 @@ from tests.support.slurm import WEED, Slurm, why_not
 pytestmark = [pytest.mark.ecosystem, pytest.mark.timeout(1800)]
 TAG = "dynsam/avg@n"
 HOSTILE = "$(touch pwned) `touch pwned`'; touch pwned #"
-# Slow until the test says so, so that a run lasts for as long as it is needed, and costs little meanwhile.
+# As slow as the test says, so that a run lasts for as long as it is needed, and costs little meanwhile.
+# It cannot be learnt, because a run that has learnt its task samples ever longer for groups that teach something.
 REWARD = """
-import asyncio, pathlib
+import asyncio, pathlib, random
 async def compute_score(data_source, solution_str, ground_truth, extra_info):
-    await asyncio.sleep(0 if pathlib.Path({hurry!r}).exists() else 2)
-    return float(len(solution_str) % 2)
+    await asyncio.sleep(float(pathlib.Path({pace!r}).read_text() or 1))
+    return float(random.random() < 0.5)
 """
-PATIENCE = 600
+# Asking often would take a core from the run.
+PATIENTLY = {"seconds": 600, "every": 1}
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +39,8 @@ def login_node(slurm, user=None):
     """Returns a server that is not started yet, on a machine that has Slurm's commands."""
     stack = Stack(user)
     (stack.folder / "code").mkdir()
-    (stack.folder / "code/reward.py").write_text(REWARD.format(hurry=str(stack.folder / "hurry")))
+    (stack.folder / "code/reward.py").write_text(REWARD.format(pace=str(stack.folder / "pace")))
+    set_pace(stack, 1)
     stack.environment |= {
         "SLURM_CONF": str(slurm.configuration),
         "HOME": str(stack.folder if user else slurm.folder / "home"),
@@ -58,7 +61,7 @@ def stack(server):
     yield server
     for run in server.get("runs/")["results"]:
         server.api.post(f"runs/{run['id']}/stop/")
-    (server.folder / "hurry").unlink(missing_ok=True)
+    set_pace(server, 1)
 
 
 @pytest.fixture(autouse=True)
@@ -74,10 +77,15 @@ def register(stack, slurm, name, server_url="", **changes):
     return stack.post("clusters/", name=name, shares_files=True, server_url=server_url, slurm=values)
 
 
+def set_pace(stack, seconds):
+    (stack.folder / "pace").write_text(str(seconds))
+
+
 def slow_settings(stack):
-    """Nothing is saved unless the driver is asked to."""
+    """No step is faster than the pace, and nothing is saved unless the driver is asked to."""
     reward = f"{stack.folder}/code/reward.py:compute_score"
-    return {"checkpoint.every": 1000, "evaluation.every": 1000, "sources.0.environment.reward": reward}
+    rarely = {"checkpoint.every": 1000, "evaluation.every": 1000}
+    return rarely | {"sampling.staleness": 0, "sources.0.environment.reward": reward}
 
 
 def start(stack, cluster, **overrides):
@@ -94,11 +102,11 @@ def wait_for_a_step(stack, run, attempt):
         assert len(found) <= 1, found
         return found and found[0]["first_step"] and found[0]["last_step"] >= found[0]["first_step"]
 
-    stack.wait_for_run(run, has_trained, PATIENCE)
+    stack.wait_for_run(run, has_trained, **PATIENTLY)
 
 
 def wait_for_status(stack, run, status):
-    return stack.wait_for_run(run, lambda run: run["status"] == status, PATIENCE)
+    return stack.wait_for_run(run, lambda run: run["status"] == status, **PATIENTLY)
 
 
 def check_each_step_was_made_once(stack, run):
@@ -137,9 +145,7 @@ def test_a_run_from_the_browser_outlasts_two_time_limits_and_an_scancel(stack, s
         cluster_page = page.url
 
         other_job = slurm.occupy()
-        draft = stack.post(
-            "runs/", name="slow", preset="smoke", cluster="hpc", overrides=slow_settings(stack) | {"steps": 150}
-        )
+        draft = stack.post("runs/", name="slow", preset="smoke", cluster="hpc", overrides=slow_settings(stack))
         stack.post(f"runs/{draft['id']}/stop/")
         wait_for_status(stack, draft["id"], "stopped")
         page.goto(f"/runs/new?duplicate={draft['id']}")
@@ -157,18 +163,22 @@ def test_a_run_from_the_browser_outlasts_two_time_limits_and_an_scancel(stack, s
 
         for attempt in (1, 2):
             wait_for_a_step(stack, run, attempt)
-            wait_for(lambda attempt=attempt: attempts(stack, run)[attempt - 1]["closed"], "the time limit", PATIENCE)
+            set_pace(stack, 10)  # So that two allocations hold fewer than the run's 60 steps, on any machine.
+            wait_for(lambda attempt=attempt: attempts(stack, run)[attempt - 1]["closed"], "the time limit", **PATIENTLY)
+            set_pace(stack, 1)
         wait_for_a_step(stack, run, 3)
-        slurm.run("scancel", *slurm.jobs())
         stack.post("clusters/", name="hpc", slurm={"time_limit_minutes": 60})
-        (stack.folder / "hurry").touch()
-        assert wait_for_status(stack, run, "finished")["step"] == 150
+        slurm.run("scancel", *slurm.jobs())
+        set_pace(stack, 0)
+        assert wait_for_status(stack, run, "finished")["step"] == 60
         page.goto(f"/runs/{run}")
         expect_status(page, "finished")
+        page.get_by_text("each is one lifetime").click()
+        wait_for_points(page, 60)
         look(page, "finished")
 
     found = attempts(stack, run)
-    print(*found, sep="\n")
+    print(*([one[key] for key in ("first_step", "last_step", "outcome", "reason")] for one in found), sep="\n")
     assert [one["outcome"] for one in found] == ["interrupted"] * 3 + ["finished"]
     for one, words in zip(found, ["time limit", "time limit", "cancelled outside", "Trained all"], strict=True):
         assert words in one["reason"]
@@ -185,7 +195,7 @@ def test_a_run_on_two_nodes_is_pre_empted_paused_and_stopped_and_its_job_evaluat
     assert not list(stack.home.glob("artifacts/handovers/*/mailbox"))
 
     urgent_job = slurm.occupy("urgent")
-    stack.wait_for_run(run, lambda run: (run["phase"] or {}).get("name") == "Waiting for Slurm", PATIENCE)
+    stack.wait_for_run(run, lambda run: (run["phase"] or {}).get("name") == "Waiting for Slurm", **PATIENTLY)
     assert attempts(stack, run)[0]["outcome"] == "interrupted"
     assert "pre-empted" in attempts(stack, run)[0]["reason"]
     slurm.run("scancel", urgent_job)
@@ -195,9 +205,9 @@ def test_a_run_on_two_nodes_is_pre_empted_paused_and_stopped_and_its_job_evaluat
     step = wait_for_status(stack, run, "paused")["step"]
     check_each_step_was_made_once(stack, run)
 
-    (stack.folder / "hurry").touch()
+    set_pace(stack, 0)
     job = stack.post(f"runs/{run}/evaluations/", step=step, options={"rollouts": 2, "name": "there"})["id"]
-    wait_for(lambda: stack.get(f"jobs/{job}/")["status"] not in ("queued", "running"), "the evaluation", PATIENCE)
+    wait_for(lambda: stack.get(f"jobs/{job}/")["status"] not in ("queued", "running"), "the evaluation", **PATIENTLY)
     assert [stack.get(f"jobs/{job}/")[key] for key in ("status", "error", "cluster")] == ["finished", "", "here"]
     stack.post(f"runs/{run}/stop/")
     wait_for_status(stack, run, "stopped")
