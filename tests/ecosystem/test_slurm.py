@@ -85,7 +85,8 @@ def slow_settings(stack):
     """No step is faster than the pace, and nothing is saved unless the driver is asked to."""
     reward = f"{stack.folder}/code/reward.py:compute_score"
     rarely = {"checkpoint.every": 1000, "evaluation.every": 1000}
-    return rarely | {"sampling.staleness": 0, "sources.0.environment.reward": reward}
+    small = {"sampling.staleness": 0, "sampling.prompts_per_step": 1}
+    return rarely | small | {"sources.0.environment.reward": reward}
 
 
 def start(stack, cluster, **overrides):
@@ -145,7 +146,9 @@ def test_a_run_from_the_browser_outlasts_two_time_limits_and_an_scancel(stack, s
         cluster_page = page.url
 
         other_job = slurm.occupy()
-        draft = stack.post("runs/", name="slow", preset="smoke", cluster="hpc", overrides=slow_settings(stack))
+        draft = stack.post(
+            "runs/", name="slow", preset="smoke", cluster="hpc", overrides=slow_settings(stack) | {"steps": 30}
+        )
         stack.post(f"runs/{draft['id']}/stop/")
         wait_for_status(stack, draft["id"], "stopped")
         page.goto(f"/runs/new?duplicate={draft['id']}")
@@ -163,18 +166,18 @@ def test_a_run_from_the_browser_outlasts_two_time_limits_and_an_scancel(stack, s
 
         for attempt in (1, 2):
             wait_for_a_step(stack, run, attempt)
-            set_pace(stack, 10)  # So that two allocations hold fewer than the run's 60 steps, on any machine.
+            set_pace(stack, 25)  # So that two allocations hold fewer than the run's 30 steps, on any machine.
             wait_for(lambda attempt=attempt: attempts(stack, run)[attempt - 1]["closed"], "the time limit", **PATIENTLY)
             set_pace(stack, 1)
         wait_for_a_step(stack, run, 3)
         stack.post("clusters/", name="hpc", slurm={"time_limit_minutes": 60})
         slurm.run("scancel", *slurm.jobs())
         set_pace(stack, 0)
-        assert wait_for_status(stack, run, "finished")["step"] == 60
+        assert wait_for_status(stack, run, "finished")["step"] == 30
         page.goto(f"/runs/{run}")
         expect_status(page, "finished")
         page.get_by_text("each is one lifetime").click()
-        wait_for_points(page, 60)
+        wait_for_points(page, 30)
         look(page, "finished")
 
     found = attempts(stack, run)
