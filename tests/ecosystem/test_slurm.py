@@ -231,7 +231,7 @@ def test_an_ordinary_account_follows_the_manual_and_its_run_outlasts_faults(slur
     with stack:
         assert "invalid partition" in add_cluster(**settings, setup=slurm.setup, partition="nowhere")
         assert "It has 2 live node(s)" in add_cluster(partition="cpu", time_limit_minutes=60)
-        overrides = slow_settings(stack) | {"steps": 10_000, "checkpoint.every": 2}
+        overrides = {"steps": 10_000, "checkpoint.every": 2, "sampling.prompts_per_step": 1}
         options = [f"--set={key}={value}" for key, value in overrides.items()]
         run = int(stack.command("runs", "start", "smoke", "--cluster", "hpc", *options).stdout)
         wait_for_a_step(stack, run, 1)
