@@ -247,12 +247,8 @@ def test_an_ordinary_account_follows_the_manual_and_its_run_outlasts_faults(slur
         stack.wait_for_run(run, lambda run: not run["reason"])
         assert slurm.jobs("%i %u %N") == [job]
 
-        node = job.split()[2]
-        slurm.lose_node(node)
-        try:
-            wait_for_a_step(stack, run, 2)
-        finally:
-            slurm.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        slurm.lose_node(job.split()[2])
+        wait_for_a_step(stack, run, 2)
         first, second = attempts(stack, run)
         assert (first["outcome"], "ended as NODE_FAIL" in first["reason"]) == ("failed", True)
         assert 3 <= second["first_step"] <= first["last_step"] + 1

@@ -138,7 +138,7 @@ class Slurm:
         return [one for one, env in seen if "SLURM_JOB_ID" in env and env.get("SLURM_CONF") == str(self.configuration)]
 
     def lose_node(self, name):
-        """As in a power cut, the jobs' processes get no signal that they could act on."""
+        """As in a power cut, the jobs' processes get no signal that they could act on. The node then comes back."""
         processes = self.processes_of_jobs()
         for process in processes:
             with suppress(psutil.NoSuchProcess):
@@ -147,6 +147,8 @@ class Slurm:
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
+        with suppress(subprocess.CalledProcessError):  # It may have come back by itself already.
+            self.run("scontrol", "update", f"NodeName={name}", "State=RESUME")
 
     def cancel_all(self):
         self.run("scancel", "--partition=cpu")
