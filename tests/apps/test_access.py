@@ -53,7 +53,9 @@ def test_a_viewer_changes_nothing_but_their_own_tokens(routes, api_as, make_user
     for method, url, options in routes:
         if "/tokens/" not in url:
             is_private = (
-                re.search(r"/users/|/shares/|/webhook/|/(changes|bin|storage)/$|/datasets/\d+/(download|media)/$", url)
+                re.search(
+                    r"/users/|/shares/|/webhook/|/(changes|bin|storage)/$|/datasets/\d+/(download|media|files)/$", url
+                )
                 is not None
             )
             forbidden = method != "get" or is_private
