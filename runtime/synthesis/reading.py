@@ -28,7 +28,8 @@ def is_synthesis(kind: str) -> bool:
 
 def read_progress(folder: JobFolder) -> Progress:
     """Returns a job's funnel so far, and what it has cost. Before the first candidate is decided, it is empty."""
-    return folder.read(PROGRESS) or {"tasks": 0, "funnel": {}, "seconds": 0, "judge_usage": {}}
+    written: Progress | None = folder.read(PROGRESS)
+    return written or Progress(tasks=0, funnel={}, seconds=0, judge_usage={})
 
 
 def read_dropped(folder: JobFolder, has_finished: bool) -> list[DroppedCandidate]:

@@ -81,7 +81,7 @@ def held_out_groups(groups: ArrayLike, share: float) -> NDArray[np.bool_]:
     distinct, sizes = np.unique(groups, return_counts=True)
     # If every group is too large, the smallest is still better than no evaluation.
     room = max(ceil(round(share * sizes.sum(), 9)), sizes.min()) if share else 0
-    taken = []
+    taken: list[int] = []
     for group, size in zip(distinct, sizes, strict=True):
         if size <= room and len(taken) < len(distinct) - 1:
             taken.append(group)

@@ -56,7 +56,7 @@ async def write_issue(judge: Judge, patch: str, failing: Sequence[str], **contex
 
     `context` is whatever else helps, such as the tests' code or the commit's message.
     """
-    evidence = {"fix": patch, "failing_tests": list(failing), **context}
+    evidence: dict[str, object] = {"fix": patch, "failing_tests": list(failing), **context}
 
     def check(issue: Issue) -> str | None:
         line = quoted_line(f"{issue.title}\n{issue.body}", patch)

@@ -155,7 +155,7 @@ def test_with_a_statement_a_commits_tests_are_hidden(shop, tmp_path, monkeypatch
     assert "test_spaces" not in row["problem_statement"]
 
 
-def test_a_request_becomes_a_task_only_if_its_tests_and_solution_hold(shop, tmp_path, monkeypatch):
+def test_a_request_becomes_a_task_only_if_its_tests_and_solution_hold(shop, tmp_path, tmp_path_factory, monkeypatch):
     def new(path, text):
         return {"path": path, "old": "", "new": text}
 
@@ -175,7 +175,10 @@ def test_a_request_becomes_a_task_only_if_its_tests_and_solution_hold(shop, tmp_
     def implement(words, request):
         return wrong.get(words, right) if len(request["messages"]) > 2 else shell_call("ls shop")
 
-    asked = [part for words in [*wrong, "Add a tax of a fifth."] for part in ("--request", words)]
+    asked = [part for words in wrong for part in ("--request", words)]
+    specification = tmp_path_factory.mktemp("notes") / "tax.txt"
+    specification.write_bytes("\ufeffAdd a tax of a fifth.\r\n".encode())
+    asked += ["--specification", specification]
     with registered_judge(monkeypatch, scripted_model(implement=implement)) as requests:
         synthesize(shop, tmp_path, "--judge", "j", "--route", "request", *asked)
     assert any("prices.py" in m["content"] for request in requests for m in request["messages"] if m["role"] == "tool")
