@@ -24,6 +24,7 @@ from tests.support.audits import EXAMPLES, ROWS
 from tests.support.helpers import body_of
 from tests.support.jobs import work
 from tests.support.pages import Page
+from tests.support.run_form import import_rows
 
 SOURCE = {"environment": {"kind": "code", "sandbox": {"timeout": 77}}, "harness": "shell"}
 
@@ -235,7 +236,8 @@ def test_a_clean_up_from_the_page_ends_in_a_version_with_its_steps(api, operator
     assert "nothing to clean" in Page(operator, url.removeprefix("/api/v1").rstrip("/")).text
 
 
-def test_tasks_with_no_sandbox_cannot_be_cleaned(api, dataset):
-    reply = api.post("/api/v1/jobs/cleanups/", {"dataset": dataset.pk, "environment": {"kind": "none"}})
+def test_tasks_with_no_sandbox_cannot_be_cleaned(api, operator):
+    dataset = import_rows(operator, "sums", [{"prompt": "1+1", "answer": "2"}])
+    reply = api.post("/api/v1/jobs/cleanups/", {"dataset": dataset.pk})
     assert "can be cleaned" in reply.json()["detail"]
     assert not Job.objects.filter(kind="synthesize_clean").exists()

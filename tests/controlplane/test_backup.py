@@ -113,7 +113,7 @@ def test_all_comes_back_or_nothing_does(run, settings, tmp_path, new_server):
         assert create_token(run.owner, "next")[0].pk == deleted + 1
         with zipfile.ZipFile(tmp_path / "again.zip", "w") as again:
             files.dump_files(again)
-            assert [again.read(name) for name in again.namelist()] == [b"the content"] * 3
+            assert sorted(map(again.read, again.namelist())) == [b"a picture", *[b"the content"] * 3]
 
 
 def test_a_backup_of_an_earlier_schema_is_restored_and_then_migrated(operator, tmp_path, new_server):
