@@ -107,6 +107,11 @@ def _notes(workshop: Workshop, rows: list[Json], funnel: Funnel) -> Iterator[str
         yield f"{len(suite.failing)} tests fail in the sandbox and decide nothing, such as {suite.failing[0]}."
     if suite.unsteady:
         yield f"{len(suite.unsteady)} tests are flaky and were left out, such as {suite.unsteady[0]}."
+    if unused := sorted(set(filter(project.language.is_test_file, project.files)) - suite.files):
+        yield (
+            f"No test ran in {len(unused)} of the test files, such as {unused[0]}. "
+            "Unless that is meant, the sandbox may lack a module that they import."
+        )
     if rows and rows[0]["licence"] == UNKNOWN:
         yield "The repository has no licence file, so the tasks' licence is 'unknown'. You can name one."
     if 0 < len(rows) < project.options.count and not funnel.stopped_by:

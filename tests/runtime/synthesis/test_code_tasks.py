@@ -99,6 +99,13 @@ def test_tests_that_cannot_run_are_shown_with_the_cure(tmp_path):
     assert "No module named 'absent'" in said
 
 
+def test_a_test_file_that_cannot_be_imported_is_named(tmp_path):
+    copied = make_shop(tmp_path / "shop")
+    commit(copied, "Test the clock", {"tests/test_clock.py": "import absent\n"})
+    said = synthesize(copied, tmp_path / "out", "--route", "removed", "--count", 1)
+    assert "No test ran in 1 of the test files, such as tests/test_clock.py." in said
+
+
 def test_a_folder_with_other_files_is_left_alone(shop, tmp_path):
     (tmp_path / "tasks.jsonl").write_text("mine")
     assert "already holds other files" in synthesize(shop, tmp_path, exit_code=1)
