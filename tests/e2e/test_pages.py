@@ -21,6 +21,7 @@ FLAG = {"kind": "hack_flag", "step": 1, "source": "sums", "harness": "default", 
 def stack():
     stack = Stack()
     stack.environment["ROLLHOUSE_FILE_ROOTS"] = str(stack.folder)
+    stack.environment["ROLLHOUSE_CODE_ROOTS"] = str(stack.folder / "code")
     with stack:
         yield stack
 
@@ -294,6 +295,15 @@ def test_no_page_is_wider_than_a_phone(stack, page):
     assert {address: width for address, width in widths.items() if width > 360} == {}
 
 
+def endless_trial(stack):
+    """Its reward never answers, so only a cancellation ends it, however fast the machine is."""
+    reward = stack.folder / "code/reward.py"
+    reward.parent.mkdir()
+    reward.write_text("import time\n\n\ndef reward(completions, **columns):\n    time.sleep(3600)\n")
+    spec = smoke_spec({"sources.0.environment": {"reward": f"{reward}:reward"}, "code.timeout": 3600})
+    return stack.post("trials/", spec=spec.model_dump(mode="json"))
+
+
 def test_pages_say_that_the_server_is_down_and_go_on_when_it_is_back(stack, page, open_page, expected_errors):
     expected_errors += ["net::ERR_", "WebSocket connection"]
     run = external_run(stack, "first name")
@@ -304,7 +314,7 @@ def test_pages_say_that_the_server_is_down_and_go_on_when_it_is_back(stack, page
     watching, browsing = open_page(), open_page()
     for other in (watching, browsing):
         other.goto(stack.link)
-    trial = stack.post("trials/", spec=smoke_spec().model_dump(mode="json"))
+    trial = endless_trial(stack)
     watching.goto(f"/jobs/{trial['id']}")
     cancel = watching.get_by_role("button", name="Cancel")
     expect(cancel).to_be_visible()
