@@ -3,11 +3,10 @@
 import json
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 import click
-import psutil
 
+from benchmarks.measuring import gigabytes
 from tests.e2e.stack import Stack
 
 TAG = "eval/word-problems/avg@n"
@@ -20,24 +19,15 @@ def no_overrides(stack: Stack) -> dict[str, object]:
     return {}
 
 
-def memory(stack: Stack) -> int:
-    """Proportional set size, so that pages which processes share are counted once."""
-    total = 0
-    for process in stack.processes():
-        with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total
-
-
 def measure(
     seed: int, preset: str = "quickstart", tag: str = TAG, overrides: Overrides = no_overrides
 ) -> dict[str, object]:
-    started, peak = time.monotonic(), 0
+    started, peak = time.monotonic(), 0.0
     with Stack() as stack:
         run = stack.post("runs/", name=preset, preset=preset, overrides={"seed": seed, **overrides(stack)})
         while run["status"] in ("queued", "starting", "running"):
             time.sleep(SAMPLE_SECONDS)
-            peak = max(peak, memory(stack))
+            peak = max(peak, gigabytes(stack.processes()))
             run = stack.get(f"runs/{run['id']}/")
         minutes = (time.monotonic() - started) / 60
         scores = stack.get(f"runs/{run['id']}/series/", tag=tag)["series"][tag]
@@ -47,7 +37,7 @@ def measure(
         "steps": run["step"],
         "held_out": {step: round(score, 3) for step, score in zip(scores["steps"], scores["values"], strict=True)},
         "minutes": round(minutes, 1),
-        "peak_gb": round(peak / 1e9, 2),
+        "peak_gb": round(peak, 2),
     }
 
 

@@ -14,13 +14,15 @@ import psutil
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from benchmarks.versus_trl import WARM_UP_STEPS, show, spec_of
-from benchmarks.workloads import WORKLOADS
+from benchmarks.contenders import spec_of
+from benchmarks.measuring import show
+from benchmarks.workloads import MODEL, WORKLOADS
 from rollhouse.events import Event, Metrics
 from runtime.launch.in_process import run_in_process
 from runtime.models.hub import download_model
 from runtime.spec.loading import apply_overrides, parse_spec
 
+WARM_UP_STEPS = 1
 PARTS = {"sampling": "outer_gen", "training": "trainer_ops", "new weights": "update_weights", "step": "step"}
 OPTIMIZER = "aten::_fused_adamw_"
 KINDS = {
@@ -45,7 +47,7 @@ def kind_of(operator: str) -> str:
 
 
 @click.command()
-@click.option("--workload", "name", type=click.Choice(list(WORKLOADS)), default="long-prompts")
+@click.option("--workload", "name", type=click.Choice(["long-prompts", "long-answers"]), default="long-prompts")
 @click.option("--steps", default=3, help="Timed steps. One more then runs under the profiler.")
 @click.option("--threads", default=os.cpu_count())
 @click.option("--operators", default=0, help="How many of each engine's slowest operators to list.")
@@ -65,7 +67,7 @@ def main(name: str, steps: int, threads: int, operators: int, overrides: dict[st
                 profiler.stop()
 
     with TemporaryDirectory() as folder:
-        spec = parse_spec(apply_overrides(spec_of(WORKLOADS[name], Path(folder), last + 1), overrides))
+        spec = parse_spec(apply_overrides(spec_of(WORKLOADS[name], MODEL, Path(folder), last + 1), overrides))
         asyncio.run(run_in_process(spec, download_model(spec.model, lambda *_: None), Path(folder), follow))
     times = {part: median(step[f"timing_s/{tag}"] for step in timed[WARM_UP_STEPS:last]) for part, tag in PARTS.items()}
     show(times | {"in the kernel": (timed[last - 1]["kernel"] - timed[WARM_UP_STEPS - 1]["kernel"]) / steps})

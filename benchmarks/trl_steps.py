@@ -1,11 +1,12 @@
-"""TRL's side of versus_trl. Prints a line of JSON with each step's seconds and lengths.
+"""TRL's side of versus_trl. It makes a step for each line that it reads, and answers with a line of JSON.
 
-python -m benchmarks.trl_steps WORKLOAD STEPS SETTINGS_AS_JSON
+python -m benchmarks.trl_steps WORKLOAD MODEL SETTINGS_AS_JSON
 """
 
 import json
 import sys
 import time
+from contextlib import redirect_stdout
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -14,30 +15,45 @@ from datasets import Dataset
 from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
-from benchmarks.workloads import LEARNING_RATE, MODEL, PROMPTS, ROLLOUTS, WORKLOADS, reward
+from benchmarks.workloads import LEARNING_RATE, ROLLOUTS, WORKLOADS, add, reward
+
+MOST_STEPS = 100
 
 
-class Clock(TrainerCallback):
-    def __init__(self) -> None:
-        self.marks: list[float] = []
+class OnRequest(TrainerCallback):
+    """Holds the trainer between steps, and reports each step when it is logged."""
 
-    def on_step_end(self, *_: Any, **__: Any) -> None:
-        self.marks.append(time.perf_counter())
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self._wait()
 
-    on_train_begin = on_step_end
+    def on_log(self, *_: Any, logs: dict[str, float], **__: Any) -> None:
+        step = {
+            "seconds": time.perf_counter() - self._started,
+            "new_tokens": logs["completions/mean_length"],
+            "most_new_tokens": logs["completions/max_length"],
+            "tool_calls": logs.get("tools/call_frequency", 0),
+        }
+        print(json.dumps(step), file=sys.__stdout__, flush=True)
+        self._wait()
+
+    def _wait(self) -> None:
+        if not sys.stdin.readline():
+            sys.exit()
+        self._started = time.perf_counter()
 
 
-def main(name: str, steps: str, settings: str) -> None:
-    workload, clock, chosen = WORKLOADS[name], Clock(), json.loads(settings)
+def main(name: str, model: str, settings: str) -> None:
+    workload, chosen = WORKLOADS[name], json.loads(settings)
     on_gpu = torch.cuda.is_available()
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
         config = GRPOConfig(
             output_dir=scratch,
-            max_steps=int(steps),
+            max_steps=MOST_STEPS,
             learning_rate=LEARNING_RATE,
             num_generations=ROLLOUTS,
-            gradient_accumulation_steps=PROMPTS * ROLLOUTS // chosen["per_device_train_batch_size"],
+            gradient_accumulation_steps=workload.prompts * ROLLOUTS // chosen["per_device_train_batch_size"],
             max_completion_length=workload.new_tokens,
+            max_tool_calling_iterations=workload.turns - 1,
             model_init_kwargs={"dtype": "float32"},
             bf16=on_gpu,
             use_cpu=not on_gpu,
@@ -53,11 +69,8 @@ def main(name: str, steps: str, settings: str) -> None:
             **chosen,
         )
         rows = Dataset.from_list(workload.rows())
-        trainer = GRPOTrainer(MODEL, reward, config, rows, callbacks=[clock])
-        trainer.train()
-    lengths = [log["completions/mean_length"] for log in trainer.state.log_history if "completions/mean_length" in log]
-    seconds = [after - before for before, after in zip(clock.marks, clock.marks[1:], strict=False)]
-    print(json.dumps({"seconds": seconds, "new_tokens": lengths}))
+        tools = [add] if workload.turns > 1 else None
+        GRPOTrainer(model, reward, config, rows, callbacks=[OnRequest()], tools=tools).train()
 
 
 if __name__ == "__main__":
