@@ -1,4 +1,7 @@
-"""Forward passes on a CPU, where each layer copies out the keys and values that a batch attends to."""
+"""Forward passes on a CPU, where each layer copies out the keys and values that a batch attends to.
+
+A batch that only decodes is faster without that copy, and goes to `InPlaceAttention`.
+"""
 
 from typing import Any
 
@@ -6,18 +9,20 @@ import numpy as np
 import torch
 from transformers.cache_utils import Cache
 
-from runtime.inference.torch.layout import lay_out
+from runtime.inference.torch.in_place import InPlaceAttention
+from runtime.inference.torch.layout import Ints, lay_out
 from runtime.inference.torch.passes import Chunk, PassResult, dictated_routes, media_features, rope_shifts, run_model
 from runtime.inference.torch.pools import KeyValuePool
 from runtime.inference.torch.prefix_cache import ROOT
 from runtime.inference.torch.stream import Stream
+from runtime.models.attention import using_own_attention
 from runtime.models.masks import attention_masks
 from runtime.models.media.showing import showing
 from runtime.models.replay import FREE, RouterReplay
 
 
 class GatheringPasses:
-    """The `ForwardPasses` that use the model's own attention, with padded rows and a mask."""
+    """The `ForwardPasses` of a CPU. It reads prompts with the model's own attention, in padded rows with a mask."""
 
     def __init__(self, model: Any, replay: RouterReplay | None, slots: int) -> None:
         self._model = model
@@ -36,14 +41,41 @@ class GatheringPasses:
         return [sorted(batch, key=lambda chunk: chunk.path) for batch in batches]
 
     def forward(self, chunks: list[Chunk]) -> PassResult:
+        paths = np.full((len(chunks), max(len(chunk.path) for chunk in chunks)), ROOT)
+        for row, chunk in enumerate(chunks):
+            paths[row, : len(chunk.path)] = chunk.path
+        if self._model.dtype == torch.float32 and all(len(chunk.tokens) == 1 for chunk in chunks):
+            return self._decode_in_place(chunks, paths)
+        return self._gather_and_run(chunks, paths)
+
+    def release(self, streams: list[Stream]) -> None:
+        """Does nothing, since nothing is kept for a stream."""
+
+    def free_memory(self) -> None:
+        self._pool.clear()
+
+    def _decode_in_place(self, chunks: list[Chunk], paths: Ints) -> PassResult:
+        is_token = torch.ones(len(chunks), dtype=torch.bool)
+        with (
+            using_own_attention(self._model),
+            showing(self._model, media_features(chunks), _padded_shifts(chunks, is_token)),
+        ):
+            return run_model(
+                self._model,
+                self._replay,
+                self._forced(chunks, is_token),
+                input_ids=torch.tensor([[chunk.tokens[0] for chunk in chunks]]),
+                position_ids=torch.tensor([[chunk.positions[0] for chunk in chunks]]),
+                attend=InPlaceAttention(self._pool, paths),
+                use_cache=False,
+            )
+
+    def _gather_and_run(self, chunks: list[Chunk], paths: Ints) -> PassResult:
         width = max(len(chunk.tokens) for chunk in chunks)
-        reach = max(len(chunk.path) for chunk in chunks)
         # Queries are padded on the left, so every chunk's last token is in the last column.
         queries = np.full((3, len(chunks), width), ROOT)
-        paths = np.full((len(chunks), reach), ROOT)
         for row, chunk in enumerate(chunks):
             queries[:, row, -len(chunk.tokens) :] = chunk.tokens, chunk.positions, chunk.slots
-            paths[row, : len(chunk.path)] = chunk.path
         (tokens, positions, write_slots), (key_positions, read_slots), visible = map(
             torch.from_numpy, lay_out(queries, paths)
         )
@@ -62,12 +94,6 @@ class GatheringPasses:
                 logits_to_keep=torch.arange(width - 1, tokens.shape[1], width),
             )
         return PassResult(logits, None if routes is None else routes[is_token])
-
-    def release(self, streams: list[Stream]) -> None:
-        """Does nothing, since nothing is kept for a stream."""
-
-    def free_memory(self) -> None:
-        self._pool.clear()
 
     def _forced(self, chunks: list[Chunk], is_token: torch.Tensor) -> torch.Tensor | None:
         dictated = dictated_routes(chunks, self._replay)

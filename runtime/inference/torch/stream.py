@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from runtime.inference.protocol import Finish, GenerationRequest
 from runtime.inference.torch.media import PromptMedia
-from runtime.inference.torch.sampling import candidate_mask
+from runtime.inference.torch.sampling import candidate_mask, tokens_at_quantiles
 from runtime.inference.torch.uploads import upload
 from runtime.media.spans import with_media_ids
 
@@ -68,10 +68,7 @@ def sample_next(streams: list[Stream], logits: torch.Tensor) -> None:
     greedy = temperatures == 0
     logprobs = torch.log_softmax(logits.float() / temperatures.float().masked_fill(greedy, 1), dim=-1)
     _narrow(streams, logprobs)
-    cumulative = logprobs.exp().cumsum(dim=-1, dtype=torch.float64)
-    tokens = torch.searchsorted(cumulative, draws * cumulative[:, -1:], right=True)
-    # A row of NaN is found only below, and must not be indexed past its end first.
-    tokens.clamp_(max=logprobs.shape[1] - 1)
+    tokens = tokens_at_quantiles(logprobs, draws)
     if any(stream.request.temperature == 0 for stream in streams):
         tokens = torch.where(greedy, logprobs.argmax(dim=-1, keepdim=True), tokens)
     sampled = torch.cat([tokens.double(), logprobs.gather(1, tokens).double()], dim=1).tolist()
