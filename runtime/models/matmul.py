@@ -1,4 +1,4 @@
-"""Float32 matrix products on a CPU, in the two cases where torch's default library, MKL, runs at half speed."""
+"""Matrix products, for the cases in which torch's default way is slow. On a CPU, that way is MKL."""
 
 from contextlib import suppress
 from functools import cache, partial
@@ -13,6 +13,7 @@ from runtime.models.torch_compat import onednn_linear
 FEWEST_WEIGHTS = 2**16
 # As in decoding. For so few, MKL is faster with the weight on the left.
 FEW_ROWS = range(4, 49)
+PRODUCT_PARTS = 16
 
 
 @cache
@@ -40,11 +41,28 @@ def linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
     return output if bias is None else output + bias
 
 
+def add_product(total: torch.Tensor, left: torch.Tensor, right: torch.Tensor) -> None:
+    """Adds `left @ right` to a float32 `total`, with no temporary of that size. The factors may be in bfloat16."""
+    if left.dtype == total.dtype and not (total.is_cpu and prefers_onednn()):
+        total.addmm_(left, right)
+    elif total.is_cuda:
+        torch.addmm(total, left, right, out_dtype=total.dtype, out=total)
+    else:
+        # No product here adds in place, so the temporary is kept small by taking the rows in parts.
+        for part, rows in zip(total.chunk(PRODUCT_PARTS), left.chunk(PRODUCT_PARTS), strict=True):
+            part += linear(rows, right.T)
+
+
 def speed_up_linear_layers(model: torch.nn.Module) -> None:
     """Makes a model's large linear layers compute with `linear`."""
-    for layer in model.modules():
-        if type(layer) is torch.nn.Linear and layer.weight.numel() >= FEWEST_WEIGHTS:
-            layer.forward = partial(_forward, layer)  # type: ignore[method-assign]
+    for layer in large_linear_layers(model):
+        layer.forward = partial(_forward, layer)  # type: ignore[method-assign]
+
+
+def large_linear_layers(model: torch.nn.Module) -> list[torch.nn.Linear]:
+    """Returns the plain linear layers that are large enough to gain from another way of computing."""
+    linear_layers = [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
+    return [layer for layer in linear_layers if layer.weight.numel() >= FEWEST_WEIGHTS]
 
 
 def _forward(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:

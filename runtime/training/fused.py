@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from runtime.models.head import Head
-from runtime.models.matmul import linear
+from runtime.models.matmul import add_product, linear
 
 # From some tokens' log-probabilities, and which of the targets they are, to their part of the loss.
 ChunkLoss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
-CPU_PARTS = 16
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ def fused_loss(
             loss = chunk_loss(logprobs, tokens)
         (read_gradient,) = torch.autograd.grad(loss, read)
         with torch.no_grad():
-            probabilities = chunk.distributions.exp()
+            probabilities = chunk.distributions.softmax(dim=-1)  # On some CPUs, twice as fast as `exp`.
             # p log p, in the memory of log p.
             plogp = chunk.distributions.mul_(probabilities).nan_to_num_()
             entropy = -plogp.sum(dim=-1)
@@ -192,15 +191,8 @@ def _accumulate(
     of_features, of_weight, of_bias = gradients
     if of_features is not None:
         of_features.index_add_(0, rows, (gradient if weight is None else linear(gradient, weight.T)).float())
-    if of_weight is not None and gradient.dtype == of_weight.dtype:
-        of_weight.addmm_(gradient.T, inputs)
-    elif of_weight is not None and of_weight.is_cuda:
-        # This spares a temporary as large as the output layer, and its traffic, for every chunk.
-        torch.addmm(of_weight, gradient.T, inputs, out_dtype=of_weight.dtype, out=of_weight)
-    elif of_weight is not None:
-        # A CPU has no such product, so the temporary is kept small by taking the vocabulary in parts.
-        for part, columns in zip(of_weight.chunk(CPU_PARTS), gradient.T.chunk(CPU_PARTS), strict=True):
-            part += columns @ inputs
+    if of_weight is not None:
+        add_product(of_weight, gradient.T, inputs)
     if of_bias is not None:
         of_bias += gradient.sum(dim=0)
 

@@ -20,9 +20,6 @@ from runtime.training.passes import Pass
 from runtime.training.torch.encoding import Features
 from runtime.training.torch.packing import MicroBatch, features_in_order, forced_routes, shifts_in_order
 
-# Up to this length, the model's own attention under a mask is the faster on a CPU, and the mask is small.
-LONGEST_MASKED_ROW = 2048
-
 
 class Backpropagator:
     """Runs a `transformers` model forward and backward, and counts the tokens that go to each expert."""
@@ -47,13 +44,13 @@ class Backpropagator:
         is_training = scorer.takes_gradient
         counting = self.experts.counting(torch.from_numpy(micro_batch.tokens_at())) if is_training else nullcontext()
         # Outermost, so that the counter sees the experts that were used, and a layer computed again takes the same.
-        with self._replaying(micro_batch, scorer), self._attending(micro_batch), torch.set_grad_enabled(is_training):
+        with self._replaying(micro_batch, scorer), self._attending(), torch.set_grad_enabled(is_training):
             with (
                 counting,
                 torch.autocast(device.type, dtype, enabled=self._autocasts),
                 self._showing(micro_batch, media),
             ):
-                features, predictors = micro_batch.logits(self._body, dtype)
+                features, predictors = micro_batch.logits(self._body)
             loss = scorer.loss(micro_batch.rows, features.to(dtype), predictors, self._current_head())
             if is_training:
                 loss.backward()
@@ -66,12 +63,9 @@ class Backpropagator:
         on_device = None if shifts is None else torch.from_numpy(shifts).to(self._placement.device)
         return showing(self._model, features_in_order(micro_batch, media or {}), on_device)
 
-    def _attending(self, micro_batch: MicroBatch) -> AbstractContextManager[None]:
+    def _attending(self) -> AbstractContextManager[None]:
         """Returns a context in which a model of a known family builds no mask of queries x keys."""
-        is_short = all(len(row.tokens) <= LONGEST_MASKED_ROW for row in micro_batch.rows)
-        if family_of(self._model.config.model_type) is None or (is_short and self._placement.device.type == "cpu"):
-            return nullcontext()
-        return using_own_attention(self._model)
+        return using_own_attention(self._model) if family_of(self._model.config.model_type) else nullcontext()
 
     def _current_head(self) -> Head:
         """Returns the head with the output layer's weight as it is now.

@@ -1,6 +1,5 @@
 """Rows into micro-batches: a token tree where the architecture allows, padded rows where it does not."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -11,10 +10,8 @@ from numpy.typing import NDArray
 
 from runtime.media.spans import rope_shifts
 from runtime.models.attention import has_own_attention
-from runtime.models.masks import attention_masks
 from runtime.models.replay import FREE
 from runtime.training.porter.rows import BLANK, Row
-from runtime.training.torch.blocks import Blocks, block_shape
 from runtime.training.torch.tree_attention import TreeAttention
 
 Ints = NDArray[np.int64]
@@ -27,7 +24,7 @@ class MicroBatch(Protocol):
 
     @property
     def size(self) -> int:
-        """Token positions that the model computes, but for the few that fill up a tree's last block."""
+        """Token positions that the model computes."""
 
     def tokens_at(self) -> Ints:
         """Returns how many of the rows' tokens each position stands for."""
@@ -35,7 +32,7 @@ class MicroBatch(Protocol):
     def places(self) -> list[Ints]:
         """Returns, for each row, the position of every token but its last."""
 
-    def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+    def logits(self, model: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """Runs the model, and returns its logits at the positions that predict a loss token.
 
         It also returns which of those positions predicts each loss token of `rows`.
@@ -76,44 +73,32 @@ class TokenTree:
         self.size += added
 
     def tokens_at(self) -> Ints:
-        return np.bincount(np.concatenate(self.paths), minlength=math.prod(self._shape()))
+        return np.bincount(np.concatenate(self.paths), minlength=self.size)
 
     def places(self) -> list[Ints]:
         return self.paths
 
-    def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
-        shape = self._shape()
-        count = math.prod(shape)
-        # The few positions that fill up the last block are roots with no descendants.
-        nodes = np.stack([np.zeros(count, np.int64), np.zeros(count, np.int64), np.arange(count)])
+    def logits(self, model: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        nodes = np.zeros((3, self.size), np.int64)
         for row, path in zip(self.rows, self.paths, strict=True):
             nodes[0, path] = row.tokens[:-1]
             nodes[1, path] = np.arange(len(path))
             nodes[2, path] = path[-1]
-        tokens, depth, last_descendants = torch.from_numpy(nodes).to(model.device).view(3, *shape)
+        tokens, depths, last_descendants = torch.from_numpy(nodes).to(model.device)
         predictors = np.concatenate(
             [path[row.loss_positions - 1] for row, path in zip(self.rows, self.paths, strict=True)]
         )
         needed, which = torch.from_numpy(predictors).to(model.device).unique(return_inverse=True)
-        predicts = torch.zeros(count, dtype=torch.bool, device=model.device).index_fill_(0, needed, True).view(shape)
-        if has_own_attention(model.config):
-            attend = TreeAttention(depth.flatten(), last_descendants.flatten(), self._is_one_path())
-            tokens, depth, predicts = (part.view(1, count) for part in (tokens, depth, predicts))
-            attention = {"position_ids": depth, "attend": attend, "use_cache": False}
-        elif self._is_one_path():
-            # Given no mask, the model uses a causal kernel that needs none.
-            attention = {"use_cache": False}
-        else:
-            blocks = Blocks(last_descendants)
-            masks = attention_masks(model.config, blocks.visible, depth, depth.flatten()[blocks.keys], dtype)
-            attention = {"position_ids": depth, "attention_mask": masks, "cache": blocks}
-        return model(input_ids=tokens, logits_to_keep=predicts, **attention).logits, which
-
-    def _is_one_path(self) -> bool:
-        return self.size == max(map(len, self.paths))
-
-    def _shape(self) -> tuple[int, int]:
-        return block_shape(self.size, max(map(len, self.paths)))
+        predicts = torch.zeros_like(tokens, dtype=torch.bool).index_fill_(0, needed, True)
+        assert has_own_attention(model.config), "The model's own attention would let branches see each other."
+        output = model(
+            input_ids=tokens[None],
+            position_ids=depths[None],
+            attend=TreeAttention(depths, last_descendants, is_one_path=self.size == max(map(len, self.paths))),
+            use_cache=False,
+            logits_to_keep=predicts[None],
+        )
+        return output.logits, which
 
 
 @dataclass
@@ -134,7 +119,7 @@ class PaddedRows:
         width = len(self.rows[0].tokens) - 1
         return [index * width + np.arange(len(row.tokens) - 1) for index, row in enumerate(self.rows)]
 
-    def logits(self, model: Any, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+    def logits(self, model: Any) -> tuple[torch.Tensor, torch.Tensor]:
         # Padding goes on the right, where a causal model never looks.
         tokens = torch.zeros(len(self.rows), len(self.rows[0].tokens) - 1, dtype=torch.long)
         predicts = torch.zeros_like(tokens, dtype=torch.bool)

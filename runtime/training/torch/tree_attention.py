@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 from runtime.models.attention import AttentionInputs, attend_causally
 from runtime.models.torch_compat import allow_recompiles
 from runtime.training.torch.blockwise import attend_blockwise
+from runtime.training.torch.stretches import StretchAttention
 
 BLOCK = 128
 # torch compiles a kernel of its own for a dimension of 1.
@@ -20,6 +21,8 @@ FEWEST_BLOCKS = 2
 NARROWEST_HEAD = 16
 # Each kind of layer needs a kernel, and torch's default allows a process only eight.
 MOST_KERNELS = 256
+# Up to this depth, a CPU keeps the masks of a tree for the backward pass. They grow with its square.
+DEEPEST_MASKED_TREE = 2048
 
 
 class TreeAttention:
@@ -34,6 +37,7 @@ class TreeAttention:
         self._depths = torch.cat([depths, depths[-1].expand_as(fillers)]).int()
         self._last_descendants = torch.cat([last_descendants, fillers]).int()
         self._masks: dict[int | None, BlockMask] = {}
+        self._stretches: dict[int | None, StretchAttention] = {}
 
     @classmethod
     def of_plain_rows(cls, length: int, device: torch.device) -> Self:
@@ -46,8 +50,16 @@ class TreeAttention:
         if self._is_one_path and sees_all and inputs.sinks is None:
             return attend_causally(inputs.query, inputs.key, inputs.value, scale=inputs.scale)
         if inputs.query.is_cpu:
-            return attend_blockwise(inputs, self._depths, self._last_descendants)
+            return self._attend_on_cpu(inputs)
         return self._attend_flexibly(inputs)
+
+    def _attend_on_cpu(self, inputs: AttentionInputs) -> torch.Tensor:
+        depths, last_descendants = self._depths[: self._size], self._last_descendants[: self._size]
+        if inputs.sinks is not None or len(inputs.query) > 1 or depths.max() >= DEEPEST_MASKED_TREE:
+            return attend_blockwise(inputs, depths, last_descendants)
+        if inputs.window not in self._stretches:
+            self._stretches[inputs.window] = StretchAttention(depths, last_descendants, inputs.window)
+        return self._stretches[inputs.window](inputs)
 
     def _attend_flexibly(self, inputs: AttentionInputs) -> torch.Tensor:
         if inputs.window not in self._masks:

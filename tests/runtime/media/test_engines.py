@@ -73,7 +73,7 @@ async def test_the_passes_of_a_gpu_read_media_too(media_model, family, monkeypat
 @pytest.mark.parametrize("family", VISION_FAMILIES)
 async def test_a_placeholder_with_no_image_is_an_ordinary_token_to_both_engines(media_model, family, monkeypatch):
     # As on a GPU, and for a long dialogue.
-    monkeypatch.setattr("runtime.training.torch.gradients.LONGEST_MASKED_ROW", 0)
+    monkeypatch.setattr("runtime.training.torch.tree_attention.DEEPEST_MASKED_TREE", 0)
     folder = media_model(family)
     spec = media_spec(folder)
     talker = Talker(spec, folder, TorchEngine(spec, folder))

@@ -106,7 +106,7 @@ def test_every_known_family_is_tested_here():
 @pytest.mark.parametrize(("max_tokens", "is_masked"), [(30, True), (1000, True), (100, False)])
 def test_packed_gradients_equal_those_of_padded_rows(folder, max_tokens, is_masked, device, monkeypatch):
     if not is_masked:
-        monkeypatch.setattr("runtime.training.torch.gradients.LONGEST_MASKED_ROW", 0)
+        monkeypatch.setattr("runtime.training.torch.tree_attention.DEEPEST_MASKED_TREE", 0)
         monkeypatch.setattr("runtime.training.torch.blockwise.QUERIES_AT_ONCE", 16)
     overrides = {"sampling.temperature": 0.7, "trainer": {"router": "trained", "loss_chunk_tokens": 7}}
     trainer = TorchTrainer(smoke_spec(overrides | float32_on(device)), folder, LocalStore())

@@ -9,34 +9,9 @@ import torch
 from runtime.inference.torch.layout import lay_out
 from runtime.inference.torch.prefix_cache import ROOT
 from runtime.models.attention import AttentionInputs
-from runtime.training.torch.blocks import Blocks, block_shape
 from runtime.training.torch.tree_attention import BLOCK, TreeAttention
 from tests.support.engines import needs_gpu
 from tests.support.paged import attend_densely
-
-
-def random_tree(random, size):
-    """Each node's path from its root, in depth-first order."""
-    paths = [[0]]
-    for node in range(1, size):
-        kept = len(paths[-1]) if random.random() < 0.7 else random.randint(0, len(paths[-1]))
-        paths.append([*paths[-1][:kept], node])
-    return paths
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_a_node_in_a_block_sees_itself_and_its_ancestors(seed):
-    paths = random_tree(Random(seed), 120)
-    rows, width = block_shape(len(paths), max(map(len, paths)))
-    paths += [[filler] for filler in range(len(paths), rows * width)]
-    last_descendants = [max(path[-1] for path in paths if node in path) for node in range(len(paths))]
-    blocks = Blocks(torch.tensor(last_descendants).view(rows, width))
-    nodes = torch.arange(len(paths)).view(rows, 1, width, 1)
-    keys, _ = blocks.update(nodes, nodes)
-    seen = [keys[row, 0, visible, 0].tolist() for row in range(rows) for visible in blocks.visible[row]]
-    assert seen == paths
-    assert rows > 1
-    assert keys.shape[2] <= 2 * width
 
 
 @pytest.mark.parametrize("streams", [1, 5, 31, 32])
@@ -54,11 +29,11 @@ def test_streams_abreast_see_their_own_paths_and_read_a_shared_prompt_once(strea
     assert layout.keys[1].size <= 120 * -(-streams // 4)
 
 
-def long_tree(seed, size, window, device="cpu"):
+def long_tree(seed, size, window, device="cpu", branching=0.005):
     """The attention of a tree whose branches span several blocks, and which nodes each node should see."""
     random, paths = Random(seed), [[0]]
     for node in range(1, size):
-        kept = len(paths[-1]) if seed == 0 or random.random() < 0.995 else random.randint(0, len(paths[-1]))
+        kept = len(paths[-1]) if seed == 0 or random.random() < 1 - branching else random.randint(0, len(paths[-1]))
         paths.append([*paths[-1][:kept], node])
     visible, last_descendants = torch.zeros(size, size, dtype=torch.bool), torch.arange(size)
     for path in paths:
@@ -103,3 +78,19 @@ def test_a_trees_attention_and_its_gradients_are_those_under_a_dense_mask(device
         results = [[out, *torch.autograd.grad(out, given[: 3 + has_sinks], upstream)] for out in outputs]
         for found, expected in zip(*results, strict=True):
             assert (found - expected).float().norm() < 0.03 * expected.float().norm()
+
+
+@pytest.mark.parametrize("window", [None, 5])
+@pytest.mark.parametrize(("size", "branching"), [(3, 0.5), (120, 0.3), (300, 0.03), (700, 0.005)])
+@pytest.mark.parametrize("seed", range(3))
+def test_stretches_of_a_tree_give_the_attention_and_gradients_of_a_dense_mask(seed, size, branching, window):
+    attention, visible = long_tree(seed, size, window, branching=branching)
+    torch.manual_seed(seed)
+    given = [torch.randn(1, heads, size, width, requires_grad=True) for heads, width in [(4, 8), (2, 8), (2, 6)]]
+    inputs = AttentionInputs(*given, 0, 0.2, window, None)
+    upstream = torch.randn(1, size, 4, 6)
+    found, expected = (
+        [output, *torch.autograd.grad(output, given, upstream)]
+        for output in (attention(inputs), attend_densely(inputs, visible))
+    )
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)

@@ -10,6 +10,7 @@ from runtime.distributed.payloads import LocalStore
 from runtime.errors import InputError
 from runtime.inference.torch.engine import TorchEngine
 from runtime.loop.workers import Workers
+from runtime.models.attention import using_own_attention
 from runtime.spec.algorithm import ClipSpec
 from runtime.training.torch.packing import pack_trees
 from runtime.training.torch.trainer import TorchTrainer
@@ -42,7 +43,8 @@ def make_trainer(tiny_moe):
 async def test_a_shared_prompt_is_computed_once_and_logits_only_where_there_is_loss(make_trainer):
     model = make_trainer().policy.model
     (tree,) = pack_trees(await fetch_rows(batch()), max_tokens=100)
-    logits, which = tree.logits(model, torch.float32)
+    with using_own_attention(model):
+        logits, which = tree.logits(model)
     assert tree.size == len(PROMPT) + 1 + 2
     # The prompt's last position predicts the first token of both replies.
     assert (len(logits), len(which)) == (4, 5)
