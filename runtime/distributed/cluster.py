@@ -7,7 +7,9 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass
+from operator import attrgetter
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
@@ -25,6 +27,14 @@ from runtime.trajectory import Ref
 
 T = TypeVar("T")
 EXIT_SECONDS = 3
+PRIVATE_SETTINGS = {
+    "enable_metrics_collection": False,
+    "task_events_report_interval_ms": 0,
+    # Each is ten times a second by default, and every waking holds up all of torch's threads.
+    "local_fs_monitor_interval_ms": 1000,
+    "raylet_check_gc_period_milliseconds": 1000,
+    "raylet_report_resources_period_milliseconds": 1000,
+}
 
 
 class ActorLost(RayError):
@@ -68,7 +78,7 @@ def _start_private_ray(scratch: str, check: Callable[[], None]) -> None:
                 include_dashboard=False,
                 logging_level=logging.ERROR,
                 _temp_dir=scratch,
-                _system_config={"enable_metrics_collection": False, "task_events_report_interval_ms": 0},
+                _system_config=PRIVATE_SETTINGS,
             )
     except (RuntimeError, TimeoutError, ConnectionError) as error:
         cause = str(error).partition("\n")[0]
@@ -141,7 +151,7 @@ class _Actor:
         self._worker = resolve_name(factory)(*here)
 
     async def call(self, method: str, *args: Any) -> Any:
-        return await getattr(self._worker, method)(*args)
+        return await attrgetter(method)(self._worker)(*args)
 
 
 class Remote:
@@ -153,6 +163,7 @@ class Remote:
         `label` is one word for errors and the cluster's page. With none, the factory's name is used.
         """
         self._factory = factory
+        self._path = ""
         self._name = label or factory.rpartition(":")[2]
         # Ray's default of 1,000 calls at once would leave `pause` queued behind the requests that it is to abort.
         actor_class: Any = ray.remote(_Actor)
@@ -167,6 +178,12 @@ class Remote:
         """
         return _result(self._actor.create.remote(factory or self._factory, *map(offered, args)), self._name)
 
+    def part(self, attribute: str) -> "Remote":
+        """Returns the stand-in for a worker that this one holds as an attribute."""
+        part = copy(self)
+        part._path = f"{self._path}{attribute}."
+        return part
+
     def kill(self) -> None:
         """Ends the actor's process at once."""
         ray.kill(self._actor)
@@ -176,7 +193,7 @@ class Remote:
             raise AttributeError(method)
 
         async def call(*args: Any) -> Any:
-            return await _result(self._actor.call.remote(method, *args), self._name)
+            return await _result(self._actor.call.remote(self._path + method, *args), self._name)
 
         return call
 

@@ -42,12 +42,12 @@ class DeviceSlot:
     address: str
     node: str
 
-    def start(self, factory: str, label: str | None = None) -> Remote:
+    def start(self, factory: str, label: str | None = None, **options: Any) -> Remote:
         """Starts an actor on the slot's node.
 
         A slot can be used again after its actor dies, but is lost with its node.
         """
-        return Remote(factory, label, scheduling_strategy=on_node(self.node))
+        return Remote(factory, label, scheduling_strategy=on_node(self.node), **options)
 
 
 async def take_slots(spec: RunSpec, role: Role) -> list[DeviceSlot]:

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from rollhouse.event_log import EventLog
+from runtime.distributed.variables import YIELDING_THREADS
 from runtime.errors import InputError
 from runtime.jobs.context import JobContext, Report
 from runtime.jobs.events import JobFailed, JobFinished, PartFinished
@@ -33,6 +34,7 @@ def run_request(
     parts_done: int = 0,
 ) -> Any:
     """Does a job and returns its result. `scratch` is an empty folder, which the caller removes."""
+    os.environ |= YIELDING_THREADS  # Before torch is imported, which is when OpenMP reads it.
     kind = load_kind(request.options["kind"])
     if request.weights and request.weights_url:
         report("Checking the checkpoint", 0, 0)

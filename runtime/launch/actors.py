@@ -11,16 +11,18 @@ from runtime import plugins
 from runtime.distributed.cluster import ObjectStore, Remote
 from runtime.distributed.folders import Folder, on_node
 from runtime.distributed.slots import DeviceSlot, Role
-from runtime.distributed.variables import JOB_VARIABLE
+from runtime.distributed.variables import JOB_VARIABLE, KEEP_FREED_MEMORY
 from runtime.inference.opening import OPEN_ENGINE
 from runtime.inference.protocol import InferenceEngine
 from runtime.loop.workers import Workers
 from runtime.media.store import TaskMedia
 from runtime.rollout.pool import HarnessPool, host_codebases
 from runtime.spec import RunSpec
+from runtime.spec.sharing import can_share_a_process
 from runtime.training.opening import OPEN_TRAINER
 
 Load = Callable[[], Awaitable[None]]
+COLOCATED = "runtime.launch.colocation:Colocated"
 
 
 class Actors:
@@ -40,8 +42,14 @@ class Actors:
         self._hosts = [
             Remote("runtime.rollout.host:RolloutHost", scheduling_strategy="SPREAD") for _ in host_codebases(spec)
         ]
-        self._engine = start("inference", plugins.INFERENCE_ENGINES.paths[spec.inference.kind], "Engine")
-        self._trainer = start("trainer", plugins.TRAINERS.paths[spec.trainer.kind], "Trainer")
+        self._colocated: Remote | None = None
+        if can_share_a_process(spec) and _share_a_cpu(slots):
+            self._colocated = first["trainer"].start(COLOCATED, "Engines", runtime_env={"env_vars": KEEP_FREED_MEMORY})
+            self._engine = self._colocated.part("engine")
+            self._trainer = self._colocated.part("trainer")
+        else:
+            self._engine = start("inference", plugins.INFERENCE_ENGINES.paths[spec.inference.kind], "Engine")
+            self._trainer = start("trainer", plugins.TRAINERS.paths[spec.trainer.kind], "Trainer")
         has_teachers = any(source.objective.teacher for source in spec.sources)
         self._teachers = (
             start("inference", "runtime.rollout.objectives.teachers:TorchTeachers", "Teachers")
@@ -66,23 +74,29 @@ class Actors:
         # A host reads only the tokenizer and the config.
         light = Folder.here(folder, has_weights=False)
         of_hosts = spec, light, self._engine, store, self._teachers, None, self._task_media
-        first: list[Load] = [
-            partial(self._load_trainer, folder, store),
+        others: list[Load] = [
             *(partial(host.create, *of_hosts) for host in self._hosts),
             *([partial(self._teachers.create, self._teachers_spec, folder)] if self._teachers else []),
         ]
-        engine: Load = partial(self._engine.create, spec, folder, factory=OPEN_ENGINE)
-        # SGLang sizes its cache from the memory that is free as it starts, so on shared GPUs it starts last.
-        stages = [first, [engine]] if self._starts_in_order else [[engine, *first]]
+        stages = self._stages(folder, store, others)
         done = 0
         for stage in stages:
             for loading in asyncio.as_completed([load() for load in stage]):
-                on_progress(done, len(first) + 1)
+                on_progress(done, sum(map(len, stages)))
                 await spec.recovery.deadline("Loading the model").wait_for(loading)
                 done += 1
         hosts: Any = self._hosts
         workers: Any = (HarnessPool(spec, hosts), self._engine, self._trainer)
         return Workers(*workers)
+
+    def _stages(self, folder: Path, store: ObjectStore, others: list[Load]) -> list[list[Load]]:
+        """Adds the engine and the trainer to the other loads. Those of one stage run at the same time."""
+        if self._colocated:
+            return [[partial(self._colocated.create, self._spec, folder, store), *others]]
+        trainer: Load = partial(self._load_trainer, folder, store)
+        engine: Load = partial(self._engine.create, self._spec, folder, factory=OPEN_ENGINE)
+        # SGLang sizes its cache from the memory that is free as it starts, so on shared GPUs it starts last.
+        return [[trainer, *others], [engine]] if self._starts_in_order else [[engine, trainer, *others]]
 
     async def _load_trainer(self, folder: Path, store: ObjectStore) -> None:
         await self._trainer.create(self._spec, folder, store, factory=OPEN_TRAINER)
@@ -106,6 +120,10 @@ def _start(slots: list[DeviceSlot], factory: str, label: str) -> Remote:
 
 def _share_a_gpu(slots: Mapping[Role, list[DeviceSlot]]) -> bool:
     return any(slot.device != "cpu" and slot in slots["trainer"] for slot in slots.get("inference", []))
+
+
+def _share_a_cpu(slots: Mapping[Role, list[DeviceSlot]]) -> bool:
+    return slots["inference"] == slots["trainer"] and slots["trainer"][0].device == "cpu"
 
 
 def _single_slots(slots: Mapping[Role, list[DeviceSlot]]) -> dict[Role, DeviceSlot]:

@@ -19,6 +19,7 @@ from runtime.models.completeness import require_complete
 from runtime.models.configs import load_config
 from runtime.models.families import senses_of
 from runtime.models.matmul import speed_up_linear_layers
+from runtime.models.model_thread import ModelThread, allowed_cores
 from runtime.models.weight_files import stored_tensors
 from runtime.spec import RunSpec
 from runtime.spec.schema import ModelSpec
@@ -153,7 +154,9 @@ def engine_thread(name: str, spec: RunSpec, ranks: int = 1) -> ThreadPoolExecuto
     # cuDNN's attention makes a plan for each new length, and nearly every length here is new.
     torch.backends.cuda.enable_cudnn_sdp(False)
     engines_at_once = 2 if spec.sampling.placement == "separate" else 1
-    return ThreadPoolExecutor(1, name, initializer=use_all_cores, initargs=(engines_at_once * ranks,))
+    # Several ranks have their shares of the cores, and go at the pace of the slowest.
+    is_fixed = spec.deterministic or ranks > 1
+    return ModelThread(name, _share_of_cores(engines_at_once * ranks), is_fixed)
 
 
 def use_all_cores(shared_by: int = 1) -> None:
@@ -161,9 +164,13 @@ def use_all_cores(shared_by: int = 1) -> None:
 
     Ray gives an actor one thread. Engines that take turns may each use the whole machine.
     """
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    torch.set_num_threads(_share_of_cores(shared_by))
+
+
+def _share_of_cores(shared_by: int) -> int:
+    allowed = len(allowed_cores())
     cores = min(allowed, psutil.cpu_count(logical=False) or allowed)
-    torch.set_num_threads(int(os.environ.get("ROLLHOUSE_THREADS", max(cores // shared_by, 1))))
+    return int(os.environ.get("ROLLHOUSE_THREADS", max(cores // shared_by, 1)))
 
 
 def to_wire(tensor: torch.Tensor) -> NDArray[Any]:

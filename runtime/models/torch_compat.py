@@ -11,7 +11,12 @@ from torch.multiprocessing.reductions import reduce_tensor
 
 def onednn_linear(inputs: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """Returns `inputs @ weight.T`, computed by oneDNN. It has no gradient."""
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, None, "none", [], "")
+
+
+def pack_for_onednn(weight: torch.Tensor, rows: int) -> torch.Tensor:
+    """Returns a copy of a weight in the layout that `onednn_linear` reads fastest, for inputs of about so many rows."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, rows)
 
 
 def allow_recompiles(count: int) -> None:

@@ -10,6 +10,12 @@ def takes_turns(spec: RunSpec) -> bool:
     return spec.sampling.placement == "shared" and overlaps(spec) is not False
 
 
+def can_share_a_process(spec: RunSpec) -> bool:
+    """Says whether the engine and the trainer may be one process, if both are on the same CPU."""
+    are_built_in = spec.inference.kind == spec.trainer.kind == "torch"
+    return are_built_in and takes_turns(spec) and spec.trainer.device_count == 1 and not spec.trainer.step_aside
+
+
 def overlaps(spec: RunSpec) -> bool | None:
     """Says whether the spec names one device for both. It returns None if it leaves the choice to the launch."""
     engine, trainer = _named(spec.inference), _named(spec.trainer)

@@ -58,13 +58,14 @@ class Intake:
     """How an engine wants to be given weights.
 
     - `arrays`: through `load_weights`, while it is paused.
+    - `shared`: not at all, since it computes with the trainer's own.
     - `files`: through `stage_weights`, at any time.
     - `adapter`: only the LoRA adapter, through `stage_adapter`, at any time.
     - `direct`: from the trainer's ranks to its `receivers`, by the fastest way that is sure to work.
     - `nccl`: likewise, but over NCCL.
     """
 
-    way: Literal["arrays", "files", "adapter", "direct", "nccl"] = "arrays"
+    way: Literal["arrays", "shared", "files", "adapter", "direct", "nccl"] = "arrays"
     receivers: list[Receiver] = field(default_factory=list)
     # A transfer has been seen to reach every weight of the servers' model.
     is_proven: bool = False

@@ -31,9 +31,14 @@ async def publish_weights(
     await engine.resume(version)
 
 
-async def choose_sync(trainer: Any, engine: Any, version: int) -> WeightSync:
-    """Returns the best sync that both sides can do. Their answers say which of the narrower protocols they keep."""
+async def choose_sync(trainer: Any, engine: Any, version: int) -> WeightSync | None:
+    """Returns the best sync that both sides can do, or None if they need none.
+
+    Their answers say which of the narrower protocols they keep.
+    """
     intake = await engine.weight_intake()
+    if intake.way == "shared":
+        return None
     if intake.way == "arrays":
         return ArraySync(trainer, engine)
     if intake.way == "adapter" and (adapter := await trainer.export_adapter()):

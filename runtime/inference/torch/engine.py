@@ -2,6 +2,9 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -15,9 +18,20 @@ from runtime.models.checks import check_sampling
 from runtime.models.experts import load_for_computing
 from runtime.models.loading import Placement, engine_thread, from_wire
 from runtime.models.media.encoder import Encoder
+from runtime.models.packed_weights import PackedWeights
 from runtime.models.replay import RouterReplay
 from runtime.spec import RunSpec
 from runtime.trajectory import Ref
+from runtime.weight_sync.protocol import Intake
+
+
+@dataclass(frozen=True)
+class Loan:
+    """What a trainer in the same process lends to the engine. It changes weights only while the engine is paused."""
+
+    thread: ThreadPoolExecutor
+    # Returns the trainer's own tensors. With none, the engine is sent its weights as usual.
+    weights: Callable[[], Mapping[str, torch.Tensor]] | None
 
 
 class TorchEngine(InferenceEngine):
@@ -26,13 +40,17 @@ class TorchEngine(InferenceEngine):
     Requests join and leave the batch between tokens. The model runs on a thread, so the event loop stays free.
     """
 
-    def __init__(self, spec: RunSpec, model_folder: Path) -> None:
+    def __init__(self, spec: RunSpec, model_folder: Path, loan: Loan | None = None) -> None:
         check_sampling(spec, model_folder)
         # Rounding depends on what shares a forward pass and on what is cached, and timing decides both.
         self._is_alone = spec.deterministic
         self._limits = limits = spec.inference.model_copy(update={"max_batch": 1} if self._is_alone else {})
         placement = Placement.choose(spec.model, limits.device, "inference.device")
         self._model = load_for_computing(model_folder, placement, spec.model).requires_grad_(False)
+        self._loan = loan
+        self._borrow_weights()
+        # The trainer has no gradients while the engine samples, so the packed copies only take their place.
+        self._packed = PackedWeights(self._model) if loan and loan.weights else None
         encoder = Encoder.of(self._model, spec.model, model_folder)
         self._features = FeatureCache(encoder, limits.cache_tokens) if encoder else None
         self._encoder_changes = spec.model.encoder == "trained"
@@ -41,7 +59,7 @@ class TorchEngine(InferenceEngine):
         self._decoder = make_decoder(self._model, limits, replay)
         self._sends_candidates = spec.trainer.candidate_replay != "off"
         self._lends_memory = placement.is_lent(spec)
-        self._thread = engine_thread("inference", spec)
+        self._thread = loan.thread if loan else engine_thread("inference", spec)
         self._waiting: deque[Stream] = deque()
         self._running: list[Stream] = []
         self._replies: dict[Stream, asyncio.Future[Generation]] = {}
@@ -76,10 +94,16 @@ class TorchEngine(InferenceEngine):
         for stream in self._running:
             stream.finish = Finish.ABORTED
         self._retire()
-        if self._lends_memory:
+        if self._packed:
+            self._packed.clear()
+        if self._loan or self._lends_memory:
             self._decoder.forget(free_memory=True)
+        if self._lends_memory:
             self._forget_features()
             torch.cuda.empty_cache()
+
+    async def weight_intake(self) -> Intake:
+        return Intake("shared" if self._loan and self._loan.weights else "arrays")
 
     async def load_weights(self, weights: Ref[Weights]) -> None:
         if not self._paused:
@@ -88,6 +112,8 @@ class TorchEngine(InferenceEngine):
 
     async def resume(self, version: int) -> None:
         await self.pause()
+        if self._loan:
+            await asyncio.wrap_future(self._thread.submit(self._borrow_weights))
         self._decoder.forget()
         if self._encoder_changes:
             self._forget_features()
@@ -165,3 +191,8 @@ class TorchEngine(InferenceEngine):
     def _copy_in(self, weights: Weights) -> None:
         for name, array in weights.items():
             self._model.get_parameter(name).copy_(from_wire(array))
+
+    def _borrow_weights(self) -> None:
+        if self._loan and self._loan.weights:
+            for name, weight in self._loan.weights().items():
+                self._model.get_parameter(name).data = weight

@@ -78,7 +78,7 @@ class TorchTrainer(SendsWeights, Trainer):
         self._optimizer = Optimizer(trained, hidden_matrices(model), spec.optimizer)
         self._measurements = Measurements()
         self._snapshot: Snapshot | None = None
-        self._thread = engine_thread("trainer", spec)
+        self.thread = engine_thread("trainer", spec)
         self._progress = (0, 0)
 
     async def step_aside(self) -> None:
@@ -133,6 +133,12 @@ class TorchTrainer(SendsWeights, Trainer):
     async def export_adapter(self) -> Ref[Weights] | None:
         return self._store.put(await self._run(self._adapter_weights)) if self._spec.lora.rank else None
 
+    def lend_weights(self) -> dict[str, torch.Tensor]:
+        """Returns the weights themselves, for an engine in this process to compute with. Call it on `thread`."""
+        weights = {name: weight.data for name, weight in self.policy.model.named_parameters()}
+        require_finite(weights, "published")
+        return weights
+
     async def snapshot(self) -> bool:
         self._snapshot = await self._run(partial(self._take_snapshot, is_copy=True))
         return True
@@ -147,7 +153,7 @@ class TorchTrainer(SendsWeights, Trainer):
         await self._run(self._load, url)
 
     async def _run(self, work: Callable[..., T], *args: Any) -> T:
-        return await asyncio.wrap_future(self._thread.submit(work, *args))
+        return await asyncio.wrap_future(self.thread.submit(work, *args))
 
     async def _pass_over(self, plan: Plan, scorer: Pass) -> None:
         if plan.encoding:
