@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.common import heartbeat
@@ -30,16 +31,25 @@ def reconcile() -> None:
         jobs.close_ended_jobs(outages)
         reconcile_imports()
         # Most rounds have nothing to start, and should cost next to nothing.
-        if Run.objects.filter(status=Status.QUEUED).exists():
+        statuses = set(_unsettled_runs().values_list("status", flat=True))
+        jobs_have_places = set(Job.objects.filter(status__in=Job.UNDER_WAY).values_list("holds_machine", flat=True))
+        if statuses or jobs_have_places:
+            heartbeat.record("busy")
+        if Status.QUEUED in statuses:
             _note_outages(awaited_clusters(), outages)
             runs.start_queued_runs(outages)
-        if Job.objects.filter(status__in=Job.UNDER_WAY, holds_machine=False).exists():
+        if False in jobs_have_places:
             _note_outages(clusters_awaited_by_jobs(), outages)
             jobs.start_queued_jobs(outages)
             report_outages_to_jobs(outages)
         if outages or Run.objects.filter(status__in=(*LIVE, Status.QUEUED), reason__endswith=OUTAGE).exists():
             report_outages(outages)
         heartbeat.record("scheduled")
+
+
+def _unsettled_runs() -> QuerySet[Run]:
+    """Returns the runs that may need the scheduler soon. One that trains on this machine does not, unless it dies."""
+    return Run.objects.filter(status__in=(*LIVE, Status.QUEUED)).exclude(status=Status.RUNNING, cluster=None)
 
 
 def _note_outages(clusters: Iterable[Cluster], outages: Outages) -> None:

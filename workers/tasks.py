@@ -2,6 +2,7 @@
 
 from celery import shared_task
 
+from apps.common import heartbeat
 from apps.datasets.services import discard_unused_uploads
 from apps.jobs.scheduling import delete_expired_jobs
 from apps.metrics.services import alerts, webhooks
@@ -11,8 +12,10 @@ from workers import reconcile as scheduler
 
 
 @shared_task(name="reconcile")
-def reconcile() -> None:
-    """Does one round of the scheduler."""
+def reconcile(is_periodic: bool = False) -> None:
+    """Does one round of the scheduler. What made somebody ask for a round may well need more, so those follow soon."""
+    if not is_periodic:
+        heartbeat.record("busy")
     scheduler.reconcile()
 
 

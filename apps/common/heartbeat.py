@@ -6,13 +6,13 @@ from typing import Literal
 
 from django.conf import settings
 
-# The scheduler does a round every two seconds.
+# The scheduler does a round every two seconds, or every ten while it is not busy.
 LATE_AFTER = timedelta(seconds=30)
-Moment = Literal["scheduled", "web-started", "worker-started"]
+Moment = Literal["scheduled", "busy", "web-started", "worker-started"]
 
 
 def record(moment: Moment) -> None:
-    """Notes that the scheduler has just finished a round, or that one of the server's processes has just started."""
+    """Notes that the scheduler has just finished a round or is busy, or that a process has started."""
     settings.HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
     (settings.HOME / moment).touch()
 
@@ -29,6 +29,12 @@ def scheduler_lateness() -> int | None:
 def started_within(time_span: timedelta) -> bool:
     """Returns whether the web server or the worker started as lately as this."""
     seconds = _seconds_since("web-started", "worker-started")
+    return seconds is not None and seconds < time_span.total_seconds()
+
+
+def busy_within(time_span: timedelta) -> bool:
+    """Returns whether the scheduler was asked for a round, or expected work, as lately as this."""
+    seconds = _seconds_since("busy")
     return seconds is not None and seconds < time_span.total_seconds()
 
 

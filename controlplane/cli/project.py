@@ -17,7 +17,6 @@ from runtime.conversion.convert import convert_file
 from runtime.errors import InputError
 from runtime.spec.base import validate
 from runtime.spec.loading import dump_yaml, load_preset, load_spec, parse_assignments, split_assignments
-from runtime.tasks.builtin import builtin_tasks
 
 STARTER = Path(__file__).parent / "starter"
 MOST_ROWS = 1200
@@ -56,6 +55,8 @@ def init(folder: Path, preset: str, old_file: Path | None = None, assignments: t
 
 
 def _starter_files(preset: str) -> dict[str, str]:
+    from runtime.tasks.builtin import builtin_tasks
+
     values = load_preset(preset)
     files = {"reward.py": (STARTER / "reward.py").read_text()}
     for source in values["sources"]:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import psycopg
 from filelock import FileLock
 
 from controlplane.home import ensure_home, home
@@ -29,13 +28,19 @@ def database_lock() -> FileLock:
     return FileLock(ensure_home() / "database.lock")
 
 
-def open_database(postgres: PrivatePostgres | None, migrate: bool = True) -> None:
-    """Starts the server if it is ours, sets Django up, and brings the schema up to date."""
+def start_database(postgres: PrivatePostgres | None) -> None:
+    """Starts the server if it is ours, and sets the variables by which this process and its children find it."""
     if postgres:
         postgres.start()
         os.environ["DATABASE_URL"] = postgres.url
     os.environ["DJANGO_SETTINGS_MODULE"] = "controlplane.settings"
+
+
+def open_database(postgres: PrivatePostgres | None, migrate: bool = True) -> None:
+    """Starts the server if it is ours, sets Django up, and brings the schema up to date."""
+    start_database(postgres)
     import django
+    import psycopg
     from django.core.management import call_command
 
     django.setup()

@@ -1,6 +1,5 @@
 """Starts the processes of `rollhouse up`, keeps them up, and ends them in order."""
 
-import json
 import os
 import signal
 import time
@@ -11,10 +10,10 @@ import click
 import httpx
 from filelock import FileLock, Timeout
 
-from controlplane.home import ensure_home, home, server_file, write_private
+from controlplane.home import ensure_home, home, server_file
 from controlplane.local.addresses import Listener, export_addresses
-from controlplane.local.database import close_database, database_lock, open_database, prepare_store, private_postgres
-from controlplane.local.first_runs import import_recorded_tour, start_preset
+from controlplane.local.database import close_database, database_lock, open_database, private_postgres, start_database
+from controlplane.local.errands import run_errand
 from controlplane.local.postgres import PrivatePostgres
 from controlplane.local.supervisor import RESTART_SECONDS, Service, stop_services
 from runtime.errors import InputError
@@ -63,33 +62,29 @@ def serve(
             ) from None
         stack.callback(_close_database, postgres)
         with database_lock():
-            open_database(postgres)
-        prepare_store()
+            start_database(postgres)
+            link = run_errand("prepare", main.url).strip()
 
         logs = ensure_home() / "logs"
         webs = {Service(logs, "web", main.host, str(main.port)): f"{main.url}/healthz?exclude=scheduler"}
         if share:
             webs[Service(logs, "share", share.host, str(share.port))] = f"{share.url}/public/assets/logo.svg"
-        worker, beat = Service(logs, "worker"), Service(logs, "beat")
+        worker = Service(logs, "worker")
         # These run last to first: nothing new is launched, then drivers report their checkpoints, then the web goes.
         stack.callback(stop_services, *webs)
         stack.callback(_suspend_runs, signals)
-        stack.callback(stop_services, worker, beat)
+        stack.callback(stop_services, worker)
         stack.callback(server_file().unlink, missing_ok=True)
-        link = _issue_credentials(main.url)
-        for service in (*webs, worker, beat):
+        for service in (*webs, worker):
             service.start()
         if all(_wait_until_serving(web, url, signals) for web, url in webs.items()):
             click.echo(f"\nRollhouse is up. Sign in here:\n\n    {link}\n\nCtrl-C ends it; live runs go on next time.")
-            if quickstart:
-                start_preset("quickstart")
-            if tour:
-                import_recorded_tour()
-                start_preset("tour")
+            if flags := [flag for flag, is_given in (("--quickstart", quickstart), ("--tour", tour)) if is_given]:
+                click.echo(run_errand("first-runs", *flags), nl=False)
         while not signals.received:
             if postgres and not postgres.is_running():
                 _restart(postgres)
-            for service in (*webs, worker, beat):
+            for service in (*webs, worker):
                 service.keep_up()
             time.sleep(0.5)
 
@@ -107,18 +102,6 @@ def _restart(postgres: PrivatePostgres) -> None:
         time.sleep(RESTART_SECONDS)
 
 
-def _issue_credentials(url: str) -> str:
-    """Leaves an address and a token for the command line, and returns a sign-in link."""
-    from django.conf import settings
-
-    from apps.accounts import services as accounts
-
-    admin = accounts.local_admin()
-    token = accounts.replace_token(admin, "this machine's command line")
-    write_private(server_file(), json.dumps({"url": url, "public_url": settings.PUBLIC_URL, "token": token}))
-    return settings.PUBLIC_URL + accounts.sign_in_path(admin)
-
-
 def _wait_until_serving(web: Service, url: str, signals: Signals) -> bool:
     deadline = time.monotonic() + START_SECONDS
     while not signals.received:
@@ -132,12 +115,10 @@ def _wait_until_serving(web: Service, url: str, signals: Signals) -> bool:
 
 
 def _suspend_runs(signals: Signals) -> None:
-    from django.db import connection
-
+    open_database(None, migrate=False)
     from apps.runs.models import Attempt
     from workers.reconcile import suspend_all
 
-    connection.close()  # It dates from the start, and the database may have been restarted since.
     if Attempt.objects.filter(holds_machine=True).exists():
         with suppress(OSError):  # After a hang-up there is no terminal to write to.
             click.echo("\nCheckpointing live runs. Ctrl-C again skips that and loses the steps since the last one.")

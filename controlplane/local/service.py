@@ -1,10 +1,13 @@
 """The processes of the control plane.
 
-python -m controlplane.local.service web HOST PORT | share HOST PORT | worker | beat
+python -m controlplane.local.service web HOST PORT | share HOST PORT | worker
 """
 
 import gc
+import os
+import signal
 import sys
+import threading
 from pkgutil import resolve_name
 
 import django
@@ -39,35 +42,38 @@ def run_web(application: str, host: str, port: str) -> None:
 
 
 def run_worker() -> None:
-    """Runs the Celery worker, which does the background tasks."""
+    """Runs the Celery worker, which does the background tasks. A thread runs beat, which queues the periodic ones."""
     from controlplane.celery import app
 
     heartbeat.record("worker-started")
+    # Django's checks would load every page, which only the web server needs.
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
+    threading.Thread(target=_run_beat, name="beat", daemon=True).start()
     # Threads are enough: tasks are short, since training and jobs have processes of their own.
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     app.start(["--quiet", "worker", "--pool=threads", "--concurrency=4", "--prefetch-multiplier=1", *quiet])
 
 
-def run_beat() -> None:
-    """Runs Celery beat, which queues the periodic tasks."""
+def _run_beat() -> None:
+    from celery.beat import Service
+
     from controlplane.celery import app
 
-    # The schedule has no state worth keeping on disk.
-    app.start(["--quiet", "beat", "--scheduler=celery.beat:Scheduler", "--max-interval=1"])
+    try:
+        # The schedule has no state worth keeping on disk.
+        Service(app, scheduler_cls="celery.beat:Scheduler").start()
+    finally:
+        # Without beat, nothing would be scheduled again. Whatever started the worker starts it anew.
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def run_worker_and_beat() -> None:
-    """Runs the worker and beat in one process, for a container.
+    """Runs the worker in a container, where no supervisor ends the runs.
 
     Runs and jobs on a cluster go on when it ends; those inside it go back in the queue.
     """
-    from celery.beat import EmbeddedService
-
-    from controlplane.celery import app
     from workers.reconcile import suspend_all
 
-    beat = EmbeddedService(app, thread=True, scheduler_cls="celery.beat:Scheduler", max_interval=1)
-    beat.start()
     try:
         run_worker()
     finally:
@@ -83,5 +89,3 @@ if __name__ == "__main__":
             run_web("controlplane.public_asgi:application", host, port)
         case ["worker"]:
             run_worker()
-        case ["beat"]:
-            run_beat()

@@ -7,11 +7,11 @@ from typing import Literal
 from rollhouse.event_log import EventLog
 from rollhouse.events import Log, Phase
 
-PROGRESS_SECONDS = 1.0
+PROGRESS_SECONDS = 2.0
 
 
 class PhaseReporter:
-    """Reports each new phase at once, and progress within one at most once a second."""
+    """Reports each new phase at once, and progress within one at most once in `PROGRESS_SECONDS`."""
 
     def __init__(self, log: EventLog) -> None:
         self._log = log

@@ -81,3 +81,11 @@ def test_the_web_process_and_the_worker_load_neither_torch_nor_ray(monkeypatch):
         "pin_model(spec.model), load_sources(spec, {}); print({'torch', 'ray', 'transformers'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_the_process_that_supervises_the_server_loads_no_large_library():
+    script = (
+        "import sys, controlplane.cli, controlplane.local.server;"
+        "print({'django', 'numpy', 'pyarrow', 'psycopg'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
