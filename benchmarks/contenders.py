@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -15,18 +15,15 @@ import psutil
 from benchmarks import workloads
 from benchmarks.measuring import cpu_seconds, peak_gigabytes
 from benchmarks.workloads import LEARNING_RATE, ROLLOUTS, WORKLOADS, Workload
-from rollhouse.event_log import LogReader
 from tests.e2e.stack import Stack, wait_for
 
 Step = dict[str, float]
-POLL_SECONDS = 0.05
 TAGS = {
     "sampling": "timing_s/outer_gen",
     "training": "timing_s/trainer_ops",
     "new_weights": "timing_s/update_weights",
     "prompt_tokens": "ctx_prompt_length/mean",
     "new_tokens": "ctx_response_length/mean",
-    "most_new_tokens": "ctx_response_length/max",
     "computed_tokens": "perf/computed_tokens",
     "turns": "dynsam/agg_turn/mean",
 }
@@ -66,19 +63,15 @@ def open_trl(python: str, workload: str, model: str, settings: dict[str, Any]) -
 
 
 class Rollhouse:
-    """A run on a real server. Between steps its workers are suspended, and the time until they go on is not counted."""
+    """A run on a real server. Between steps its processes are suspended, and that time is not counted."""
 
-    def __init__(self, stack: Stack, run: int, workload: Workload) -> None:
+    def __init__(self, stack: Stack, driver: psutil.Process, events: Iterable[str], workload: Workload) -> None:
         self._stack = stack
+        self._driver = driver
+        self._events = map(json.loads, events)
         self._workload = workload
-        log = stack.home / f"runs/{run}/attempt-1/events.jsonl"
-        wait_for(log.exists, "the driver")
-        self._driver = stack.driver(run)
-        # From the file, because polling the server would be counted against it.
-        self._log = LogReader(log)
-        self._seen = 0
         self._resting: list[psutil.Process] = []
-        self._rest_began = time.time()
+        self._rest_began = self._last_end = time.time()
 
     def step(self) -> Step:
         everything = self._stack.processes()
@@ -87,7 +80,7 @@ class Rollhouse:
         control_before, all_before = cpu_seconds(control), cpu_seconds(everything)
         rested = time.time() - self._rest_began if self._resting else 0
         self.wake()
-        metrics = wait_for(self._next_metrics, "a step", 3600, POLL_SECONDS)
+        metrics = self._next_metrics()
         self._rest()
 
         assert metrics["train/verdicts/trained"] == self._workload.prompts, "A group was left out of the step."
@@ -104,22 +97,23 @@ class Rollhouse:
             self._resting.pop().resume()
 
     def _rest(self) -> None:
-        self._resting = [child for child in self._driver.children(recursive=True) if child.name().startswith("ray::")]
-        for worker in self._resting:
-            worker.suspend()
+        # All of them, since Ray takes a process for dead if it does not answer the others for a minute.
+        self._driver.suspend()
         self._rest_began = time.time()
+        self._resting = [self._driver, *self._driver.children(recursive=True)]
+        for process in self._resting[1:]:
+            process.suspend()
 
-    def _next_metrics(self) -> dict[str, float] | None:
+    def _next_metrics(self) -> dict[str, float]:
         """Returns the metrics of the next step, with all the time since the last one, once it has ended."""
-        for event in self._log.after(self._seen):
-            self._seen = event["seq"]
+        for event in self._events:
             assert event["kind"] != "ended", event["reason"]
             if event["kind"] == "started":
                 self._last_end = event["time"]
             elif event["kind"] == "metrics" and "timing_s/step" in event["values"]:
                 began, self._last_end = self._last_end, event["time"]
                 return event["values"] | {"between_steps": self._last_end - began}
-        return None
+        raise RuntimeError("The driver was killed.")
 
 
 @contextmanager
@@ -131,11 +125,18 @@ def open_rollhouse(workload: str, model: str, overrides: dict[str, Any]) -> Iter
         with stack:
             spec = spec_of(WORKLOADS[workload], model, Path(folder), steps=100)
             run = stack.post("runs/", name="versus TRL", spec=spec, overrides=overrides)["id"]
-            contender = Rollhouse(stack, run, WORKLOADS[workload])
-            try:
-                yield contender
-            finally:
-                contender.wake()
+            log = stack.home / f"runs/{run}/attempt-1/events.jsonl"
+            wait_for(log.exists, "the driver")
+            driver = stack.driver(run)
+            # Polling the server would be counted against it, and polling the file would hear of a step's end late.
+            follow = ["tail", "--follow", "--lines=+1", f"--pid={driver.pid}", str(log)]
+            with psutil.Popen(follow, stdout=subprocess.PIPE, text=True) as tail:
+                contender = Rollhouse(stack, driver, tail.stdout, WORKLOADS[workload])
+                try:
+                    yield contender
+                finally:
+                    tail.kill()
+                    contender.wake()
 
 
 def spec_of(workload: Workload, model: str, folder: Path, steps: int) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def cpu_name() -> str:
     if platform.system() != "Linux":
         return platform.processor()
     facts = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M))
-    return ", ".join(f"{name} {value}" for name, value in facts.items())
+    return f"{facts.get('model name')} (family {facts.get('cpu family')}, model {facts.get('model')})"
 
 
 def spread(values: Sequence[float]) -> list[float]:

@@ -51,7 +51,10 @@ def _dialogue(draw: random.Random) -> Messages:
     for number in rest:
         call = {"type": "function", "function": {"name": "add", "arguments": {"a": total, "b": number}}}
         total += number
-        messages += [{"role": "assistant", "content": "", "tool_calls": [call]}, {"role": "tool", "content": str(total)}]
+        messages += [
+            {"role": "assistant", "content": "", "tool_calls": [call]},
+            {"role": "tool", "content": str(total)},
+        ]
     answer = STORY if draw.random() < STORY_SHARE else f"The total is {total}."
     return [*messages, {"role": "assistant", "content": answer}]
 

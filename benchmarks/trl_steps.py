@@ -4,6 +4,7 @@ python -m benchmarks.trl_steps WORKLOAD MODEL SETTINGS_AS_JSON
 """
 
 import json
+import os
 import sys
 import time
 from contextlib import redirect_stdout
@@ -30,6 +31,7 @@ class OnRequest(TrainerCallback):
         step = {
             "seconds": time.perf_counter() - self._started,
             "new_tokens": logs["completions/mean_length"],
+            "fewest_new_tokens": logs["completions/min_length"],
             "most_new_tokens": logs["completions/max_length"],
             "tool_calls": logs.get("tools/call_frequency", 0),
         }
@@ -44,6 +46,7 @@ class OnRequest(TrainerCallback):
 
 def main(name: str, model: str, settings: str) -> None:
     workload, chosen = WORKLOADS[name], json.loads(settings)
+    torch.set_num_threads(int(os.environ["ROLLHOUSE_THREADS"]))
     on_gpu = torch.cuda.is_available()
     with TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
         config = GRPOConfig(

@@ -82,7 +82,9 @@ def report(workload: Workload, ours: list[Step], theirs: list[Step], rates: list
     """Prints the medians of both trainers, and each ratio as the median over the pairs of steps."""
     for name, steps in (("Rollhouse", ours), ("TRL", theirs)):
         peak = max(step["peak_gb"] for step in steps)
-        show({"trainer": name, **medians(steps), "spread": spread([step["seconds"] for step in steps]), "peak_gb": peak})
+        show(
+            {"trainer": name, **medians(steps), "spread": spread([step["seconds"] for step in steps]), "peak_gb": peak}
+        )
     show_ratio("speedup", [their["seconds"] / our["seconds"] for our, their in zip(ours, theirs, strict=True)])
     show({"memory_share": ours[-1]["peak_gb"] / theirs[-1]["peak_gb"]})
     show_ratio("control_plane_percent", [100 * step["control_share"] for step in ours])
@@ -115,7 +117,7 @@ def main(
     overrides: dict[str, Any],
     tool_model: Path,
 ) -> None:
-    os.environ["OMP_NUM_THREADS"] = os.environ["ROLLHOUSE_THREADS"] = str(threads)
+    os.environ["ROLLHOUSE_THREADS"] = str(threads)
     model = model_for(WORKLOADS[name], tool_model)
     settings = fastest_setting(trl_python, name, model, list(given) or TRL_SETTINGS)
     show({"workload": name, "cpu": cpu_name(), "threads": threads, "trl_settings": settings})
