@@ -123,7 +123,7 @@ def _share_a_gpu(slots: Mapping[Role, list[DeviceSlot]]) -> bool:
 
 
 def _share_a_cpu(slots: Mapping[Role, list[DeviceSlot]]) -> bool:
-    return slots["inference"] == slots["trainer"] and slots["trainer"][0].device == "cpu"
+    return any(slot.device == "cpu" and slot in slots["trainer"] for slot in slots.get("inference", []))
 
 
 def _single_slots(slots: Mapping[Role, list[DeviceSlot]]) -> dict[Role, DeviceSlot]:

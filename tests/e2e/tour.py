@@ -98,11 +98,17 @@ def thinned(bundle):
     return file.getvalue()
 
 
-def record():
+def build_the_lab_model():
+    """Returns its folder in the usual home, where it is built only once."""
     subprocess.run([ROLLHOUSE, "lab"], check=True)
+    return home() / "models" / BUILT_IN[LAB][0]
+
+
+def record():
+    model = build_the_lab_model()
     started, minutes = time.monotonic(), {}
     with Stack() as stack, signed_in_page(stack) as page:
-        shutil.copytree(home() / "models" / BUILT_IN[LAB][0], stack.home / "models" / BUILT_IN[LAB][0])
+        shutil.copytree(model, stack.home / "models" / model.name)
 
         def look(name, part):
             minutes[name] = round((time.monotonic() - started) / 60, 1)
