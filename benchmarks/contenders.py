@@ -19,7 +19,6 @@ from tests.e2e.stack import Stack, wait_for
 
 Step = dict[str, float]
 TAGS = {
-    "sampling": "timing_s/outer_gen",
     "training": "timing_s/trainer_ops",
     "new_weights": "timing_s/update_weights",
     "prompt_tokens": "ctx_prompt_length/mean",
@@ -85,9 +84,10 @@ class Rollhouse:
 
         assert metrics["train/verdicts/trained"] == self._workload.prompts, "A group was left out of the step."
         step = {name: metrics[tag] for name, tag in TAGS.items()}
+        seconds = metrics["between_steps"] - rested
         return step | {
-            "seconds": metrics["between_steps"] - rested,
-            "sampling": step["sampling"] - rested,
+            "seconds": seconds,
+            "sampling_and_the_rest": seconds - step["training"] - step["new_weights"],
             "control_share": (cpu_seconds(control) - control_before) / (cpu_seconds(everything) - all_before),
             "peak_gb": peak_gigabytes(self._stack.processes()),
         }

@@ -91,7 +91,7 @@ def report(workload: Workload, ours: list[Step], theirs: list[Step], rates: list
 
     # Other work can only slow a product down, so the best rate of all the rounds is the machine's own.
     show({"best_gflops": max(rates) / 1e9, "spread": spread([rate / 1e9 for rate in rates])})
-    if workload.turns == 1:  # A tool's results count as new tokens, but are not sampled.
+    if workload.turns == 1:  # Rollouts that write the same tool call share its work, which is not counted here.
         rollouts = workload.prompts * ROLLOUTS
         least = [operations_of_a_step(s["computed_tokens"], rollouts * s["new_tokens"]) / max(rates) for s in ours]
         show({"arithmetic_seconds": median(least)})
